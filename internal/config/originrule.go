@@ -23,6 +23,7 @@ func originRuleSettings(p *rules.Policy) table {
 			{name: "as", value: single("FORMAT", &load.As, parseFormat)},
 			{name: "ttl", value: duration(&load.TTL, time.Millisecond, longest)},
 			{name: "absent-ttl", value: duration(&load.AbsentTTL, time.Millisecond, longest)},
+			{name: "on-error", value: single("WHAT", &load.MissOnError, parseOnError)},
 		}...)),
 		table{{name: "absent-reply", value: value{set: func(text string) error {
 			p.AbsentReply = &text
@@ -31,6 +32,7 @@ func originRuleSettings(p *rules.Policy) table {
 		section("known", func() { p.Known = known }, append(sourceSettings(&known.Source),
 			setting{name: "every", value: duration(&known.Every, 10*time.Millisecond, longest)})),
 		section("prewarm", func() { p.Prewarm = prewarm }, append(sourceSettings(&prewarm.Source),
+			setting{name: "top", value: count(&prewarm.Top)},
 			setting{name: "rate", value: count(&prewarm.Rate)})),
 		section("persist", func() { p.Persist = persist }, table{
 			{name: "origin", value: word("NAME", &persist.Origin)},
@@ -76,6 +78,13 @@ func parseFormat(text string) (rules.Format, error) {
 		return format, nil
 	}
 	return "", errors.New("want string, json or hash")
+}
+
+func parseOnError(text string) (miss bool, err error) {
+	if text = strings.ToLower(text); text != "error" && text != "miss" {
+		return false, errors.New("want error or miss")
+	}
+	return text == "miss", nil
 }
 
 // originRule is a rule whose fields have been parsed, and not yet compared.
@@ -154,7 +163,7 @@ func (r originRule) settleLists() error {
 			return err
 		}
 	}
-	if r.Prewarm == nil {
+	if r.Prewarm == nil || r.Prewarm.Top > 0 && r.Prewarm.Source == (rules.Source{}) {
 		return nil
 	}
 	if !r.Pattern.BuildsKeys() {

@@ -55,6 +55,7 @@ type Config struct {
 
 	Hot    func() []Key                // the keys that are hot now
 	Recent func(context.Context) []Key // those that have been hot lately, busiest first
+	Top    func(*rules.Policy) []Key   // those of a rule that have been read most of late, most read first
 
 	DB           int           // that listed ids are prewarmed into
 	DrainTimeout time.Duration // how long loads go on after Run's context has ended

@@ -17,6 +17,8 @@ type Load struct {
 	As        Format
 	TTL       time.Duration // 0 for no expiry
 	AbsentTTL time.Duration // how long it is remembered that the origin lacks the key; 0 for not at all
+
+	MissOnError bool // a read whose load fails gets what a missing key gives, and not an error
 }
 
 // Format is the form in which a loaded row is stored.
@@ -35,10 +37,11 @@ type Known struct {
 	Every time.Duration
 }
 
-// Prewarm lists the ids to load ahead of their traffic. See Pattern.Key.
+// Prewarm says which keys to load ahead of their traffic. See Pattern.Key.
 type Prewarm struct {
-	Source
-	Rate int // keys a second
+	Source     // lists ids, unless it has neither a Query nor a Path
+	Top    int // how many of the most read keys come before those
+	Rate   int // keys a second
 }
 
 // Persist says how a changed key is written back. Its origin speaks SQL.
@@ -47,12 +50,16 @@ type Persist struct {
 	Args   []Arg
 	Every  time.Duration
 	Repair time.Duration // between two passes over all keys; 0 for a multiple of Every
+
+	Overwrite bool // Redis's value replaces the row's, whatever that is
 }
 
 // Arg is what one placeholder of a query is bound to.
 type Arg struct {
 	Kind ArgKind
 	Name string // of the capture or the field
+
+	Delta bool // the change since the last write, and not the value
 }
 
 // ArgKind is where an Arg gets its value.

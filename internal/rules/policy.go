@@ -37,6 +37,9 @@ type Policy struct {
 	Persist     *Persist
 	Pattern     *Pattern
 
+	DB         int        // the Redis database whose keys are persisted and prewarmed
+	FieldCodec FieldCodec // how the fields of a loaded or persisted hash are spelt
+
 	featured bool // set by NewSet
 }
 
