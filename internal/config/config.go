@@ -174,7 +174,7 @@ func (p process) load() (*Config, error) {
 	if c.Origins, err = buildOrigins(file.origins, p.lookupEnv); err != nil {
 		return nil, err
 	}
-	if c.Rules, err = buildRules(c.Defaults, file.rules, c.Origins); err != nil {
+	if c.Rules, err = c.buildRules(file.rules); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -184,21 +184,22 @@ func (p process) load() (*Config, error) {
 // "--tls-key", "HEATSINK_TLS_KEY" or "heatsink.yaml:3: tls_key".
 func (c *Config) Where(name string) string { return c.chosen[name][0].where }
 
-// buildRules fills in what each rule leaves out from defaults.
-func buildRules(defaults rules.Policy, written [][]assignment, origins []origin.Config) (*rules.Set, error) {
+// buildRules fills in what each rule leaves out from the settings.
+func (c *Config) buildRules(written [][]assignment) (*rules.Set, error) {
 	policies := make([]rules.Policy, len(written))
 	for i, fields := range written {
-		policies[i] = defaults
+		policies[i] = c.Defaults
+		policies[i].DB = c.Upstream.DB
 		made, err := ruleSettings(&policies[i]).apply(fields)
 		if err == nil {
 			err = settleRule(&policies[i], made)
 		}
 		if err == nil {
-			err = settleOriginRule(&policies[i], made, origins)
+			err = settleOriginRule(&policies[i], made, c.Origins)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return rules.NewSet(defaults, policies)
+	return rules.NewSet(c.Defaults, policies)
 }

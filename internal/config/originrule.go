@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ func originRuleSettings(p *rules.Policy) table {
 	prewarm := &rules.Prewarm{Rate: 5000}
 	persist := &rules.Persist{Every: 5 * time.Second}
 	return slices.Concat(
+		table{{name: "db", value: single("N", &p.DB, parseRuleDB)}},
 		section("load", func() { p.Load = load }, append(sourceSettings(&load.Source), table{
 			{name: "args", value: arguments(&load.Args)},
 			{name: "as", value: single("FORMAT", &load.As, parseFormat)},
@@ -38,6 +40,7 @@ func originRuleSettings(p *rules.Policy) table {
 			{name: "origin", value: word("NAME", &persist.Origin)},
 			{name: "query", value: word("SQL", &persist.Query)},
 			{name: "args", value: arguments(&persist.Args)},
+			{name: "overwrite", value: boolean(&persist.Overwrite)},
 			{name: "every", value: duration(&persist.Every, 10*time.Millisecond, longest)},
 			{name: "repair", value: duration(&persist.Repair, time.Second, longest)},
 		}),
@@ -80,6 +83,14 @@ func parseFormat(text string) (rules.Format, error) {
 	return "", errors.New("want string, json or hash")
 }
 
+func parseRuleDB(text string) (int, error) {
+	db, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, errors.New("want the number of a Redis database")
+	}
+	return int(db), nil
+}
+
 func parseOnError(text string) (miss bool, err error) {
 	if text = strings.ToLower(text); text != "error" && text != "miss" {
 		return false, errors.New("want error or miss")
@@ -97,6 +108,7 @@ type originRule struct {
 // settleOriginRule checks a rule against itself and the file's origins.
 func settleOriginRule(p *rules.Policy, made map[string][]assignment, origins []origin.Config) error {
 	r := originRule{p, made, origins}
+	p.DBGiven = made["db"] != nil
 	if err := r.checkCombination(); err != nil || !p.UsesOrigin() {
 		return err
 	}
@@ -120,6 +132,7 @@ func (r originRule) checkCombination() error {
 	}{
 		{r.AbsentReply != nil && !loads, "absent-reply", "needs load"},
 		{r.AbsentReply != nil && loads && r.Load.As == rules.AsHash, "absent-reply", "stands in for a string, and the rule loads a hash"},
+		{r.DBGiven && !r.UsesOrigin(), "db", "needs load or persist"},
 		{r.Known != nil && !loads, "known", "needs load"},
 		{r.Prewarm != nil && !loads, "prewarm", "needs load"},
 		{loads && r.Lease > 0, "lease", "load already has one caller fetch a missing key; leave this out"},
@@ -222,17 +235,18 @@ func (r originRule) checkSource(section string, s rules.Source, captures []strin
 // settleArgs gives each argument its kind. A capture hides a word of the same name.
 func (r originRule) settleArgs(field string, args []rules.Arg, fromRedis bool) error {
 	for i, arg := range args {
-		name, isField := strings.CutPrefix(arg.Name, "field.")
-		switch kind := rules.ArgKind(arg.Name); {
+		word, delta := strings.CutPrefix(arg.Name, "delta.")
+		name, isField := strings.CutPrefix(word, "field.")
+		switch kind := rules.ArgKind(word); {
 		case slices.Contains(r.Pattern.Names(), arg.Name):
-		case kind == rules.ArgKey, fromRedis && (kind == rules.ArgValue || kind == rules.ArgCount):
-			args[i] = rules.Arg{Kind: kind}
+		case kind == rules.ArgKey && !delta, fromRedis && (kind == rules.ArgValue || kind == rules.ArgCount):
+			args[i] = rules.Arg{Kind: kind, Delta: delta}
 		case fromRedis && isField && name != "":
-			args[i] = rules.Arg{Kind: rules.ArgField, Name: name}
+			args[i] = rules.Arg{Kind: rules.ArgField, Name: name, Delta: delta}
 		default:
 			choices := append(slices.Clone(r.Pattern.Names()), "key")
 			if fromRedis {
-				choices = append(choices, "value", "count", "field.NAME")
+				choices = append(choices, "value", "count", "field.NAME", "delta.value", "delta.count", "delta.field.NAME")
 			}
 			return fmt.Errorf("%s: the rule's match captures no <%s>; want one of %s",
 				r.made[field][i].where, arg.Name, strings.Join(choices, ", "))

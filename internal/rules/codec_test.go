@@ -56,7 +56,7 @@ func TestRulesAndCapturesSeeTheTextOfAJavaKey(t *testing.T) {
 		}
 	}
 	pattern, _ := NewPattern("product:<id>", Java)
-	if got := pattern.Bind(javaProduct, []Arg{{ArgCapture, "id"}, {Kind: ArgKey}}); !slices.Equal(got, []string{"7", "product:7"}) {
+	if got := pattern.Bind(javaProduct, []Arg{{Kind: ArgCapture, Name: "id"}, {Kind: ArgKey}}); !slices.Equal(got, []string{"7", "product:7"}) {
 		t.Errorf("bound %q", got)
 	}
 	if key, ok := pattern.Key([]string{"7"}); key != javaProduct || !ok {

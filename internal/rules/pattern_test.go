@@ -47,7 +47,7 @@ func TestAnIDThatNoKeyHasBuildsNone(t *testing.T) {
 
 func TestBind(t *testing.T) {
 	p, _ := NewPattern("{<shop>}:<id>", Plain)
-	got := p.Bind("{a}:7", []Arg{{ArgCapture, "id"}, {ArgField, "id"}, {Kind: ArgKey}, {ArgCapture, "shop"}})
+	got := p.Bind("{a}:7", []Arg{{Kind: ArgCapture, Name: "id"}, {Kind: ArgField, Name: "id"}, {Kind: ArgKey}, {Kind: ArgCapture, Name: "shop"}})
 	if want := []string{"7", "", "{a}:7", "a"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

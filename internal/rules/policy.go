@@ -38,6 +38,7 @@ type Policy struct {
 	Pattern     *Pattern
 
 	DB         int        // the Redis database whose keys are persisted and prewarmed
+	DBGiven    bool       // the rule names DB, so keys in other databases are ordinary ones
 	FieldCodec FieldCodec // how the fields of a loaded or persisted hash are spelt
 
 	featured bool // set by NewSet
