@@ -19,7 +19,7 @@ packages_with = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func $(1)'
 # of its build and run on their own. Go's test cache cannot see which Redis is
 # installed, hence -count=1.
 test:
-	scripts/need redis-server redis-benchmark redis-cli mariadbd postgres chromium promtool systemd-analyze
+	scripts/need redis-server redis-benchmark redis-cli mariadbd postgres pgbouncer chromium promtool systemd-analyze
 	go test -count=1 -race ./...
 	go test -count=1 -run Alloc $(call packages_with,Test.*Alloc)
 	go -C test/deploy/kubernetes test -count=1 ./...

@@ -72,6 +72,7 @@ type Database struct {
 	DB   *sql.DB // the test's own connections
 
 	t       testing.TB
+	name    string    // on the server, or SQLite's file
 	server  *server   // nil for SQLite
 	lock    *sql.Conn // held while SQLite is stopped
 	stopped bool
@@ -84,6 +85,7 @@ func (s *Servers) Database(t testing.TB, kind Kind) *Database {
 	var err error
 	if kind == SQLite {
 		path := filepath.Join(t.TempDir(), "origin.db")
+		d.name = path
 		d.URL = "sqlite://" + path + "?_pragma=synchronous(off)"
 		d.DB, err = sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=synchronous(off)")
 	} else {
@@ -91,7 +93,8 @@ func (s *Servers) Database(t testing.TB, kind Kind) *Database {
 		if d.server = &s.mariadb; kind == Postgres {
 			d.server = &s.postgres
 		}
-		d.URL, d.DB, err = d.server.create(kind, "test"+strconv.FormatInt(s.databases.Add(1), 10))
+		d.name = "test" + strconv.FormatInt(s.databases.Add(1), 10)
+		d.URL, d.DB, err = d.server.create(kind, d.name)
 	}
 	if err != nil {
 		t.Fatalf("no %s to test against: %v\nRun `make test`, which installs it.", kind, err)

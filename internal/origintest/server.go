@@ -80,7 +80,7 @@ func (s *server) initialize() error {
 		return s.run("initdb", "--pgdata", s.path("data"), "--no-sync", "--encoding", "UTF8", "--locale", "C",
 			"--username", user, "--pwfile", s.path("password"), "--auth", "password")
 	}
-	grant := fmt.Sprintf("GRANT ALL ON *.* TO '%s'@'127.0.0.1' IDENTIFIED BY '%s';\n", user, Password)
+	grant := fmt.Sprintf("GRANT ALL ON *.* TO '%s'@'127.0.0.1' IDENTIFIED BY '%s' WITH GRANT OPTION;\n", user, Password)
 	if err := os.WriteFile(s.path("init.sql"), []byte(grant), 0o644); err != nil {
 		return err
 	}
