@@ -10,6 +10,9 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -73,6 +76,7 @@ func (o *Origin) Get(ctx context.Context, path string, names, values []string) (
 }
 
 // Lines is List for a page that has one id a line, with tabs between its parts.
+// A byte order mark gives its encoding. Without one, the bytes are taken as they are.
 func (o *Origin) Lines(ctx context.Context, path string, each func(id []string) error) error {
 	if o.web == nil {
 		return o.describe(errNotHTTP)
@@ -86,7 +90,7 @@ func (o *Origin) Lines(ctx context.Context, path string, each func(id []string) 
 			return err
 		}
 		defer page.Close()
-		lines := bufio.NewScanner(page)
+		lines := bufio.NewScanner(transform.NewReader(page, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, maxLineSize)
 		for lines.Scan() {
 			if progress(); len(lines.Bytes()) == 0 {

@@ -114,12 +114,29 @@ func TestAnOriginThatHangsTimesOutWithoutShowingItsOptions(t *testing.T) {
 	}
 }
 
+func TestAListReadsAlikeInEveryEncoding(t *testing.T) {
+	for name, page := range map[string]string{
+		"plain":    "1\né\n",
+		"UTF-8":    "\xef\xbb\xbf1\r\né\r\n",
+		"UTF-16LE": "\xff\xfe1\x00\r\x00\n\x00\xe9\x00",
+		"UTF-16BE": "\xfe\xff\x001\x00\r\x00\n\x00\xe9",
+	} {
+		o := open(t, configFor(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) })))
+		got := []string{name}
+		is(t, o.Lines(t.Context(), "/ids", func(id []string) error {
+			got = append(got, id...)
+			return nil
+		}), nil)
+		equal(t, got, []string{name, "1", "é"})
+	}
+}
+
 func TestLinesListsIDs(t *testing.T) {
-	o := open(t, configFor(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "1\r\n\n2\tb\n3") })))
+	o := open(t, configFor(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "1\r\n\n2\tb\n3\xff") })))
 	var got [][]string
 	is(t, o.Lines(t.Context(), "/ids", func(id []string) error {
 		got = append(got, id)
 		return nil
 	}), nil)
-	equal(t, got, [][]string{{"1"}, {"2", "b"}, {"3"}})
+	equal(t, got, [][]string{{"1"}, {"2", "b"}, {"3\xff"}})
 }
