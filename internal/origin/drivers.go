@@ -7,16 +7,12 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // connLifetime lets connections follow a name to its new host, and ends them
@@ -41,8 +37,8 @@ func openDriver(cfg Config) (*sql.DB, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A COMMIT takes no context.
-		c.ReadTimeout, c.WriteTimeout = 2*cfg.Timeout, 2*cfg.Timeout
+		// A COMMIT takes no context. The second is MySQL's shortest wait for a lock.
+		c.ReadTimeout, c.WriteTimeout = 2*cfg.Timeout+time.Second, 2*cfg.Timeout
 		connector, err := mysql.NewConnector(c)
 		if err != nil {
 			return nil, err
@@ -66,7 +62,7 @@ func mysqlConfig(u *url.URL) (*mysql.Config, error) {
 	if u.Query().Has("interpolateParams") || u.Query().Has("multiStatements") {
 		return nil, errors.New("interpolateParams and multiStatements cannot be set: arguments are always bound")
 	}
-	c, err := mysql.ParseDSN("/?" + u.Query().Encode())
+	c, err := mysql.ParseDSN("/?" + mysqlOptions(u.Query()))
 	if err != nil {
 		return nil, errors.New("the MySQL driver does not accept the options after ?")
 	}
@@ -75,8 +71,15 @@ func mysqlConfig(u *url.URL) (*mysql.Config, error) {
 	c.User, c.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
 	c.Passwd, _ = u.User.Password()
 	c.ClientFoundRows = true // count the rows that match, as the others do
+	c.RejectReadOnly = false // it would report a read-only server as a broken connection
 	c.Logger = &mysql.NopLogger{}
 	return c, nil
+}
+
+// mysqlOptions writes options as the driver reads them. It decodes only some values,
+// so the commas of charset and the µ of a duration must stay as they are.
+func mysqlOptions(options url.Values) string {
+	return strings.NewReplacer("%2C", ",", "%C2%B5", "µ").Replace(options.Encode())
 }
 
 func postgresConfig(text string) (*pgx.ConnConfig, error) {
@@ -103,35 +106,4 @@ func sqliteName(u *url.URL, timeout time.Duration) string {
 	options.Set("_txlock", "immediate")
 	options.Add("_pragma", fmt.Sprintf("busy_timeout(%d)", timeout.Milliseconds()))
 	return "file:" + (&url.URL{Path: sqlitePath(u)}).EscapedPath() + "?" + options.Encode()
-}
-
-// classify marks the errors that a database gives while it works as it should.
-func classify(err error) error {
-	var refused bool
-	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		// Too many connections, a refused login or database, a shutdown, a killed connection.
-		refused = !slices.Contains([]uint16{1040, 1044, 1045, 1049, 1053, 1203, 1226, 1317, 1927}, e.Number)
-	} else if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// Those of class 53, 57 and 58 are a lack of resources, a shutdown and a broken system.
-		refused = e.SeverityUnlocalized == "ERROR" && !slices.Contains([]string{"53", "57", "58"}, e.Code[:min(len(e.Code), 2)])
-	} else if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		refused = slices.Contains([]int{
-			sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_TOOBIG,
-		}, e.Code()&0xff)
-	} else if err != nil {
-		// The drivers have no type for a wrong number of arguments.
-		refused = strings.Contains(err.Error(), "expected") && strings.Contains(err.Error(), "arguments") ||
-			strings.HasPrefix(err.Error(), "missing argument") || strings.HasPrefix(err.Error(), "missing named argument")
-	}
-	if refused {
-		return refusal{err}
-	}
-	return err
-}
-
-// unfitArgument reports whether PostgreSQL could not read an argument as the type
-// of its placeholder, such as "abc" for an integer. No row has such an id.
-func unfitArgument(err error) bool {
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && strings.HasPrefix(e.Code, "22") && strings.Contains(e.Where, "$") && !strings.Contains(e.Where, "\n")
 }

@@ -36,6 +36,17 @@ var (
 	ErrTimeout = errors.New("it did not answer in time")
 	// ErrRefused says that the origin works, and that the fault is in the query or the data.
 	ErrRefused = errors.New("refused")
+	// ErrLocked says that a transaction met another, and can be tried again.
+	ErrLocked = errors.New("locked by another transaction")
+	// ErrUnwritable says that the database is read-only or full, or denies the
+	// right to write. No row is to blame, and loads may still work.
+	ErrUnwritable = errors.New("it takes no writes")
+	// ErrUncertain says that a COMMIT was sent, and that its outcome is unknown.
+	ErrUncertain = errors.New("the commit may or may not have happened")
+	// ErrNoLedger says that the ledger is missing and cannot be created, or may not be used.
+	ErrNoLedger = errors.New("the table " + ledgerTable + " cannot be used")
+	// ErrOvertaken says that the ledger's row has moved on.
+	ErrOvertaken = errors.New("another writer has taken over")
 )
 
 // Origin is an open origin. It connects when it is first used.
@@ -46,6 +57,10 @@ type Origin struct {
 	turns    chan struct{}
 	breaker  *gobreaker.CircuitBreaker[struct{}]
 	scrubber *strings.Replacer
+
+	loadQueries   memo[loadQuery]
+	strictOpeners memo[bool] // first statements of transactions that turned out to need Tx.strict
+	jsonColumns   memo[bool] // by query and position
 
 	requests, failures, rejected atomic.Uint64
 }
@@ -58,8 +73,8 @@ func Open(cfg Config, changed func(name string, up bool)) (*Origin, error) {
 		Name:         cfg.Name,
 		Timeout:      retryAfter,
 		ReadyToTrip:  func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= tripAfter },
-		IsSuccessful: func(err error) bool { return err == nil || errors.Is(err, ErrAbsent) || errors.Is(err, ErrRefused) },
-		IsExcluded:   func(err error) bool { return errors.Is(err, context.Canceled) },
+		IsSuccessful: func(err error) bool { return err == nil || answered(err) },
+		IsExcluded:   func(err error) bool { return errors.Is(err, context.Canceled) || errors.Is(err, errStalled) },
 		OnStateChange: func(name string, from, to gobreaker.State) {
 			if changed != nil && (from == gobreaker.StateClosed || to == gobreaker.StateClosed) {
 				changed(name, to == gobreaker.StateClosed)
@@ -101,7 +116,7 @@ func (o *Origin) Ping(ctx context.Context) error {
 		if o.web != nil {
 			return o.web.ping(ctx)
 		}
-		return o.db.PingContext(ctx)
+		return o.read(ctx, func(s *session) error { return s.conn.PingContext(ctx) })
 	})
 }
 
@@ -127,13 +142,21 @@ func (o *Origin) Stats() Stats {
 type operation func(ctx context.Context, progress func()) error
 
 func (o *Origin) do(ctx context.Context, op operation) error {
+	return o.admit(ctx, func() error { return o.timed(ctx, op) })
+}
+
+// admit calls run on one of the origin's turns, if the breaker lets it.
+func (o *Origin) admit(ctx context.Context, run func() error) error {
 	if err := o.takeTurn(ctx); err != nil {
 		o.rejected.Add(1)
 		return o.describe(err)
 	}
 	defer func() { <-o.turns }()
 
-	_, err := o.breaker.Execute(func() (struct{}, error) { return struct{}{}, o.timed(ctx, op) })
+	_, err := o.breaker.Execute(func() (struct{}, error) {
+		o.requests.Add(1)
+		return struct{}{}, run()
+	})
 	switch {
 	case err == nil:
 		return nil
@@ -164,7 +187,6 @@ func (o *Origin) takeTurn(ctx context.Context) error {
 }
 
 func (o *Origin) timed(parent context.Context, op operation) error {
-	o.requests.Add(1)
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
 	watchdog := time.AfterFunc(o.cfg.Timeout, cancel)
@@ -192,6 +214,9 @@ func (d described) Error() string { return d.text }
 func (d described) Unwrap() error { return d.cause }
 
 func (o *Origin) describe(err error) error {
+	if _, done := errors.AsType[described](err); done {
+		return err
+	}
 	return described{o.cfg.Name, fmt.Sprintf("origin %s: %s", o.cfg.Name, o.scrubber.Replace(err.Error())), err}
 }
 
@@ -199,8 +224,11 @@ func (o *Origin) describe(err error) error {
 // said, which can quote its data.
 func Brief(err error) string {
 	d, ok := errors.AsType[described](err)
+	m, isMarked := errors.AsType[marked](err)
 	switch {
-	case !ok, errors.Is(err, ErrOpen), errors.Is(err, ErrBusy), errors.Is(err, ErrTimeout):
+	case ok && isMarked:
+		return "origin " + d.origin + ": " + m.kind.Error() + "; the sidecar's log says more"
+	case !ok, errors.Is(err, ErrOpen), errors.Is(err, ErrBusy), errors.Is(err, ErrTimeout), errors.Is(err, ErrOvertaken):
 		return err.Error()
 	case errors.Is(err, ErrRefused):
 		return "origin " + d.origin + ": the request or its answer was refused; the sidecar's log says why"

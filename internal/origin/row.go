@@ -2,11 +2,13 @@ package origin
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // Column is one value of a row, as text.
@@ -14,7 +16,15 @@ type Column struct {
 	Name  string
 	Value string // "" for Null
 	Type  Type
+
+	// exact is the driver's value, to bind in place of Value. It is comparable.
+	exact driver.Value
+	// mayBeJSON marks a text column of MariaDB, whose driver reports JSON as such.
+	mayBeJSON bool
 }
+
+// blob is bytes in a form that leaves a Column comparable.
+type blob string
 
 // Type says how a column is written in JSON.
 type Type int
@@ -24,6 +34,7 @@ const (
 	Null    Type = iota
 	Text         // a string
 	Literal      // as it is: a number, true, false or a JSON document
+	Binary       // bytes that are not valid UTF-8, which a JSON string cannot hold
 )
 
 // scanner reads the rows of one result.
@@ -54,8 +65,12 @@ func (s *scanner) scan(row []Column) ([]Column, error) {
 	}
 	size := 0
 	for i, value := range s.values {
-		c := Column{Name: s.types[i].Name()}
-		c.Value, c.Type = render(value, s.types[i].DatabaseTypeName())
+		typeName := s.types[i].DatabaseTypeName()
+		c := Column{Name: s.types[i].Name(), exact: value}
+		c.Value, c.Type = render(value, typeName)
+		if _, ok := value.([]byte); ok {
+			c.exact, c.mayBeJSON = blob(c.Value), c.Type == Text && strings.HasSuffix(typeName, "TEXT")
+		}
 		if size += len(c.Value); size > s.maxSize {
 			return nil, refusef("the row is larger than max_size, %d bytes", s.maxSize)
 		}
@@ -84,6 +99,9 @@ func render(value any, typeName string) (string, Type) {
 		text = string(v)
 	default:
 		text = fmt.Sprint(v)
+	}
+	if !utf8.ValidString(text) {
+		return text, Binary
 	}
 	switch strings.TrimPrefix(typeName, "UNSIGNED ") {
 	case "JSON", "JSONB", "DECIMAL", "NUMERIC", "BIGINT":

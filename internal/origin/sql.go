@@ -3,10 +3,7 @@ package origin
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"fmt"
-	"slices"
 )
 
 var errNotSQL = refusef("it speaks HTTP, and takes no query")
@@ -14,17 +11,12 @@ var errNotSQL = refusef("it speaks HTTP, and takes no query")
 // Row returns the one row that a query gives, or ErrAbsent.
 func (o *Origin) Row(ctx context.Context, query string, args ...string) (row []Column, err error) {
 	err = o.doSQL(ctx, func(ctx context.Context, _ func()) error {
-		err := o.eachRow(ctx, query, args, func(found []Column) error {
-			if row != nil {
-				return refusef("the query gives more than one row")
+		return o.read(ctx, func(s *session) (err error) {
+			if row, err = s.rowOrAbsent(ctx, query, textArgs(args)); err == nil {
+				err = s.markJSON(ctx, query, textArgs(args), row)
 			}
-			row = slices.Clone(found)
-			return nil
+			return err
 		})
-		if err == nil && row == nil || unfitArgument(err) {
-			return ErrAbsent
-		}
-		return err
 	})
 	return row, err
 }
@@ -36,9 +28,10 @@ func (o *Origin) Row(ctx context.Context, query string, args ...string) (row []C
 func (o *Origin) List(ctx context.Context, query string, each func(id []string) error) error {
 	return o.doSQL(ctx, func(ctx context.Context, progress func()) error {
 		var id []string
-		return o.eachRow(ctx, query, nil, func(row []Column) error {
+		var begun bool
+		visit := func(row []Column) error {
 			progress()
-			id = id[:0]
+			begun, id = true, id[:0]
 			for _, c := range row {
 				if c.Type == Null {
 					return nil
@@ -49,30 +42,18 @@ func (o *Origin) List(ctx context.Context, query string, each func(id []string) 
 				return refusal{err}
 			}
 			return nil
+		}
+		var err error
+		return o.read(ctx, func(s *session) error {
+			if !begun { // each must not get a row twice
+				err = s.eachRow(ctx, query, nil, visit)
+			}
+			if !begun && mayBeStalePlan(err) {
+				err = s.eachRow(ctx, query, nil, visit)
+			}
+			return err
 		})
 	})
-}
-
-func (o *Origin) eachRow(ctx context.Context, query string, args []string, each func([]Column) error) error {
-	rows, err := o.db.QueryContext(ctx, query, bound(args)...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	s, err := newScanner(rows, o.cfg.MaxSize)
-	if err != nil {
-		return err
-	}
-	var row []Column
-	for rows.Next() {
-		if row, err = s.scan(row[:0]); err != nil {
-			return err
-		}
-		if err := each(row); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }
 
 // WriteError says at which row of a batch WriteIf failed.
@@ -137,12 +118,13 @@ func (o *Origin) Prepare(ctx context.Context, query string, args int) error {
 		if o.Kind() == SQLite {
 			return o.explain(ctx, query, args)
 		}
-		conn, err := o.db.Conn(ctx)
-		if err != nil {
+		return o.read(ctx, func(s *session) error {
+			n, err := s.placeholders(ctx, query)
+			if err == nil && n != args {
+				return refusef("the query has %d placeholders, and args has %d", n, args)
+			}
 			return err
-		}
-		defer conn.Close()
-		return prepareOn(ctx, conn, query, args)
+		})
 	})
 }
 
@@ -164,34 +146,12 @@ func (o *Origin) explain(ctx context.Context, query string, args int) error {
 	return with(args)
 }
 
-func prepareOn(ctx context.Context, conn *sql.Conn, query string, args int) error {
-	return conn.Raw(func(raw any) error {
-		preparer, ok := raw.(driver.ConnPrepareContext)
-		if !ok {
-			return fmt.Errorf("%T cannot prepare a query", raw)
-		}
-		statement, err := preparer.PrepareContext(ctx, query)
-		if err != nil {
-			return err
-		}
-		defer statement.Close()
-		if n := statement.NumInput(); n != args {
-			return refusef("the query has %d placeholders, and args has %d", n, args)
-		}
-		return nil
-	})
-}
-
 func (o *Origin) doSQL(ctx context.Context, op operation) error {
 	if o.db == nil {
 		return o.describe(errNotSQL)
 	}
 	return o.do(ctx, func(ctx context.Context, progress func()) error {
-		err := op(ctx, progress)
-		if errors.Is(err, ErrRefused) {
-			return err
-		}
-		return classify(err)
+		return classify(op(ctx, progress))
 	})
 }
 

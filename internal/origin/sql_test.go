@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func configFor(t *testing.T, url string) Config {
+func configFor(t testing.TB, url string) Config {
 	t.Helper()
 	address, err := ParseAddress(url)
 	if err != nil {
@@ -30,7 +30,7 @@ func configFor(t *testing.T, url string) Config {
 	return Config{Name: "shop", Address: address, MaxConns: 2, Timeout: 10 * time.Second, MaxSize: 100}
 }
 
-func open(t *testing.T, cfg Config) *Origin {
+func open(t testing.TB, cfg Config) *Origin {
 	t.Helper()
 	o, err := Open(cfg, nil)
 	if err != nil {
@@ -47,11 +47,24 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-func is(t *testing.T, err, want error) {
+func is(t testing.TB, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Errorf("got %v, want %v", err, want)
 	}
+}
+
+// cell is what a caller sees of a Column.
+type cell struct {
+	name, value string
+	kind        Type
+}
+
+func shown(row []Column) (cells []cell) {
+	for _, c := range row {
+		cells = append(cells, cell{c.Name, c.Value, c.Type})
+	}
+	return cells
 }
 
 func withPosts(t *testing.T, db *origintest.Database) *Origin {
@@ -65,9 +78,9 @@ func TestRowsComeAsText(t *testing.T) {
 		o, query := withPosts(t, db), db.SQL("SELECT title, views, score FROM posts WHERE id = ?")
 		row, err := o.Row(t.Context(), query, "1")
 		is(t, err, nil)
-		equal(t, row, []Column{{"title", "é'; --", Text}, {"views", "9007199254740993", Literal}, {"score", "0.5", Literal}})
+		equal(t, shown(row), []cell{{"title", "é'; --", Text}, {"views", "9007199254740993", Literal}, {"score", "0.5", Literal}})
 		row, _ = o.Row(t.Context(), query, "2")
-		equal(t, row, []Column{{"title", "", Null}, {"views", "0", Literal}, {"score", "", Null}})
+		equal(t, shown(row), []cell{{"title", "", Null}, {"views", "0", Literal}, {"score", "", Null}})
 
 		_, err = o.Row(t.Context(), query, "3")
 		is(t, err, ErrRefused) // too large
@@ -107,7 +120,7 @@ func TestEachDatabaseComparesAnIDByItsOwnRules(t *testing.T) {
 		_, err := o.Row(t.Context(), query, "02")
 		is(t, err, nil)
 		_, err = o.Row(t.Context(), query, "2x")
-		equal(t, errors.Is(err, ErrAbsent), db.Kind != origintest.MariaDB)
+		is(t, err, ErrAbsent)
 	})
 }
 
