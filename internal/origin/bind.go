@@ -17,6 +17,14 @@ func Arg(text string) Column {
 	return Column{Value: text, Type: Text}
 }
 
+// ID is Arg for a part of a key, and binds as Row's arguments do. On SQLite its digits
+// stay text, which an expression such as lower(code) would not equal otherwise.
+func ID(text string) Column {
+	c := Arg(text)
+	c.isID = true
+	return c
+}
+
 // Int returns a Column that binds as an integer. It is for amounts: MariaDB adds
 // text as a float, which is inexact past 2⁵³. It is not for ids: there a
 // text column is compared with an integer as a number, and without its index.
@@ -25,7 +33,7 @@ func Int(n int64) Column { return Column{Value: strconv.FormatInt(n, 10), Type: 
 func textArgs(texts []string) []Column {
 	args := make([]Column, len(texts))
 	for i, text := range texts {
-		args[i] = Arg(text)
+		args[i] = ID(text)
 	}
 	return args
 }
@@ -62,6 +70,11 @@ func mysqlValue(c Column) any {
 func sqliteValue(c Column) any {
 	switch v := c.exact.(type) {
 	case nil:
+		if !isText(c.Value) {
+			return []byte(c.Value)
+		} else if c.isID {
+			return c.Value
+		}
 		return sqliteGuess(c.Value)
 	case blob:
 		return append([]byte{}, v...) // nil would be NULL
@@ -75,9 +88,6 @@ func sqliteValue(c Column) any {
 // to max() or in a CASE, any text is above any number. A number is bound as one only
 // if a text column would get the same spelling back.
 func sqliteGuess(text string) any {
-	if !isText(text) {
-		return []byte(text)
-	}
 	if !plainNumber(text) {
 		return text
 	}

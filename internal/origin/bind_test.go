@@ -126,6 +126,24 @@ func TestTextIsNeverCutDownToAnotherRowsID(t *testing.T) {
 	})
 }
 
+func TestAnIDOfDigitsEqualsTextThatAQueryComputes(t *testing.T) {
+	t.Parallel()
+	db := servers.Database(t, origintest.SQLite)
+	db.Exec("CREATE TABLE codes (code TEXT, uses INTEGER); INSERT INTO codes VALUES ('123', 0)")
+	o := open(t, configFor(t, db.URL))
+	is(t, exec(t, o, "UPDATE codes SET uses = 1 WHERE lower(code) = ?", ID("123")), nil)
+	row, err := o.Row(t.Context(), "SELECT uses FROM codes WHERE lower(code) = ?", "123")
+	is(t, err, nil)
+	equal(t, shown(row), []cell{{"uses", "1", Literal}})
+}
+
+func TestARowThatMayHaveMatchedAsTextIsNotAbsent(t *testing.T) {
+	t.Parallel()
+	db := servers.Database(t, origintest.MariaDB)
+	_, err := withPosts(t, db).Row(t.Context(), "SELECT id FROM posts WHERE id = ? OR left(title, 1) = ?", "x", "x")
+	isOnly(t, err, ErrRefused)
+}
+
 func TestAFaultInARowsDataIsNotAnAbsentRow(t *testing.T) {
 	eachServer(t, func(t *testing.T, db *origintest.Database) {
 		db.Exec("CREATE TABLE docs (id VARCHAR(9), doc TEXT)")

@@ -11,30 +11,34 @@ import (
 	"strings"
 )
 
-// coerced reports whether MySQL's last statement cut an argument down to a number, as
-// it does to compare "7x" or "abc" with an integer. What it matched is then another id's row.
-func (s *session) coerced(ctx context.Context, args []Column) (bool, error) {
+var errCoerced = refusef("an argument is not a number, and the query uses it as one")
+
+// coerced counts the arguments whose text MySQL's last statement cut down to a number, as it
+// does to compare "7x" or "abc" with an integer. What it matched is then another id's row.
+func (s *session) coerced(ctx context.Context, args []Column) (n int, err error) {
 	suspect := func(c Column) bool { return c.Type != Null && c.exact == nil && !plainNumber(c.Value) }
 	if s.o.Kind() != MySQL || !slices.ContainsFunc(args, suspect) {
-		return false, nil
+		return 0, nil
 	}
 	rows, err := s.runner().QueryContext(ctx, "SHOW WARNINGS")
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	defer rows.Close()
-	for rows.Next() {
+	for n == 0 && rows.Next() {
+		const truncatedValue = 1292
 		var level, message string
 		var code int
 		if err := rows.Scan(&level, &code, &message); err != nil {
-			return false, err
+			return 0, err
 		}
-		const truncatedValue = 1292
-		if code == truncatedValue && slices.ContainsFunc(args, func(c Column) bool { return suspect(c) && quotes(message, c.Value) }) {
-			return true, nil
+		for _, c := range args {
+			if code == truncatedValue && suspect(c) && quotes(message, c.Value) {
+				n++
+			}
 		}
 	}
-	return false, rows.Err()
+	return n, rows.Err()
 }
 
 // quotes reports whether a warning is about text, and not about a row's own data.

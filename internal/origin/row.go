@@ -19,6 +19,8 @@ type Column struct {
 
 	// exact is the driver's value, to bind in place of Value. It is comparable.
 	exact driver.Value
+	// isID keeps SQLite from being given a number.
+	isID bool
 	// mayBeJSON marks a text column of MariaDB, whose driver reports JSON as such.
 	mayBeJSON bool
 }

@@ -179,7 +179,9 @@ func (s *session) row(ctx context.Context, query string, args []Column) (row []C
 	}
 	if coerced, err := s.coerced(ctx, args); err != nil {
 		return nil, err
-	} else if coerced {
+	} else if coerced > 1 { // as in "id = ? OR slug = ?", where the row may be the right one
+		return nil, errCoerced
+	} else if coerced == 1 {
 		return nil, ErrAbsent
 	}
 	return row, nil

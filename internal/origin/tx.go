@@ -118,8 +118,8 @@ func (tx *Tx) Exec(query string, args ...Column) (matched int64, err error) {
 			return err
 		}
 		coerced, err := tx.s.coerced(tx.ctx, args)
-		if coerced {
-			return refusef("an argument is not a number, and the statement uses it as one")
+		if coerced > 0 {
+			return errCoerced
 		}
 		return err
 	})
