@@ -13,7 +13,6 @@ import (
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
-	"heatsink/internal/topology"
 )
 
 const (
@@ -21,11 +20,6 @@ const (
 	lockMargin = time.Second
 	// A sidecar that waits for another's load looks after firstPoll, and then less often.
 	firstPoll, lastPoll = time.Millisecond, 50 * time.Millisecond
-
-	// rechecks is how often a stored value is compared with the origin's, while they differ.
-	rechecks = 2
-	// doubtfulTTL is the life of a value that the origin has not confirmed.
-	doubtfulTTL = time.Second
 )
 
 var errGaveUp = errors.New("another load of it is taking too long")
@@ -33,7 +27,7 @@ var errGaveUp = errors.New("another load of it is taking too long")
 // outcome is how a key stands after it has been looked for.
 type outcome string
 
-// The first five are spelled as the scripts return them.
+// They are spelled as the scripts return them.
 const (
 	present outcome = "present" // Redis had it, or got it from someone else
 	absent  outcome = "absent"  // the origin lacks it
@@ -52,22 +46,17 @@ type flight struct {
 	sure   bool // the origin is asked whatever absent_ttl and known say
 }
 
-// stateName is on the key's own slot, so that one script can change both.
-func (k Key) stateName() string {
-	return "heatsink:load:v1:{" + topology.Tag(topology.Slot([]byte(k.Name))) + "}:" + k.Name
-}
-
 func (k Key) flightName(sure bool) string { return fmt.Sprintf("%d %t %s", k.DB, sure, k.Name) }
 
 // ensure loads a key unless Redis has it. Concurrent callers share one flight.
 // client, which may be nil, does the work if Redis will not let the sidecar.
 func (l *Loader) ensure(k Key, p *rules.Policy, sure bool, client rules.Runner) (outcome, error) {
-	if !sure && l.gated(k.Name, p) {
+	if !sure && l.unknown(k.Name, p) && !l.exempt([]Key{k}, client)[0] {
 		return absent, nil
 	}
 	f := flight{l, l.cfg.Own(k.DB), k, p, sure}
 	result, led, err := f.share(client)
-	if err == nil && !led && (result != absent || sure) {
+	if err == nil && !led {
 		// What that flight saw may be older than the caller's command. The next is not.
 		result, _, err = f.share(client)
 	}
@@ -92,22 +81,6 @@ func (f flight) share(client rules.Runner) (_ outcome, led bool, _ error) {
 		return result, err
 	})
 	return result.(outcome), led, err
-}
-
-// void ends the load of a key that is about to be overwritten, and forgets that it
-// was absent. If that fails, the recheck and absent_ttl bound the harm.
-func (l *Loader) void(keys []Key, client rules.Runner) {
-	var commands [][]string
-	for _, k := range keys {
-		commands = append(commands, []string{"DEL", k.stateName()})
-	}
-	if _, err := do(l.cfg.Own(keys[0].DB), commands...); script.Forbidden(err) {
-		_, _ = do(client, commands...)
-	}
-	for _, k := range keys {
-		l.flights.Forget(k.flightName(false))
-		l.flights.Forget(k.flightName(true))
-	}
 }
 
 // run returns present, stored or absent.
@@ -152,32 +125,44 @@ func (f flight) attempt(ctx context.Context, lockTime time.Duration) (outcome, e
 
 	v, err := f.fetch(ctx, f.key.Name, f.policy)
 	if err != nil {
-		_, _ = f.call(releaseScript, token) // or else the claim runs out
+		f.release(token)
 		return "", err
 	}
-	reply, err = f.call(storeScript, append([]string{token}, v.args(f.policy.Load)...)...)
-	if result := outcome(reply.String()); err != nil || result == present || result == lost {
-		return result, err
+	if v.kind == noValue || f.policy.Persist != nil { // under persist Redis is the newer side from here on
+		reply, err := f.store(token, v, 0)
+		return outcome(reply), err
 	}
-	if v.kind == noValue {
-		f.counts.absent.Add(1)
-		return absent, nil
-	}
-	if f.counts.loaded.Add(1); f.policy.Persist != nil {
-		return stored, nil // Redis is the newer side from here on
-	}
-	return f.recheck(ctx, v, reply.String())
+	return f.storeAndConfirm(ctx, token, v, lockTime)
 }
+
+// store returns an outcome, or with holdFor the fingerprint in place of stored. The
+// claim then goes on for that long.
+func (f flight) store(token string, v value, holdFor time.Duration) (string, error) {
+	reply, err := f.call(storeScript, append([]string{token, script.Millis(holdFor)}, v.args(f.policy.Load)...)...)
+	switch result := outcome(reply.String()); {
+	case err != nil:
+		f.release(token)
+		return "", err
+	case result == absent:
+		f.counts.absent.Add(1)
+	case result != present && result != lost:
+		f.counts.loaded.Add(1)
+	}
+	return reply.String(), nil
+}
+
+// release spares others the wait for a claim to run out.
+func (f flight) release(token string) { _, _ = f.call(releaseScript, token) }
 
 // peek returns "" if there is something to claim. It only reads, where a script
 // would count as a write of the key and end its cached replies.
 func (f flight) peek() (outcome, error) {
 	replies, err := do(f.runner, []string{"GET", f.key.stateName()}, []string{"EXISTS", f.key.Name})
 	switch {
+	case len(replies) > 0 && resp.HasPrefix(replies[1], ":1"): // even if the state may not be read
+		return present, nil
 	case err != nil:
 		return "", err
-	case resp.HasPrefix(replies[1], ":1"):
-		return present, nil
 	case isNil(replies[0]):
 		return "", nil
 	case string(replies[0]) != "$6\r\nabsent\r\n":
@@ -189,38 +174,19 @@ func (f flight) peek() (outcome, error) {
 	return absent, nil
 }
 
-// recheck closes this race, in which Redis shows no trace of steps 2 and 3:
-//
-//  1. The load reads the row.
-//  2. The application updates the row.
-//  3. The application deletes the key, which is still missing.
-//  4. The load stores the old row.
-//
-// A query after step 4 sees any update whose delete came too early.
-func (f flight) recheck(ctx context.Context, v value, fingerprint string) (outcome, error) {
-	for range rechecks {
-		again, err := f.fetch(ctx, f.key.Name, f.policy)
-		if err != nil {
-			break
-		}
-		if again.equal(v) {
-			return stored, nil
-		}
-		f.counts.corrected.Add(1)
-		reply, err := f.call(correctScript, append([]string{fingerprint}, again.args(f.policy.Load)...)...)
-		switch v, fingerprint = again, reply.String(); {
-		case err != nil, outcome(fingerprint) == present:
-			return present, err
-		case v.kind == noValue:
-			return absent, nil
-		}
-	}
-	_, err := f.call(shortenScript, fingerprint, script.Millis(doubtfulTTL))
-	return stored, err
+func (f flight) call(s *script.Script, args ...string) (redcon.RESP, error) {
+	k := f.key
+	return script.Call{Script: s, Keys: []string{k.Name, k.stateName(), k.receiptName(), k.exemptionName()}, Args: args}.Run(f.runner)
 }
 
-func (f flight) call(s *script.Script, args ...string) (redcon.RESP, error) {
-	return script.Call{Script: s, Keys: []string{f.key.Name, f.key.stateName()}, Args: args}.Run(f.runner)
+// doAsSidecar is do with the sidecar's credentials, or with those of client, which
+// may be nil, if Redis refuses them.
+func (l *Loader) doAsSidecar(db int, client rules.Runner, commands ...[]string) ([][]byte, error) {
+	replies, err := do(l.cfg.Own(db), commands...)
+	if script.Forbidden(err) && client != nil {
+		return do(client, commands...)
+	}
+	return replies, err
 }
 
 // do returns the first error reply as a script.Refusal, with the replies.

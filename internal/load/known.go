@@ -12,6 +12,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/origin"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 )
 
@@ -23,6 +24,8 @@ const (
 	leastIDs, mostIDs = 1 << 18, 100_000_000
 	// retryList is the longest wait after a list has failed.
 	retryList = 5 * time.Second
+	// slowestList is what an exemption allows for the reading of lists.
+	slowestList = 10 * time.Minute
 )
 
 // filterID is all that a filter depends on, so one that a reload leaves alone is kept.
@@ -75,9 +78,10 @@ func (f *filter) status() FilterStatus {
 	return s
 }
 
-// unknown reports whether a key's id is surely not in its rule's list.
+// unknown reports whether a key's id was surely not in its rule's last list. No list
+// is read in observe mode, so none counts there.
 func (l *Loader) unknown(name string, p *rules.Policy) bool {
-	if p.Known == nil {
+	if p.Known == nil || l.cfg.Observing() {
 		return false
 	}
 	l.mu.RLock()
@@ -90,13 +94,25 @@ func (l *Loader) unknown(name string, p *rules.Policy) bool {
 	return b != nil && !b.bloom.Test(appendID(nil, p.Pattern.ID(name)))
 }
 
-// gated is unknown for a missing key, whose load it counts as saved.
-func (l *Loader) gated(name string, p *rules.Policy) bool {
-	unknown := l.unknown(name, p)
-	if unknown {
-		l.counts.unknown.Add(1)
+// exemptionLife is how long a key that has been deleted or replaced is looked for,
+// listed or not. No filter is used for longer after its list was begun, so every
+// filter that could lack the key's row has gone by then, at every sidecar.
+func exemptionLife(known *rules.Known) time.Duration { return 2*known.Every + slowestList }
+
+// exempt reports, for missing keys of one database that are unknown, which must be
+// loaded all the same. It counts the other loads as saved.
+func (l *Loader) exempt(keys []Key, client rules.Runner) []bool {
+	commands, exempt := make([][]string, len(keys)), make([]bool, len(keys))
+	for i, k := range keys {
+		commands[i] = []string{"EXISTS", k.exemptionName()}
 	}
-	return unknown
+	replies, err := l.doAsSidecar(keys[0].DB, client, commands...)
+	for i := range keys {
+		if exempt[i] = err != nil || !resp.HasPrefix(replies[i], ":0"); !exempt[i] {
+			l.counts.unknown.Add(1)
+		}
+	}
+	return exempt
 }
 
 func (l *Loader) runFilter(ctx context.Context, f *filter) {
@@ -145,7 +161,8 @@ func (l *Loader) buildFilter(ctx context.Context, f *filter) (*builtFilter, erro
 		})
 		if err != nil || b.ids <= room {
 			b.at = time.Now()
-			b.until = b.at.Add(2*(f.id.known.Every+b.at.Sub(started)) + retryList)
+			took := b.at.Sub(started)
+			b.until = started.Add(min(took+2*(f.id.known.Every+took)+retryList, exemptionLife(&f.id.known)))
 			return b, err
 		}
 		expected = b.ids

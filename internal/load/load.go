@@ -4,7 +4,9 @@
 // A key that Redis lacks has a state key on its own slot, which holds the token of
 // the one load under way, or says that the origin lacks the key too. A value is
 // stored only by the holder of the token, and only if the key is still missing, or
-// still has the value that the holder saw. So a load never undoes a write.
+// still has the value that a load stored. So a load never undoes a write.
+//
+// A read gets what a missing key gives only if the origin lacks the key.
 //
 // A client's own credentials decide whether it gets a load. The load itself runs
 // as the sidecar. Any goroutine may call anything.
@@ -37,17 +39,11 @@ const (
 	maxComplaints = 8
 )
 
-// Key is an application's key.
-type Key struct {
-	DB   int
-	Name string
-}
-
 // Config is what a Loader works with.
 type Config struct {
 	Own       func(db int) rules.Runner // with the sidecar's own credentials
 	Rules     func() *rules.Set
-	Observing func() bool
+	Observing func() bool // loads go on then, but nothing is merged, filtered, reloaded or prewarmed
 	Origins   *origin.Set
 	Topology  *topology.Topology
 	Events    *events.Log
@@ -107,6 +103,7 @@ func New(cfg Config) *Loader {
 func (l *Loader) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { l.runReloads(ctx) })
+	running.Go(func() { l.runSweeps(ctx) })
 	l.runJobs(ctx)
 	time.AfterFunc(l.cfg.DrainTimeout, l.abandon)
 	running.Wait()

@@ -3,6 +3,7 @@ package load
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -47,6 +48,8 @@ func TestValuesTakesAnMGETApart(t *testing.T) {
 	}
 }
 
+func loading(as rules.Format) *rules.Policy { return &rules.Policy{Load: &rules.Load{As: as}} }
+
 func TestRowsAndBodiesBecomeValues(t *testing.T) {
 	null := origin.Column{Name: "n"}
 	row := []origin.Column{{Name: "a", Value: `{"x":1}`, Type: origin.Literal}, {Name: "b", Value: "NaN", Type: origin.Literal}, null}
@@ -58,14 +61,44 @@ func TestRowsAndBodiesBecomeValues(t *testing.T) {
 			}
 		}
 	}
-	check(value{stringValue, []string{`{"a":{"x":1},"b":"NaN","n":null}`}}, nil)(fromRow(row, rules.AsJSON))
-	check(value{hashValue, []string{"a", `{"x":1}`, "b", "NaN"}}, nil)(fromRow(row, rules.AsHash))
-	check(value{}, errShape)(fromRow(row, rules.AsString))
-	check(value{kind: noValue}, nil)(fromRow([]origin.Column{null}, rules.AsString))
-	check(value{kind: noValue}, nil)(fromRow([]origin.Column{null}, rules.AsHash))
-	check(value{stringValue, []string{""}}, nil)(fromBody(nil, rules.AsString))
-	check(value{hashValue, []string{"a", "é", "b", "[1, 2]"}}, nil)(fromBody([]byte(`{"b": [1, 2], "a": "\u00e9", "c": null}`), rules.AsHash))
-	check(value{}, errShape)(fromBody([]byte(`[1]`), rules.AsHash))
+	check(value{stringValue, []string{`{"a":{"x":1},"b":"NaN","n":null}`}}, nil)(fromRow(row, loading(rules.AsJSON)))
+	check(value{hashValue, []string{"a", `{"x":1}`, "b", "NaN"}}, nil)(fromRow(row, loading(rules.AsHash)))
+	check(value{}, errShape)(fromRow(row, loading(rules.AsString)))
+	check(value{kind: noValue}, nil)(fromRow([]origin.Column{null}, loading(rules.AsString)))
+	check(value{kind: noValue}, nil)(fromRow([]origin.Column{null}, loading(rules.AsHash)))
+	check(value{stringValue, []string{""}}, nil)(fromBody(nil, loading(rules.AsString)))
+	check(value{hashValue, []string{"a", "é", "b", "[1, 2]"}}, nil)(fromBody([]byte(`{"b": [1, 2], "a": "\u00e9", "c": null}`), loading(rules.AsHash)))
+	check(value{}, errShape)(fromBody([]byte(`[1]`), loading(rules.AsHash)))
+
+	binary := []origin.Column{{Name: "b", Value: "\xff\x00\xfe", Type: origin.Literal}}
+	check(value{}, errShape)(fromRow(binary, loading(rules.AsJSON)))
+	check(value{hashValue, []string{"b", "\xff\x00\xfe"}}, nil)(fromRow(binary, loading(rules.AsHash)))
+	check(value{}, errShape)(fromBody([]byte("{\"b\": \"\xff\"}"), loading(rules.AsHash)))
+	check(value{}, errShape)(fromBody([]byte("\ufeff{\"b\": \"\xff\"}"), loading(rules.AsHash)))
+	for _, marked := range []string{"\ufeff{\"a\":1}", "\xff\xfe{\x00\"\x00a\x00\"\x00:\x001\x00}\x00"} {
+		check(value{hashValue, []string{"a", "1"}}, nil)(fromBody([]byte(marked), loading(rules.AsHash)))
+		check(value{stringValue, []string{marked}}, nil)(fromBody([]byte(marked), loading(rules.AsString)))
+	}
+}
+
+func TestPartsAreWhatALoadWouldStore(t *testing.T) {
+	views, null := origin.Column{Name: "views", Value: "7", Type: origin.Literal}, origin.Column{Name: "likes"}
+	for _, c := range []struct {
+		as   rules.Format
+		row  []origin.Column
+		want map[string]string
+		err  error
+	}{
+		{rules.AsString, []origin.Column{views}, map[string]string{"": "7"}, nil},
+		{rules.AsString, []origin.Column{null}, nil, nil},
+		{rules.AsString, []origin.Column{views, null}, nil, errShape},
+		{rules.AsHash, []origin.Column{views, null}, map[string]string{"views": "7"}, nil},
+		{rules.AsHash, []origin.Column{null}, nil, nil},
+	} {
+		if got, err := Parts(loading(c.as), c.row); !maps.Equal(got, c.want) || !errors.Is(err, c.err) {
+			t.Errorf("%v as %s: got %v, %v", c.row, c.as, got, err)
+		}
+	}
 }
 
 func TestAKeyListIsBatchedByDatabaseAndBounded(t *testing.T) {
@@ -98,7 +131,7 @@ func TestAFilterGrowsToFitItsListAndIsNotUsedForEver(t *testing.T) {
 	}))
 	defer service.Close()
 	address, _ := origin.ParseAddress(service.URL)
-	l := New(Config{Origins: new(origin.Set)})
+	l := New(Config{Origins: new(origin.Set), Observing: func() bool { return false }})
 	if err := l.cfg.Origins.Update([]origin.Config{{Name: "web", Address: address, MaxConns: 1, Timeout: time.Minute}}); err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,7 @@ type read struct {
 	args   []string
 	policy *rules.Policy
 	cached []byte // the reply that the cache has, if any
+	merges bool   // it may share the reply to an equal read
 
 	done  <-chan struct{}
 	reply []byte
@@ -30,7 +31,8 @@ func (r *read) Reply() ([]byte, error) { return r.reply, r.err }
 
 // serveRead takes a plain read of one key, and reports whether it did. Such a read
 // goes first and asks later: a hit costs nothing extra, the reply shows what the
-// client may do, and the misses of a pipeline are loaded side by side.
+// client may do, and the misses of a pipeline are loaded side by side. It goes to the
+// primary whatever read_from says, since a replica's nil may only be its lag.
 func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 	spec, args, p := call.Spec(), call.Args(), k.Policy
 	if !spec.Flags.Has(command.Repeatable) || len(args) > 2 && takesManyKeys(spec) || spec.Name == "mget" {
@@ -49,11 +51,11 @@ func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 			return true
 		}
 	}
-	if !answeredHere(p) || !call.AwaitLane() {
+	if needsFold(call, p) || !call.AwaitLane() {
 		return false
 	}
 	call.Await()
-	r := &read{args: rules.CloneArgs(args), policy: p, cached: cached}
+	r := &read{args: rules.CloneArgs(args), policy: p, cached: cached, merges: p.Merge && !l.cfg.Observing()}
 	r.done = l.reads.Add(queueID{call.Runner(), keyOf(k)}, r)
 	call.Later(r)
 	return true
@@ -61,61 +63,76 @@ func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 
 func takesManyKeys(spec *command.Spec) bool { return spec.Name == "exists" || spec.Name == "pfcount" }
 
-// answeredHere reports whether nothing else in a rule has a say in its reads.
-func answeredHere(p *rules.Policy) bool {
-	return p.Merge && !p.Sharded() && !p.ReadFromReplica && p.StaleOnError == 0 && (p.Refresh.Mode == "" || p.Refresh.Mode == rules.Reload)
-}
+// needsFold reports whether a read must go on to the feature that adds up sub-keys.
+// One that the cache would answer does not.
+func needsFold(call rules.Call, p *rules.Policy) bool { return p.Sharded() && call.Cached() == nil }
 
-// runReads answers concurrent reads of one key. All are read again after a load, so
-// that none of a client's later reads sees an older value.
+// runReads answers concurrent reads of one key.
 func (l *Loader) runReads(id queueID, reads []*read) {
-	var result outcome
-	for attempt := 0; readAll(id.runner, reads) && attempt < maxLoads; attempt++ {
-		// After a load, only a GET's reply can show that the key has gone again.
-		missed := slices.IndexFunc(reads, func(r *read) bool { return !settled(r.reply) && (attempt == 0 || r.missedGet()) })
-		if missed < 0 {
-			break
-		}
-		var err error
-		if result, err = l.ensure(id.key, reads[missed].policy, false, id.runner); err != nil {
-			return
-		}
-		if result == absent {
-			break
+	result, err := l.readLoaded(id, reads)
+	for _, r := range reads {
+		switch {
+		case r.err != nil || settled(r.reply):
+		case err != nil && !r.policy.Load.MissOnError:
+			r.reply = errorReply(err)
+		case err == nil:
+			if len(r.cached) <= maxJudged && bytes.Equal(r.reply, r.cached) {
+				l.verdicts.add(r.cached, result)
+			}
+			if result == absent && r.missedGet() && r.policy.AbsentReply != nil {
+				r.reply = redcon.AppendBulkString(nil, *r.policy.AbsentReply)
+			}
 		}
 	}
-	for _, r := range reads {
-		if r.err != nil {
-			continue
+}
+
+// readLoaded reads until the replies are those of a key that is present, or absent from
+// the origin. All are read again each time, so that none of a client's later reads sees
+// an older value.
+func (l *Loader) readLoaded(id queueID, reads []*read) (outcome, error) {
+	doubted := func() bool {
+		return slices.ContainsFunc(reads, func(r *read) bool { return r.err == nil && !settled(r.reply) })
+	}
+	if readAll(id, reads, false); !doubted() {
+		return present, nil
+	}
+	for loads := 0; ; loads++ {
+		if loads > 0 || !slices.ContainsFunc(reads, (*read).missedGet) {
+			seen := readAll(id, reads, true)
+			if !doubted() || seen.enough(loads) && !slices.ContainsFunc(reads, (*read).missedGet) {
+				return present, nil
+			}
 		}
-		if len(r.cached) <= maxJudged && bytes.Equal(r.reply, r.cached) && (result == absent || result == present && !r.missedGet()) {
-			l.verdicts.add(r.cached, result)
+		if loads == maxLoads {
+			return "", errFleeting
 		}
-		if result == absent && r.missedGet() && r.policy.AbsentReply != nil {
-			r.reply = redcon.AppendBulkString(nil, *r.policy.AbsentReply)
+		if result, err := l.ensure(id.key, reads[0].policy, false, id.runner); err != nil || result == absent {
+			return result, err
 		}
 	}
 }
 
 func (r *read) missedGet() bool { return isNil(r.reply) && strings.EqualFold(r.args[0], "get") }
 
-// readAll sends each run of equal reads once, and reports whether all were answered.
-func readAll(runner rules.Runner, reads []*read) bool {
+// readAll sends each run of equal reads once, and with watch returns how their key stood.
+func readAll(id queueID, reads []*read, watch bool) sighting {
 	var commands [][]string
 	places := make([]int, len(reads))
 	for i, r := range reads {
-		if i == 0 || !slices.Equal(r.args, reads[i-1].args) {
+		if i == 0 || !r.merges || !slices.Equal(r.args, reads[i-1].args) {
 			commands = append(commands, r.args)
 		}
 		places[i] = len(commands) - 1
 	}
-	replies, err := runner.Do(commands...)
+	var watched []Key
+	if watch {
+		watched = []Key{id.key}
+	}
+	replies, seen, err := doWatching(id.runner, watched, commands...)
 	for i, r := range reads {
 		if r.err = err; err == nil {
 			r.reply = replies[places[i]]
 		}
 	}
-	return err == nil
+	return seen[id.key]
 }
-
-func keyOf(k rules.Key) Key { return Key{k.DB, string(k.Name)} }

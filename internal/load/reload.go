@@ -2,12 +2,12 @@ package load
 
 import (
 	"context"
-	"crypto/rand"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 )
@@ -45,7 +45,7 @@ func (l *Loader) reloadRound(ctx context.Context, due map[Key]time.Time) map[Key
 	for _, k := range l.cfg.Hot() {
 		if due[k].After(now) {
 			next[k] = due[k]
-		} else if reloads(set.For([]byte(k.Name))) {
+		} else if p := set.For([]byte(k.Name)); reloads(p) && p.Binds(k.DB, []byte(k.Name)) {
 			byDB[k.DB] = append(byDB[k.DB], &probe{key: k, ttl: missingTTL})
 		}
 	}
@@ -74,29 +74,30 @@ func (l *Loader) reloadRound(ctx context.Context, due map[Key]time.Time) map[Key
 	return next
 }
 
-// reload needs no recheck. The key is there throughout, so a delete leaves a trace.
+// reload replaces only the value on the key's receipt. It needs no second query: the
+// key is there throughout, so a delete leaves a trace.
 func (f flight) reload(ctx context.Context) error {
 	lockTime, err := f.lockTime()
 	if err != nil || ctx.Err() != nil || f.cfg.Observing() {
 		return err
 	}
-	token := rand.Text()
-	reply, err := f.call(reloadClaimScript, token, script.Millis(lockTime), script.Millis(f.policy.Refresh.Before))
-	seen := script.Elements(reply)
-	if err != nil || len(seen) == 0 {
+	// A script in each round would end the cached replies of a value that is not ours.
+	if replies, err := do(f.runner, []string{"EXISTS", f.key.receiptName()}); err != nil || resp.HasPrefix(replies[0], ":0") {
+		return err
+	}
+	h, result, err := f.reclaim(lockTime, f.policy.Refresh.Before)
+	if result != claimed {
 		return err
 	}
 	v, err := f.fetch(ctx, f.key.Name, f.policy)
 	if err != nil {
-		_, _ = f.call(releaseScript, token) // or else the claim runs out
+		f.release(h.token)
 		return err
 	}
-	reply, err = f.call(reloadStoreScript, append([]string{token, seen[0].String(), seen[1].String()}, v.args(f.policy.Load)...)...)
-	switch {
-	case err != nil:
-	case reply.Int() == 1:
+	switch result, err = h.end(v.args(f.policy.Load)...); {
+	case result == stored:
 		f.counts.reloaded.Add(1)
-	default:
+	case err == nil:
 		f.counts.overtaken.Add(1)
 	}
 	return err

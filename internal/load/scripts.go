@@ -10,13 +10,13 @@ import (
 var lua embed.FS
 
 var (
-	claimScript       = script.Compose(lua, "prelude", "claim")
-	storeScript       = script.Compose(lua, "prelude", "store")
-	releaseScript     = script.Compose(lua, "prelude", "release")
-	correctScript     = script.Compose(lua, "prelude", "correct")
-	shortenScript     = script.Compose(lua, "prelude", "shorten")
-	reloadClaimScript = script.Compose(lua, "prelude", "reload_claim")
-	reloadStoreScript = script.Compose(lua, "prelude", "reload_store")
-	incrementScript   = script.Compose(lua, "increment")
-	swapScript        = script.Compose(lua, "swap")
+	claimScript     = script.Compose(lua, "prelude", "claim")
+	storeScript     = script.Compose(lua, "prelude", "store")
+	releaseScript   = script.Compose(lua, "prelude", "release")
+	reclaimScript   = script.Compose(lua, "prelude", "reclaim")
+	confirmScript   = script.Compose(lua, "prelude", "confirm")
+	exemptScript    = script.Compose(lua, "exempt")
+	announceScript  = script.Compose(lua, "announce")
+	incrementScript = script.Compose(lua, "increment")
+	swapScript      = script.Compose(lua, "swap")
 )

@@ -3,6 +3,7 @@ package load
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -20,9 +21,9 @@ const (
 	maxLoading = 16
 	// maxLoads bounds the loads of a key for one command, since it may go again after each.
 	maxLoads = 3
-	// expiryMargin is the least life that a key must have left for a write, which
-	// would otherwise start it anew if it expired on the way. A write to a key with
-	// less waits until it has expired, and loads it.
+	// expiryMargin is the least life that a key must have left for a command that
+	// passes, which would otherwise find it missing if it expired on the way. With
+	// less, the command waits until the key has expired, and loads it.
 	expiryMargin = 100 * time.Millisecond
 )
 
@@ -35,26 +36,34 @@ type need struct {
 	written     bool
 	overwritten bool // before anything reads it
 	voids       bool // it is overwritten, first or later
+	deleted     bool // by a command of its own, and so not under the client's WATCH
 
+	loads  int
 	result outcome
 	err    error
 }
 
-// Serve implements rules.Feature. It takes over a plain read or an increment of one
-// key. Any other command waits here until its keys are loaded, and then passes.
+// Serve implements rules.Feature. It takes over a read or an increment where it can,
+// since only the reply shows whether the key was still there. Any other command waits
+// here until its keys are loaded, and then passes.
 func (l *Loader) Serve(call rules.Call) {
 	if call.Queued() { // it is EXEC that matters
 		return
 	}
-	keys, observing := call.Keys(), l.cfg.Observing()
-	if len(keys) == 1 && keys[0].Policy.Load != nil && !observing && (l.serveRead(call, keys[0]) || l.serveIncrement(call, keys[0])) {
-		return
+	if keys := call.Keys(); len(keys) == 1 {
+		k := keys[0]
+		if !loadable(k.Policy, k.DB, k.Name) || l.serveRead(call, k) || !l.cfg.Observing() && l.serveIncrement(call, k) {
+			return
+		}
 	}
 	if call.Spec().Increment != command.NoIncrement && call.Repeats() {
 		return // the key has just been looked for, and an increment does not remove it
 	}
-	needs := needsOf(keys, observing)
-	if len(needs) == 0 || call.Spec().Name == "mget" && allFound(call.Cached()) {
+	if call.Spec().Name == "mget" && allFound(call.Cached()) {
+		return
+	}
+	needs := needsOf(call)
+	if len(needs) == 0 || l.serveOtherRead(call, needs) {
 		return
 	}
 	if slices.ContainsFunc(needs, func(n *need) bool { return n.written }) {
@@ -62,33 +71,64 @@ func (l *Loader) Serve(call rules.Call) {
 	}
 	call.Await()
 	l.prepare(call, needs)
-
-	if i := slices.IndexFunc(needs, func(n *need) bool { return n.err != nil }); i >= 0 && changesAnything(call, needs) {
-		l.counts.writesRefused.Add(1)
-		call.Answer(errorReply(needs[i].err))
-	} else if call.Runner() != nil {
-		amendRead(call, needs)
-	}
+	l.refuseOrPass(call, needs)
 }
 
-// needsOf lists each key once. Persistence goes on in observe mode, so a write that
-// it will copy to the origin must start from the origin's value even then.
-func needsOf(keys []rules.Key, observing bool) []*need {
+// needsOf lists each key once.
+func needsOf(call rules.Call) []*need {
 	var needs []*need
-	byKey := make(map[Key]*need, len(keys))
-	for _, k := range keys {
-		if k.Policy.Load == nil || observing && (k.Policy.Persist == nil || !k.Written || k.Overwritten) {
+	byKey, name := make(map[Key]*need, len(call.Keys())), call.Spec().Name
+	for _, k := range call.Keys() {
+		if !loadable(k.Policy, k.DB, k.Name) {
 			continue
 		}
 		key := keyOf(k)
 		n := byKey[key]
 		if n == nil {
-			n = &need{probe: probe{key: key}, policy: k.Policy, overwritten: k.Overwritten}
+			n = &need{probe: probe{key: key}, policy: k.Policy, overwritten: k.Overwritten, deleted: name == "del" || name == "unlink"}
 			byKey[key], needs = n, append(needs, n)
 		}
 		n.written, n.voids = n.written || k.Written, n.voids || k.Overwritten
 	}
 	return needs
+}
+
+// refuseOrPass comes after prepare.
+func (l *Loader) refuseOrPass(call rules.Call, needs []*need) {
+	failed := slices.IndexFunc(needs, func(n *need) bool { return n.err != nil })
+	switch first := needs[0]; {
+	case failed >= 0 && changesAnything(call, needs):
+		l.counts.writesRefused.Add(1)
+		call.Answer(errorReply(needs[failed].err))
+	case call.Spec().Effect == command.Watch:
+		// Without its WATCH, a pipelined transaction would run unguarded. It tells nothing
+		// of the key, and the reads after it and the EXEC each load that or fail.
+	case failed >= 0:
+		if err := readError(slices.DeleteFunc(needs, func(n *need) bool { return failsAnyway(call, n) })); err != nil {
+			call.Answer(errorReply(err))
+		}
+	case call.Spec().Name == "get" && call.Runner() != nil && first.absentReply() != nil:
+		call.Answer(first.absentReply())
+	}
+}
+
+// readError returns why a read of these keys must fail, if it must.
+func readError(needs []*need) error {
+	for _, n := range needs {
+		if n.err != nil && !n.policy.Load.MissOnError {
+			return n.err
+		}
+	}
+	return nil
+}
+
+// failsAnyway reports whether a read that passes gets a better answer than its load's
+// error: Redis's own refusal of the key, or in an outage that of stale_on_error.
+func failsAnyway(call rules.Call, n *need) bool {
+	if script.Forbidden(n.denied) {
+		return strings.HasPrefix(n.denied.Error(), "NOPERM")
+	}
+	return n.denied != nil && !errors.Is(n.denied, errUnproven) && n.policy.StaleOnError > 0 && call.Runner() != nil
 }
 
 func allFound(cached []byte) bool {
@@ -103,41 +143,65 @@ func changesAnything(call rules.Call, needs []*need) bool {
 }
 
 // prepare gets the keys ready, or leaves in each why it could not. A key can go while
-// the origin is waited for, so those to be written are then looked for again.
+// the origin is waited for, so all are then looked for again.
 func (l *Loader) prepare(call rules.Call, needs []*need) {
-	for round := 0; len(needs) > 0 && l.prepareOnce(call, needs, round < maxLoads); round++ {
-		needs = slices.DeleteFunc(slices.Clone(needs), func(n *need) bool {
-			return !n.written || n.overwritten || n.err != nil || n.result == absent
-		})
+	for waited := true; waited; {
+		waited = false
+		byDB := make(map[int][]*need, 1) // a transaction can SELECT
+		for _, n := range needs {
+			byDB[n.key.DB] = append(byDB[n.key.DB], n)
+		}
+		for db, needs := range byDB {
+			l.look(call.Identity(db), needs)
+			waited = l.loadAll(call, needs) || waited
+		}
+		needs = slices.DeleteFunc(slices.Clone(needs), func(n *need) bool { return n.overwritten || n.hopeless() })
 	}
 }
 
-// prepareOnce reports whether it has waited for a load.
-func (l *Loader) prepareOnce(call rules.Call, needs []*need, mayLoad bool) (waited bool) {
-	byDB := make(map[int][]*need, 1) // a transaction can SELECT
-	for _, n := range needs {
-		byDB[n.key.DB] = append(byDB[n.key.DB], n)
+// loadAll loads those that need it, of one database's keys that have been looked for.
+// It reports whether there were any.
+func (l *Loader) loadAll(call rules.Call, needs []*need) bool {
+	needs = slices.DeleteFunc(slices.Clone(needs), func(n *need) bool { return !l.mustLoad(n, n.loads < maxLoads) })
+	if len(needs) == 0 {
+		return false
 	}
-	for db, needs := range byDB {
-		l.look(call.Identity(db), needs)
+	client := call.Identity(needs[0].key.DB)
+	if needs = l.withoutUnknown(needs, client); len(needs) == 0 {
+		return false
 	}
-
+	call.Flush()
 	var loads errgroup.Group
 	loads.SetLimit(maxLoading)
 	for _, n := range needs {
-		if !l.mustLoad(n, mayLoad) {
-			continue
-		}
-		waited = true
-		call.Flush()
-		client := call.Identity(n.key.DB)
 		loads.Go(func() error {
 			l.load(n, client)
 			return nil
 		})
 	}
 	_ = loads.Wait() // each need has its own error
-	return waited
+	return true
+}
+
+// withoutUnknown settles in one round trip the keys that known says are absent, where
+// their loads would take one each.
+func (l *Loader) withoutUnknown(needs []*need, client rules.Runner) []*need {
+	var unknown []*need
+	var keys []Key
+	for _, n := range needs {
+		if n.ttl == missingTTL && !n.sure() && l.unknown(n.key.Name, n.policy) {
+			unknown, keys = append(unknown, n), append(keys, n.key)
+		}
+	}
+	if len(keys) == 0 {
+		return needs
+	}
+	for i, exempt := range l.exempt(keys, client) {
+		if !exempt {
+			unknown[i].result = absent
+		}
+	}
+	return slices.DeleteFunc(needs, (*need).hopeless)
 }
 
 // mustLoad judges a key that has been looked for. If it is missing and will stay
@@ -147,8 +211,6 @@ func (l *Loader) mustLoad(n *need, mayLoad bool) bool {
 	case n.overwritten || n.ttl != missingTTL && !n.expiresTooSoon():
 	case n.denied != nil:
 		n.err = n.denied
-	case n.ttl == missingTTL && !n.sure() && l.gated(n.key.Name, n.policy):
-		n.result = absent
 	case !mayLoad:
 		n.err = errFleeting
 	default:
@@ -161,6 +223,7 @@ func (l *Loader) load(n *need, client rules.Runner) {
 	if n.ttl != missingTTL {
 		clock.Sleep(l.ctx, n.ttl+2*time.Millisecond)
 	}
+	n.loads++
 	n.result, n.err = l.ensure(n.key, n.policy, n.sure(), client)
 }
 
@@ -171,10 +234,10 @@ func (l *Loader) look(client rules.Runner, needs []*need) {
 		probes[i] = &n.probe
 	}
 	l.probeAll(client, probes)
-	var overwritten []Key
+	var overwritten []*need
 	for _, n := range needs {
 		if n.voids && n.denied == nil {
-			overwritten, n.voids = append(overwritten, n.key), false
+			overwritten, n.voids = append(overwritten, n), false
 		}
 	}
 	if len(overwritten) > 0 {
@@ -185,52 +248,24 @@ func (l *Loader) look(client rules.Runner, needs []*need) {
 // sure reports whether a wrong "absent" would end up in the origin.
 func (n *need) sure() bool { return n.written && n.policy.Persist != nil }
 
-func (n *need) expiresTooSoon() bool { return n.written && n.ttl >= 0 && n.ttl < n.margin() }
+func (n *need) expiresTooSoon() bool { return n.ttl >= 0 && n.ttl < n.margin() }
+
+// hopeless reports whether the key is missing, and will stay so for this command.
+func (n *need) hopeless() bool { return n.err != nil || n.result == absent }
+
+// absentReply returns what GET and MGET give in place of nil, if anything.
+func (n *need) absentReply() []byte {
+	if n.result != absent || n.policy.AbsentReply == nil {
+		return nil
+	}
+	return redcon.AppendBulkString(nil, *n.policy.AbsentReply)
+}
 
 func (n *need) margin() time.Duration {
 	if ttl := n.policy.Load.TTL; ttl > 0 {
 		return min(expiryMargin, ttl/4).Truncate(time.Millisecond)
 	}
 	return expiryMargin
-}
-
-// amendRead puts absent_reply in the reply to a GET or MGET. It also passes over a
-// cached miss that a load does not end, which is one under `invalidate: false`.
-func amendRead(call rules.Call, needs []*need) {
-	name, markers, hidden := call.Spec().Name, make(map[string][]byte), false
-	for _, n := range needs {
-		switch p := n.policy; {
-		case n.result == absent && p.AbsentReply != nil && (name == "get" || name == "mget"):
-			markers[n.key.Name] = redcon.AppendBulkString(nil, *p.AbsentReply)
-		case n.result != absent && n.err == nil && !p.Invalidate && !p.Sharded():
-			hidden = call.Cached() != nil
-		}
-	}
-	if len(markers) == 0 && !hidden {
-		return
-	}
-	args := rules.CloneArgs(call.Args())
-	if name == "mget" && slices.ContainsFunc(call.Keys(), func(k rules.Key) bool { return k.Policy.Sharded() }) {
-		return // those keys have yet to be folded
-	}
-	replies, err := do(call.Runner(), args)
-	if err != nil {
-		return // Redis says so itself
-	}
-	reply, parts := []byte(nil), replies
-	if name == "mget" {
-		parts = values(replies[0])
-		reply = redcon.AppendArray(nil, len(parts))
-	}
-	for i, part := range parts {
-		if marker := markers[args[1+i]]; marker != nil && isNil(part) {
-			part = marker
-		} else if name == "get" && !hidden {
-			return // it has just been written
-		}
-		reply = append(reply, part...)
-	}
-	call.Answer(reply)
 }
 
 // errorReply words a failure after which the client's own command has not run.

@@ -8,6 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"heatsink/internal/origin"
 	"heatsink/internal/rules"
@@ -57,13 +61,13 @@ func (l *Loader) fetch(ctx context.Context, name string, p *rules.Policy) (value
 		if err != nil {
 			return absentOr(err)
 		}
-		return fromBody(body, p.Load.As)
+		return fromBody(body, p)
 	}
 	row, err := o.Row(ctx, p.Load.Query, p.Pattern.Bind(name, p.Load.Args)...)
 	if err != nil {
 		return absentOr(err)
 	}
-	return fromRow(row, p.Load.As)
+	return fromRow(row, p)
 }
 
 func absentOr(err error) (value, error) {
@@ -91,19 +95,36 @@ func (l *Loader) list(ctx context.Context, s rules.Source, pattern *rules.Patter
 	return o.List(ctx, s.Query, checked)
 }
 
-func fromRow(row []origin.Column, as rules.Format) (value, error) {
-	switch {
+// Parts returns what a load under p would store for a row: a string under the name "",
+// or each field of a hash as Redis spells it. It is empty if the row counts as absent.
+func Parts(p *rules.Policy, row []origin.Column) (map[string]string, error) {
+	v, err := fromRow(row, p)
+	if v.kind == stringValue {
+		return map[string]string{"": v.parts[0]}, nil
+	}
+	parts := make(map[string]string, len(v.parts)/2)
+	for field := range slices.Chunk(v.parts, 2) {
+		parts[field[0]] = field[1]
+	}
+	return parts, err
+}
+
+func fromRow(row []origin.Column, p *rules.Policy) (value, error) {
+	switch as := p.Load.As; {
 	case as == rules.AsHash:
 		var fields []string
 		for _, c := range row {
 			if c.Type != origin.Null {
-				fields = append(fields, c.Name, c.Value)
+				fields = append(fields, p.FieldCodec.Field(c.Name), c.Value)
 			}
 		}
 		return hashOf(fields), nil
 	case len(row) == 1 && row[0].Type == origin.Null && as == rules.AsString:
 		return value{kind: noValue}, nil
 	case as == rules.AsJSON:
+		if i := slices.IndexFunc(row, func(c origin.Column) bool { return !utf8.ValidString(c.Value) }); i >= 0 {
+			return value{}, fmt.Errorf("%w: JSON cannot hold column %q, which is not UTF-8; select it as hex or base64, or use `as: hash`", errShape, row[i].Name)
+		}
 		return value{stringValue, []string{object(row)}}, nil
 	case len(row) != 1:
 		return value{}, fmt.Errorf("%w: a string takes one column, and the query gives %d; use `as: json` or `as: hash`", errShape, len(row))
@@ -142,9 +163,13 @@ func object(row []origin.Column) string {
 
 // fromBody makes a hash of an object's members: strings without their quotes, and
 // the rest as they are written.
-func fromBody(body []byte, as rules.Format) (value, error) {
-	if as != rules.AsHash {
+func fromBody(body []byte, p *rules.Policy) (value, error) {
+	if p.Load.As != rules.AsHash {
 		return value{stringValue, []string{string(body)}}, nil
+	}
+	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	if err != nil || !utf8.Valid(body) { // or else package json would replace those bytes
+		return value{}, fmt.Errorf("%w: a hash takes JSON in UTF-8; have the service send that, or use `as: string`", errShape)
 	}
 	var members map[string]json.RawMessage
 	if json.Unmarshal(body, &members) != nil {
@@ -159,7 +184,7 @@ func fromBody(body []byte, as rules.Format) (value, error) {
 		if text[0] == '"' {
 			_ = json.Unmarshal(members[name], &text) // it has been parsed once
 		}
-		fields = append(fields, name, text)
+		fields = append(fields, p.FieldCodec.Field(name), text)
 	}
 	return hashOf(fields), nil
 }

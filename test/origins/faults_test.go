@@ -21,7 +21,7 @@ func (r *rig) setDown(down bool) {
 	}
 }
 
-func TestWhileTheOriginIsDownAReadGetsNilAndAWriteAnError(t *testing.T) {
+func TestWhileTheOriginIsDownReadsAndWritesGetAnError(t *testing.T) {
 	onEach(t, func(r *rig) {
 		if r.db != nil && r.db.Kind == origintest.SQLite {
 			r.timeout = "200ms" // it is down by being locked
@@ -31,9 +31,9 @@ func TestWhileTheOriginIsDownAReadGetsNilAndAWriteAnError(t *testing.T) {
 		r.eventually("a load", func() bool { return c.Do("HGET", "stats:2", "views") == bulk("200") })
 
 		r.setDown(true)
-		r.expect(c, "GET title:1", null, "MGET title:1", "*1\r\n"+null, "HINCRBY stats:1 views 1", cannotLoad, "EVAL x 1 stats:1", cannotLoad,
+		r.expect(c, "GET title:1", cannotLoad, "MGET title:1", cannotLoad, "HINCRBY stats:1 views 1", cannotLoad, "EVAL x 1 stats:1", cannotLoad,
 			"MULTI", ok, "SET other 1", "+QUEUED", "HINCRBY stats:1 views 1", "+QUEUED", "EXEC", cannotLoad, "EXISTS other", ":0",
-			"MULTI", ok, "GET title:1", "+QUEUED", "DEL title:2", "+QUEUED", "EXEC", "*2\r\n"+null+":0\r\n",
+			"MULTI", ok, "GET title:1", "+QUEUED", "DEL title:2", "+QUEUED", "EXEC", cannotLoad,
 			"HINCRBY stats:2 views 1", ":201", "SET title:3 mine", ok, "DEL title:3", ":1")
 		equal(r, r.direct("EXISTS stats:1"), ":0\r\n")
 
@@ -113,26 +113,6 @@ func TestARecheckNeverUndoesAWrite(t *testing.T) {
 	equal(r, r.direct("TTL title:1"), ":-1\r\n")
 }
 
-func TestAValueThatTheOriginDoesNotConfirmExpiresSoon(t *testing.T) {
-	r := onWeb(t)
-	c := r.sidecar(usual).Dial()
-	gates := []*gate{r.web.hold("/title/1"), r.web.hold("/title/1"), r.web.hold("/title/1")}
-	c.Send("PTTL", "title:1")
-	for i, g := range gates {
-		g.await()
-		r.setTitle(1, fmt.Sprint("version ", i))
-		g.open()
-	}
-	between(r, r.number(c.Read()), 1, 1000)
-
-	gate := r.web.hold("/title/2")
-	c.Send("PTTL", "title:2")
-	gate.await()
-	r.setDown(true)
-	gate.open()
-	between(r, r.number(c.Read()), 1, 1000)
-}
-
 func TestUnderPersistRedisIsNeverOverwritten(t *testing.T) {
 	r := onWeb(t)
 	c := r.sidecar(persisted).Dial()
@@ -208,22 +188,30 @@ func TestAKeyThatGoesWhileItsCommandWaitsIsLoadedAgain(t *testing.T) {
 	equal(r, c.Read(), ":201\r\n")
 }
 
-func TestAWriteIsRefusedIfItsKeyGoesAfterEveryLoad(t *testing.T) {
+func TestACommandIsRefusedIfItsKeyGoesAfterEveryLoad(t *testing.T) {
 	r := onWeb(t)
 	c := r.sidecar(usual).Dial()
-	var rechecks []*gate
-	for range 3 {
-		r.web.hold("/stats/1").open()
-		rechecks = append(rechecks, r.web.hold("/stats/1"))
+	for _, command := range []string{
+		"HINCRBY stats:1 views 1", "HGET stats:1 views", "TTL stats:1", "HSCAN stats:1 0", "EXISTS stats:1 other", "GET title:1", "MGET other title:1", "EVAL x 1 title:1",
+	} {
+		kind := "stats"
+		if strings.Contains(command, "title") {
+			kind = "title"
+		}
+		var rechecks []*gate
+		for range 3 {
+			r.web.hold("/" + kind + "/1").open()
+			rechecks = append(rechecks, r.web.hold("/"+kind+"/1"))
+		}
+		c.Send(strings.Fields(command)...)
+		for _, recheck := range rechecks {
+			recheck.await()
+			r.direct("DEL " + kind + ":1")
+			recheck.open()
+		}
+		equal(r, c.Read(), "-ERR heatsink cannot load this key: it expires or is deleted each time that it is loaded\r\n")
+		equal(r, r.direct("EXISTS "+kind+":1"), ":0\r\n")
 	}
-	c.Send("HINCRBY", "stats:1", "views", "1")
-	for _, recheck := range rechecks {
-		recheck.await()
-		r.direct("DEL stats:1")
-		recheck.open()
-	}
-	equal(r, strings.HasPrefix(c.Read(), "-ERR heatsink cannot load this key: "), true)
-	equal(r, r.direct("EXISTS stats:1"), ":0\r\n")
 }
 
 func TestATransactionIsPreparedAfterTheOneBeforeItHasRun(t *testing.T) {
@@ -247,12 +235,17 @@ func TestACachedNilDoesNotHideAKeyThatHasBeenLoaded(t *testing.T) {
   - {match: "title:<id>", load: {TITLE}, invalidate: false, max_age: 1m, threshold: 5}
   - {match: "stats:<id>", load: {STATS, as: hash}, invalidate: false, max_age: 1m, threshold: 5, stale_on_error: 1m}`)
 	c := s.Dial()
-	reads := map[string]string{"MGET title:9": "*1\r\n" + bulk("new"), "HGET stats:9 views": bulk("200")}
+	r.setDown(true)
+	reads := map[string]string{"MGET title:1": "*1\r\n" + bulk("post 1"), "HGET stats:1 views": bulk("200")}
 	for read := range reads {
-		hits := s.Traffic().Cache
-		r.eventually("the nil is cached", func() bool { return strings.HasSuffix(c.Do(strings.Fields(read)...), null) && s.Traffic().Cache > hits })
+		fills := s.Stats().Fills
+		r.eventually("the nil is fetched for the cache", func() bool {
+			r.expect(c, read, cannotLoad)
+			return s.Stats().Fills > fills
+		})
 	}
-	r.setTitle(9, "new")
+	r.setDown(false)
+	r.eventually("the origin is back", func() bool { return c.Do("GET", "title:2") == bulk("post 2") })
 	for read, want := range reads {
 		r.expect(c, read, want, read, want)
 	}

@@ -75,3 +75,59 @@ func TestAHotEmptyValueIsNotTakenForAnAbsentOne(t *testing.T) {
 		return s.Traffic().Cache > 0
 	})
 }
+
+func TestANewRowIsLoadedOnceItsKeyHasBeenDeleted(t *testing.T) {
+	t.Parallel()
+	test := func(r *rig) {
+		const rules = `
+  - {match: "title:<id>", load: {TITLE}, known: {IDS, every: 1h}}`
+		a, b := r.sidecar(rules), r.sidecar(rules)
+		writer, reader := a.Dial(), b.Dial()
+		r.expect(reader, "GET title:9", null)
+		list := r.web.hold("/ids")
+		late := r.start(rules)
+		list.await()
+		r.setTitle(9, "new")
+		r.expect(writer, "DEL title:9", ":0", "UNLINK title:8", ":0")
+		list.open()
+		r.eventually("the list from before the insert is in use", late.Ready)
+
+		for _, c := range []*redistest.Conn{reader, writer, late.Dial()} {
+			for read, want := range map[string]string{"GET title:9": bulk("new"), "MGET title:9 title:7": "*2\r\n" + bulk("new") + null, "APPEND title:9 !": ":4"} {
+				r.expect(c, read, want)
+				r.direct("PEXPIRE title:9 0")
+			}
+		}
+
+		// A delete without a row costs one query.
+		asked := r.queries()
+		r.expect(reader, "GET title:8", null)
+		r.expect(writer, "GET title:8", null, "MGET title:8", "*1\r\n"+null)
+		equal(r, r.queries(), asked+1)
+		between(r, r.number(r.direct("TTL "+beside("exempt:v1", "title:9"))), 2*3600, 3*3600)
+	}
+	t.Run("single", func(t *testing.T) { test(onWeb(t)) })
+	t.Run("cluster", func(t *testing.T) { test(onWeb(t).clustered()) })
+}
+
+func TestADeleteEndsTheCachedAbsenceAtOtherSidecars(t *testing.T) {
+	r := onWeb(t)
+	const rules = `
+  - {match: "title:<id>", load: {TITLE}, known: {IDS}, threshold: 5, max_age: 1m}`
+	writer, watcher := r.sidecar(rules).Dial(), redistest.Dial(r, r.redis.Addr)
+	r.expect(watcher, "HELLO 3", "%", "CLIENT TRACKING ON", ok, "GET title:9", "_")
+	r.expect(writer, "WATCH title:8", ok, "MULTI", ok, "DEL title:8", "+QUEUED", "EXEC", "*1\r\n:0", "DEL title:9", ":0")
+	equal(r, watcher.Read(), ">2\r\n"+bulk("invalidate")+"*1\r\n"+bulk("title:9"))
+	equal(r, r.direct("EXISTS title:9"), ":0\r\n")
+}
+
+func TestADeleteInAFullRedisStillMakesItsRowLoadable(t *testing.T) {
+	r := onWeb(t)
+	c := r.sidecar(`
+  - {match: "title:<id>", load: {TITLE}, known: {IDS, every: 1h}}`).Dial()
+	r.setTitle(9, "new")
+	r.direct("CONFIG SET maxmemory 1")
+	r.expect(c, "DEL title:9", ":0")
+	r.direct("CONFIG SET maxmemory 0")
+	r.expect(c, "GET title:9", bulk("new"))
+}

@@ -52,7 +52,7 @@ func TestALargeBodyIsLoadedWhole(t *testing.T) {
 	r.setTitle(2, page+page) // past max_size
 	c := r.sidecar(usual).Dial()
 	equal(r, c.Do("GET", "title:1") == bulk(page), true)
-	r.expect(c, "GET title:2", null, "APPEND title:2 x", cannotLoad)
+	r.expect(c, "GET title:2", cannotLoad, "APPEND title:2 x", cannotLoad)
 }
 
 func likeAtOnce(r *rig) {
@@ -187,7 +187,8 @@ func TestOnlyAClientThatMayUseAKeyGetsItLoaded(t *testing.T) {
 	r.upstream = r.redis.Addr
 	s = r.sidecar(usual)
 	r.expect(s.Dial(), "AUTH pw", ok, "GET title:4", bulk("post 4"), "HINCRBY stats:4 views 1", ":201")
-	r.expect(s.Dial(), "AUTH app pw", ok, "GET title:5", null, "HINCRBY stats:5 views 1", "-ERR heatsink cannot load this key: load needs credentials")
+	r.expect(s.Dial(), "AUTH app pw", ok, "GET title:5", "-ERR heatsink cannot load this key: load needs credentials", "HGET stats:4 editor", null,
+		"HINCRBY stats:5 views 1", "-ERR heatsink cannot load this key: load needs credentials")
 }
 
 const withAbsence = `
@@ -237,7 +238,10 @@ func TestHotKeysAreAnsweredLocallyPresentOrNot(t *testing.T) {
 	r.web.down.Store(true)
 	r.expect(c, "DEL title:1", ":1")
 	fills := s.Stats().Fills
-	r.eventually("the nil is fetched for the cache", func() bool { return c.Do("GET", "title:1") == null && s.Stats().Fills > fills })
+	r.eventually("the nil is fetched for the cache", func() bool {
+		r.expect(c, "GET title:1", cannotLoad)
+		return s.Stats().Fills > fills
+	})
 	r.web.down.Store(false)
 	r.eventually("the key is loaded", func() bool { return c.Do("GET", "title:1") == bulk("changed") })
 }
@@ -254,13 +258,12 @@ func TestAStockIsLoadedBeforeItIsSold(t *testing.T) {
 	equal(r, sold, 30)
 }
 
-func TestObserveModeLoadsOnlyWhatPersistenceWouldOverwrite(t *testing.T) {
+func TestObserveModeLoadsWhatClientsAskForAndNoMore(t *testing.T) {
 	r := onWeb(t)
 	const rules = persisted + `
   - {match: "title:<id>", load: {TITLE, ttl: 1h}, absent_reply: "NULL", known: {IDS}, prewarm: {IDS}}`
 	s := r.sidecar(rules, "--observe")
 	c := s.Dial()
-	r.expect(c, "GET title:1", null, "GET title:9", null, "HGET stats:1 views", null, "MGET title:1", "*1\r\n"+null)
 	_, body := r.api("POST", s.AdminURL+"/api/v1/prewarm", `{"keys": ["title:2"]}`, nil)
 	equal(r, strings.Contains(body, `"missing":1,"loaded":0`), true)
 	status, _ := r.api("POST", s.AdminURL+"/api/v1/origins/prewarm", "", nil)
@@ -268,10 +271,25 @@ func TestObserveModeLoadsOnlyWhatPersistenceWouldOverwrite(t *testing.T) {
 	equal(r, r.queries(), 0)
 	stored := r.redis.Do("KEYS", "*") // persist goes on, and has its own
 	equal(r, r.number(":"+stored[1:]), strings.Count(stored, "\nheatsink:persist:"))
-	r.expect(c, "APPEND title:3 x", ":1", "HINCRBY stats:1 views 1", ":201")
+	r.fill(5)
+	r.expect(c, "GET title:4", bulk("post 4"), "GET title:9", bulk("NULL"), "HGET stats:2 views", bulk("200"),
+		"MGET title:5 title:9", "*2\r\n"+bulk("post 5")+bulk("NULL"), "APPEND title:3 x", ":7", "HINCRBY stats:1 views 1", ":201")
+
+	// Nothing is merged.
+	reads, increments := r.redis.Calls("strlen"), r.redis.Calls("hincrby")
+	r.expect(c, slices.Repeat([]string{"STRLEN title:4", ":6"}, 50)...)
+	r.expect(c, slices.Repeat([]string{"HINCRBY stats:1 views 1", ":2"}, 50)...)
+	equal(r, r.redis.Calls("strlen")-reads, 50)
+	equal(r, r.redis.Calls("hincrby")-increments, 50)
 
 	r.api("PUT", s.AdminURL+"/api/v1/mode", `{"mode": "active"}`, nil)
 	r.eventually("the prewarm runs", func() bool { return r.direct("GET title:1") == bulk("post 1") })
+
+	// No list is read in observe mode, so the last one must not hide a row.
+	r.eventually("the list is read", func() bool { return s.Origins().Filters[0].InUse })
+	r.api("PUT", s.AdminURL+"/api/v1/mode", `{"mode": "observe"}`, nil)
+	r.setTitle(8, "new")
+	r.expect(c, "GET title:8", bulk("new"))
 }
 
 func TestAReloadOfTheFileChangesOriginsAndRules(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 	"heatsink/internal/sidecartest"
+	"heatsink/internal/topology"
 )
 
 // A test that stops these is not parallel at its top level.
@@ -157,6 +158,11 @@ func (r *rig) direct(command string) string {
 		return r.cluster.Owner(args[1]).Do(args...)
 	}
 	return r.redis.Do(args...)
+}
+
+// beside names one of the keys that loads keep beside an application's key.
+func beside(kind, key string) string {
+	return "heatsink:load:" + kind + ":{" + topology.Tag(topology.Slot([]byte(key))) + "}:" + key
 }
 
 // queries counts what an HTTP origin has received, or else what the sidecars have sent.

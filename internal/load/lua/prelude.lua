@@ -1,6 +1,5 @@
--- KEYS[1] is the application's key, and KEYS[2] its state: nothing, 'absent', or
--- the token of the load under way.
-local key, state = KEYS[1], KEYS[2]
+-- The application's key, and what loads keep beside it. keys.go says what each holds.
+local key, state, receipt, exemption = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 
 -- fingerprint is equal for equal values. It is '' for a key that is missing, or
 -- of a type that no load makes.

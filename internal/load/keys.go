@@ -1,0 +1,33 @@
+package load
+
+import (
+	"heatsink/internal/rules"
+	"heatsink/internal/topology"
+)
+
+// Key is an application's key.
+type Key struct {
+	DB   int
+	Name string
+}
+
+func keyOf(k rules.Key) Key { return Key{k.DB, string(k.Name)} }
+
+// loadable reports whether a key is the one that its rule loads a row into.
+func loadable(p *rules.Policy, db int, name []byte) bool { return p.Load != nil && p.Binds(db, name) }
+
+// stateName holds the token of the one load under way, or "absent". Earlier releases
+// share it, and take anything else for a token.
+func (k Key) stateName() string { return k.beside("heatsink:load:v1:") }
+
+// receiptName holds the fingerprint of the value that a load stored, after a "?" until
+// the origin has confirmed it. Only reload needs it for longer than that.
+func (k Key) receiptName() string { return k.beside("heatsink:load:receipt:v1:") }
+
+// exemptionName exists while a known filter may be older than the key's row.
+func (k Key) exemptionName() string { return k.beside("heatsink:load:exempt:v1:") }
+
+// beside gives a name on the key's own slot, so that one script can change both.
+func (k Key) beside(prefix string) string {
+	return prefix + "{" + topology.Tag(topology.Slot([]byte(k.Name))) + "}:" + k.Name
+}
