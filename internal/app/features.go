@@ -11,6 +11,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/counter"
 	"heatsink/internal/load"
+	"heatsink/internal/mostread"
 	"heatsink/internal/persist"
 	"heatsink/internal/refresh"
 	"heatsink/internal/rules"
@@ -25,6 +26,7 @@ type features struct {
 	refresher *refresh.Refresher
 	persister *persist.Persister
 	loader    *load.Loader
+	mostRead  *mostread.Lists
 	counters  *counter.Counters
 	running   sync.WaitGroup
 
@@ -53,7 +55,7 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{f.refresher.Limiter(), f.persister, f.refresher, f.loader, f.counters}
+	return []rules.Feature{f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.

@@ -36,9 +36,11 @@ type keeper struct {
 	dir    state.Dir
 	nudged chan struct{} // asks for a save
 
-	redis       knownRedis  // belongs to run
-	savedHotSet uint64      // the watcher's count of changes; belongs to run
-	oldLists    atomic.Bool // the file of keys still has pins or prewarmed keys
+	redis       knownRedis    // belongs to run
+	savedHotSet uint64        // the watcher's count of changes; belongs to run
+	readsWait   time.Duration // between two saves of the most read keys; belongs to run
+	readsDue    time.Duration // when the next may be; belongs to run
+	oldLists    atomic.Bool   // the file of keys still has pins or prewarmed keys
 
 	mu         sync.Mutex
 	savedItems itemsStamp
@@ -47,6 +49,7 @@ type keeper struct {
 	// readable either, so it is read again before anything in it is replaced.
 	unopened bool
 	unread   bool // the file of items is there, and could not be used
+	hasReads bool // the most read keys have been restored
 }
 
 // An itemsStamp differs from the last one if the items need saving.
@@ -88,6 +91,7 @@ func (k *keeper) restore() {
 		k.savedItems.changes = a.items.Changes()
 	}
 	k.mergeOldLists(keys)
+	k.restoreMostRead()
 
 	now := clock.Now()
 	for key := range keys.Hot {
@@ -96,6 +100,15 @@ func (k *keeper) restore() {
 	}
 	k.unopened = k.dir.Check() != nil
 	k.tell(k.saveChanges())
+}
+
+func (k *keeper) restoreMostRead() {
+	if !k.hasReads {
+		saved, err := k.dir.MostRead()
+		k.ignore(err)
+		k.app.features.mostRead.Restore(saved)
+		k.hasReads = len(saved) > 0
+	}
 }
 
 func (k *keeper) readItems() state.Items {
@@ -148,6 +161,7 @@ func (k *keeper) open() error {
 	keys, err := k.dir.Keys()
 	k.ignore(err)
 	k.mergeOldLists(keys)
+	k.restoreMostRead()
 	return nil
 }
 
@@ -227,6 +241,11 @@ func (k *keeper) saveChanges() error {
 	if err := cmp.Or(k.saveItems(), k.redis.save(k.dir)); err != nil {
 		return err
 	}
+	if clock.Now() >= k.readsDue {
+		if err := k.saveMostRead(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case k.oldLists.Load() || k.app.watcher.changes.Load() != k.savedHotSet:
 		return k.saveKeys()
@@ -239,7 +258,7 @@ func (k *keeper) saveChanges() error {
 func (k *keeper) saveAll() error {
 	err := k.saveItems()
 	if err == nil {
-		err = k.saveKeys()
+		err = errors.Join(k.saveKeys(), k.saveMostRead())
 	}
 	return errors.Join(err, k.redis.save(k.dir), k.dir.SaveHistory(k.app.watcher.since(time.Time{})))
 }
@@ -255,6 +274,17 @@ func (k *keeper) saveKeys() error {
 	if err == nil {
 		k.savedHotSet = changes
 		k.oldLists.Store(false)
+	}
+	return err
+}
+
+// saveMostRead waits twice as long after each save, up to historyInterval: the lists
+// are large, and change less the more reads they have seen.
+func (k *keeper) saveMostRead() error {
+	saved, err := k.app.features.mostRead.Save(k.dir.SaveMostRead)
+	if saved && err == nil {
+		k.readsWait = min(max(2*k.readsWait, saveInterval), historyInterval)
+		k.readsDue = clock.Now() + k.readsWait
 	}
 	return err
 }

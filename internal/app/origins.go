@@ -10,6 +10,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/events"
 	"heatsink/internal/load"
+	"heatsink/internal/mostread"
 	"heatsink/internal/rules"
 )
 
@@ -35,10 +36,11 @@ func (a *App) openOrigins() error {
 }
 
 func (a *App) newLoader() *load.Loader {
+	a.features.mostRead = mostread.New(func() *rules.Set { return a.proxy.Rules() })
 	loader := load.New(load.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Observing: a.toldToObserve,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log,
-		Hot: a.hotNow, Recent: a.hotLately, DB: a.cfg.Upstream.DB,
+		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, DB: a.cfg.Upstream.DB,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})
 	if a.cfg.Rules.Any(func(p *rules.Policy) bool { return p.Known != nil || p.Prewarm != nil }) {
@@ -62,6 +64,14 @@ func (a *App) hotLately(ctx context.Context) []load.Key {
 	recent, _ := a.RecentlyHot(ctx, lately) // if the fleet cannot be read, this sidecar's own will do
 	for _, key := range recent {
 		keys = append(keys, load.Key(key))
+	}
+	return keys
+}
+
+func (a *App) mostReadOf(p *rules.Policy) []load.Key {
+	var keys []load.Key
+	for _, item := range a.features.mostRead.Of(p) {
+		keys = append(keys, load.Key{DB: item.Group, Name: item.Name})
 	}
 	return keys
 }

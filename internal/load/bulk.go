@@ -30,18 +30,20 @@ func (t *Tally) add(more Tally) {
 	t.Loaded, t.Present, t.Absent, t.Failed = t.Loaded+more.Loaded, t.Present+more.Present, t.Absent+more.Absent, t.Failed+more.Failed
 }
 
+func (t Tally) total() int { return t.Loaded + t.Present + t.Absent + t.Failed }
+
 // LoadMissing loads those of an operator's keys that have a rule for it, and
 // returns the ones that Redis still lacks, also with an error.
 func (l *Loader) LoadMissing(ctx context.Context, db int, names []string) ([]string, error) {
 	set, byRule := l.cfg.Rules(), make(map[*rules.Policy][]Key)
 	for _, name := range names {
-		if p := set.For([]byte(name)); p.Load != nil && !l.cfg.Observing() {
+		if p := set.For([]byte(name)); p.Load != nil && p.Binds(db, []byte(name)) && !l.cfg.Observing() {
 			byRule[p] = append(byRule[p], Key{db, name})
 		}
 	}
 	missing := slices.Clone(names)
 	for p, keys := range byRule {
-		found, tally, err := l.loadBatch(ctx, keys, l.paceOf(p))
+		found, tally, err := l.loadBatch(ctx, keys, l.paceOf(p), nil)
 		if missing = slices.DeleteFunc(missing, func(name string) bool { return found[name] }); err != nil {
 			return missing, errors.New(origin.Brief(err))
 		}
@@ -65,8 +67,10 @@ func (l *Loader) paceOf(p *rules.Policy) *rate.Limiter {
 }
 
 // loadBatch loads the missing ones of keys that have one rule and one database, and
-// returns the names that Redis then has. It stops at a failure that is not one key's.
-func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter) (found map[string]bool, tally Tally, err error) {
+// returns the names that Redis then has, or nil if it could not look. It stops at a
+// failure that may not be one key's, unless skip says to leave that key out of the
+// tally and go on. skip may be nil, and its calls do not overlap.
+func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter, skip func(Key, error) bool) (found map[string]bool, tally Tally, err error) {
 	policy, runner := l.cfg.Rules().For([]byte(keys[0].Name)), l.cfg.Own(keys[0].DB)
 	if policy.Load == nil {
 		return nil, tally, errors.New("the rules have changed")
@@ -84,13 +88,18 @@ func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter) 
 		return nil, tally, err
 	}
 
-	var mu sync.Mutex // guards found and tally
+	var mu sync.Mutex // guards found, tally and skip
 	found = make(map[string]bool, len(keys))
 	count := func(k Key, result outcome) {
 		mu.Lock()
 		defer mu.Unlock()
 		found[k.Name] = result == stored || result == present
 		tally.add(map[outcome]Tally{stored: {Loaded: 1}, present: {Present: 1}, absent: {Absent: 1}, "": {Failed: 1}}[result])
+	}
+	skipped := func(k Key, err error) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return skip != nil && skip(k, err)
 	}
 	// No more than there are connections, so a client's load waits for one query at most.
 	group, untilFailure := errgroup.WithContext(ctx)
@@ -105,6 +114,8 @@ func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter) 
 				result, err := l.prewarmKey(ctx, flight{l, runner, k, spreadTTL(policy), true})
 				if err == nil {
 					count(k, result)
+				} else if skipped(k, err) {
+					return nil
 				}
 				return err
 			})

@@ -54,12 +54,15 @@ func (l *Loader) adopt(set *rules.Set, start func(*job, func(context.Context))) 
 	}
 	for _, p := range set.Filter(func(p *rules.Policy) bool { return p.Prewarm != nil }) {
 		id := prewarmDigest(p)
-		if prewarms[id] = cmp.Or(prewarms[id], l.prewarms[id]); prewarms[id] == nil {
+		if old := l.prewarms[id]; prewarms[id] == nil && old != nil && old.policy.Match == p.Match {
+			prewarms[id] = old
+		}
+		if prewarms[id] == nil {
 			w := newPrewarm(l, id, p)
 			prewarms[id] = w
 			start(&w.job, w.run)
 		}
-		prewarms[id].setRate(p.Prewarm.Rate)
+		prewarms[id].tune(p.Prewarm)
 	}
 	for id, f := range l.filters {
 		if filters[id] == nil {
@@ -67,7 +70,7 @@ func (l *Loader) adopt(set *rules.Set, start func(*job, func(context.Context))) 
 		}
 	}
 	for id, w := range l.prewarms {
-		if prewarms[id] == nil {
+		if prewarms[id] != w {
 			w.stop()
 		}
 	}

@@ -1,10 +1,14 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"iter"
+	"slices"
+
+	"heatsink/internal/rules"
 )
 
 const (
@@ -27,20 +31,36 @@ type keyList struct {
 	cut    bool
 }
 
+// wants reports whether the prewarm's rule loads a key that clients have used.
+func (w *prewarm) wants(set *rules.Set, k Key) bool {
+	p, ok := w.ruleOf(set, k)
+	return ok && !w.loader.unknown(k.Name, p)
+}
+
+// ruleOf returns a key's policy, and whether the key is loaded by the prewarm's rule.
+func (w *prewarm) ruleOf(set *rules.Set, k Key) (*rules.Policy, bool) {
+	name := []byte(k.Name)
+	p := set.For(name)
+	return p, p.Match == w.policy.Match && p.Binds(k.DB, name)
+}
+
 // gather puts the recently hot keys first, since they are the ones being missed.
 func (w *prewarm) gather(ctx context.Context) (*keyList, error) {
-	l, pattern := w.loader, w.policy.Pattern
+	l, pattern, source := w.loader, w.policy.Pattern, w.policy.Prewarm.Source
 	set := l.cfg.Rules()
-	isOurs := func(name string) bool { return set.For([]byte(name)).Match == w.policy.Match }
 
 	keys, recent := &keyList{db: l.cfg.DB}, make(map[Key]bool)
 	for _, k := range l.cfg.Recent(ctx) {
-		if !recent[k] && isOurs(k.Name) && !l.unknown(k.Name, set.For([]byte(k.Name))) {
+		if !recent[k] && w.wants(set, k) {
 			recent[k], keys.recent = true, append(keys.recent, k)
 		}
 	}
-	err := l.list(ctx, w.policy.Prewarm.Source, pattern, func(id []string) error {
-		if name, ok := pattern.Key(id); ok && isOurs(name) && !recent[Key{keys.db, name}] {
+	if source.Query == "" && source.Path == "" {
+		return keys, nil
+	}
+	err := l.list(ctx, source, pattern, func(id []string) error {
+		name, ok := pattern.Key(id)
+		if _, ours := w.ruleOf(set, Key{keys.db, name}); ok && ours && !recent[Key{keys.db, name}] {
 			return keys.add(name)
 		}
 		return nil
@@ -63,11 +83,13 @@ func (k *keyList) add(name string) error {
 
 func (k *keyList) len() int { return len(k.recent) + k.listed }
 
-// batches gives the keys in order. Those of a batch have one database, and are borrowed.
-func (k *keyList) batches() iter.Seq[[]Key] {
+func (k *keyList) batches() iter.Seq[[]Key] { return batchesOf(k.all) }
+
+// batchesOf gives the keys in order. Those of a batch have one database, and are borrowed.
+func batchesOf(keys iter.Seq[Key]) iter.Seq[[]Key] {
 	return func(yield func([]Key) bool) {
 		var batch []Key
-		for key := range k.all {
+		for key := range keys {
 			if len(batch) == batchSize || len(batch) > 0 && batch[0].DB != key.DB {
 				if !yield(batch) {
 					return
@@ -80,6 +102,12 @@ func (k *keyList) batches() iter.Seq[[]Key] {
 			yield(batch)
 		}
 	}
+}
+
+// batchesByDB first sorts keys by database, since a mixed list would make tiny batches.
+func batchesByDB(keys []Key) iter.Seq[[]Key] {
+	slices.SortStableFunc(keys, func(a, b Key) int { return cmp.Compare(a.DB, b.DB) })
+	return batchesOf(slices.Values(keys))
 }
 
 func (k *keyList) all(yield func(Key) bool) {

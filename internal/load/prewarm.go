@@ -2,10 +2,11 @@ package load
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -33,14 +34,14 @@ type State string
 const (
 	Waiting State = "waiting" // for Redis, for its turn, or for another sidecar's run
 	Running State = "running" // at this sidecar
-	Done    State = "done"    // by any sidecar
+	Done    State = "done"    // by any sidecar, and this one has loaded its most read keys
 )
 
 // Progress is the state of one rule's prewarm, and the figures of this sidecar's latest run.
 type Progress struct {
 	Match   string
 	State   State
-	Keys    int // recently hot or listed
+	Keys    int // most read, recently hot or listed
 	Tally       // which add up to Keys at the end
 	Elapsed time.Duration
 	Problem string
@@ -54,6 +55,8 @@ type prewarm struct {
 	policy *rules.Policy
 	pace   *rate.Limiter
 	nudge  chan struct{} // holds one
+	top    atomic.Int64  // how many of the most read keys to load
+	own    topState
 
 	mu      sync.Mutex
 	latest  Progress
@@ -63,14 +66,16 @@ type prewarm struct {
 func newPrewarm(l *Loader, digest string, p *rules.Policy) *prewarm {
 	w := &prewarm{loader: l, digest: digest, policy: p, nudge: make(chan struct{}, 1), latest: Progress{Match: p.Match, State: Waiting}}
 	w.pace = rate.NewLimiter(0, 1)
-	w.setRate(p.Prewarm.Rate)
+	w.tune(p.Prewarm)
 	return w
 }
 
-// setRate allows a burst of a fiftieth of a second, since timers are not finer.
-func (w *prewarm) setRate(perSecond int) {
-	w.pace.SetLimit(rate.Limit(perSecond))
-	w.pace.SetBurst(max(perSecond/50, 1))
+// tune takes what a reload can change without changing the digest. It allows a burst
+// of a fiftieth of a second, since timers are not finer.
+func (w *prewarm) tune(p *rules.Prewarm) {
+	w.pace.SetLimit(rate.Limit(p.Rate))
+	w.pace.SetBurst(max(p.Rate/50, 1))
+	w.top.Store(int64(p.Top))
 }
 
 func (w *prewarm) progress() Progress {
@@ -116,6 +121,7 @@ func (w *prewarm) run(ctx context.Context) {
 			p.State = state
 		})
 		if done {
+			w.own.figures = Progress{}
 			w.settled.Store(true)
 		}
 		select {
@@ -135,62 +141,71 @@ func (w *prewarm) step(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if done, err := w.restoreTop(ctx, m); !done {
+		return false, err
+	}
 	if done, err := m.finished(); done || err != nil {
 		return done, err
 	}
-	token := rand.Text()
-	if got, err := m.acquire(token); !got {
-		return false, err
-	}
-	defer m.release(token)
-	if done, err := m.finished(); done || err != nil { // by the holder that has just let go
-		return done, err
-	}
-	if _, err := m.each("SET", token); err != nil {
-		return false, err
-	}
-
-	var holding sync.WaitGroup
-	defer holding.Wait()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	holding.Go(func() { cancel(m.hold(ctx, token)) })
-	if err := w.loadAll(ctx); ctx.Err() != nil {
-		return false, context.Cause(ctx)
-	} else if err != nil {
-		return false, err
-	}
-	return m.swap(m.names, token, finished, 0)
+	return m.locked(ctx, m.lock, func(ctx context.Context, token string) (bool, error) {
+		if done, err := m.finished(); done || err != nil { // by the holder that has just let go
+			return done, err
+		}
+		if _, err := m.each(m.names, "SET", token); err != nil {
+			return false, err
+		}
+		switch err := w.measure("", w.own.figures, func() error { return w.loadList(ctx, m) }); {
+		case errors.Is(err, errEmptied):
+			return false, nil
+		case err != nil || ctx.Err() != nil:
+			return false, err
+		}
+		return m.swap(m.names, token, finished, 0)
+	})
 }
 
-func (w *prewarm) loadAll(ctx context.Context) error {
-	l := w.loader
-	w.update(func(p *Progress) { *p, w.started = Progress{Match: p.Match, State: Running}, time.Now() })
+// measure shows the progress of one part of a run, which goes on from the figures
+// of the part before it.
+func (w *prewarm) measure(part string, before Progress, work func() error) error {
+	before.Match, before.State = w.policy.Match, Running
+	w.update(func(p *Progress) { *p, w.started = before, time.Now().Add(-before.Elapsed) })
 	defer w.update(func(p *Progress) { p.Elapsed = time.Since(w.started) })
-	w.note("started")
+	w.note("started" + part)
+	if err := work(); err != nil {
+		return err
+	}
+	p := w.progress()
+	summary := fmt.Sprintf("%d keys%s: %d loaded, %d present, %d absent, %d failed", p.Keys, part, p.Loaded, p.Present, p.Absent, p.Failed)
+	w.loader.cfg.Log.Info("prewarmed "+summary, zap.String("rule", p.Match), zap.Duration("took", p.Elapsed))
+	w.note(summary)
+	return nil
+}
 
+// loadList is the part of a prewarm that one sidecar does for all.
+func (w *prewarm) loadList(ctx context.Context, m marks) error {
 	keys, err := w.gather(ctx)
 	if err != nil {
 		return err
 	}
 	w.update(func(p *Progress) {
-		if p.Keys = keys.len(); keys.cut {
+		if p.Keys += keys.len(); keys.cut {
 			p.Problem = fmt.Sprintf("the list was cut at %d bytes", maxListBytes)
 		}
 	})
+	var all Tally
 	for batch := range keys.batches() {
-		_, tally, err := l.loadBatch(ctx, batch, w.pace)
+		if err := w.giveWay(ctx, m); err != nil {
+			return err
+		}
+		_, tally, err := w.loader.loadBatch(ctx, batch, w.pace, nil)
 		if w.update(func(p *Progress) { p.add(tally) }); err != nil {
 			return err
 		}
+		all.add(tally)
 	}
-	p := w.progress()
-	if p.Failed > 0 && p.Loaded+p.Absent == 0 && p.Present == 0 {
+	if all.Failed > 0 && all.Failed == all.total() {
 		return errors.New("no key could be loaded; the sidecar's log says why")
 	}
-	summary := fmt.Sprintf("%d keys: %d loaded, %d present, %d absent, %d failed", p.Keys, p.Loaded, p.Present, p.Absent, p.Failed)
-	l.cfg.Log.Info("prewarmed "+summary, zap.String("rule", p.Match), zap.Duration("took", p.Elapsed))
-	w.note(summary)
 	return nil
 }
 
@@ -199,6 +214,7 @@ func (w *prewarm) note(detail string) {
 }
 
 // PrewarmAgain has every rule's prewarm done once more, by whichever sidecar is first.
+// Each sidecar loads its most read keys.
 func (l *Loader) PrewarmAgain(ctx context.Context) error {
 	if l.cfg.Observing() {
 		return errObserving
@@ -206,7 +222,7 @@ func (l *Loader) PrewarmAgain(ctx context.Context) error {
 	for _, w := range l.allPrewarms() {
 		m, err := l.marksOf(ctx, w.digest)
 		if err == nil {
-			_, err = m.each("DEL")
+			_, err = m.each(slices.Concat(m.epochs, m.names), "DEL")
 		}
 		if err != nil {
 			return err

@@ -36,6 +36,8 @@ var (
 	historyFile = format{"history.json", 1}
 	itemsFile   = format{"controls.json", 1}
 	redisFile   = format{"redis.json", 1}
+
+	mostReadFile = format{"mostread.json", 1}
 )
 
 // Keys is what makes a sidecar start warm.
