@@ -54,7 +54,7 @@ func (l *Loader) adopt(set *rules.Set, start func(*job, func(context.Context))) 
 	}
 	for _, p := range set.Filter(func(p *rules.Policy) bool { return p.Prewarm != nil }) {
 		id := prewarmDigest(p)
-		if old := l.prewarms[id]; prewarms[id] == nil && old != nil && old.policy.Match == p.Match {
+		if old := l.prewarms[id]; prewarms[id] == nil && old != nil && old.policy.Match == p.Match && old.policy.DB == p.DB {
 			prewarms[id] = old
 		}
 		if prewarms[id] == nil {

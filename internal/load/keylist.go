@@ -49,7 +49,7 @@ func (w *prewarm) gather(ctx context.Context) (*keyList, error) {
 	l, pattern, source := w.loader, w.policy.Pattern, w.policy.Prewarm.Source
 	set := l.cfg.Rules()
 
-	keys, recent := &keyList{db: l.cfg.DB}, make(map[Key]bool)
+	keys, recent := &keyList{db: w.policy.DB}, make(map[Key]bool)
 	for _, k := range l.cfg.Recent(ctx) {
 		if !recent[k] && w.wants(set, k) {
 			recent[k], keys.recent = true, append(keys.recent, k)

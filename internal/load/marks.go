@@ -46,13 +46,15 @@ type marks struct {
 	names, epochs []string
 }
 
-func (l *Loader) marksOf(ctx context.Context, digest string) (marks, error) {
+// marks are in the rule's database, so they go when that is emptied.
+func (w *prewarm) marks(ctx context.Context) (marks, error) {
+	l := w.loader
 	m, err := l.cfg.Topology.Await(ctx)
 	if err != nil {
 		return marks{}, err
 	}
-	prefix := "heatsink:prewarm:v1:" + digest
-	found := marks{runner: l.cfg.Own(l.cfg.DB), lock: prefix + ":lock", topLock: prefix + ":top:lock"}
+	prefix := "heatsink:prewarm:v1:" + w.digest
+	found := marks{runner: l.cfg.Own(w.policy.DB), lock: prefix + ":lock", topLock: prefix + ":top:lock"}
 	for _, slot := range m.FirstSlots() {
 		tag := "{" + topology.Tag(slot) + "}"
 		found.names, found.epochs = append(found.names, prefix+":"+tag), append(found.epochs, prefix+":top:"+tag)

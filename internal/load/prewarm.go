@@ -137,7 +137,7 @@ func (w *prewarm) step(ctx context.Context) (bool, error) {
 	if w.loader.cfg.Observing() {
 		return false, errObserving
 	}
-	m, err := w.loader.marksOf(ctx, w.digest)
+	m, err := w.marks(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -220,7 +220,7 @@ func (l *Loader) PrewarmAgain(ctx context.Context) error {
 		return errObserving
 	}
 	for _, w := range l.allPrewarms() {
-		m, err := l.marksOf(ctx, w.digest)
+		m, err := w.marks(ctx)
 		if err == nil {
 			_, err = m.each(slices.Concat(m.epochs, m.names), "DEL")
 		}

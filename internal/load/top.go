@@ -119,7 +119,7 @@ func (w *prewarm) loadOrSetAside(ctx context.Context, batch []Key) error {
 		return true
 	})
 	w.update(func(p *Progress) { p.add(tally) })
-	if found == nil && batch[0].DB != w.loader.cfg.DB { // Redis may have no such database
+	if found == nil && batch[0].DB != w.policy.DB { // Redis may have no such database
 		for _, k := range batch {
 			w.own.failed[k] = true
 		}

@@ -173,3 +173,12 @@ func TestAnOperatorsListIsLoaded(t *testing.T) {
 	}
 	equal(r, r.direct("MGET title:1 title:2")+r.direct("HGET stats:1 views"), "*2\r\n"+bulk("post 1")+bulk("mine")+bulk("200"))
 }
+
+func TestAListGoesToItsRulesDatabase(t *testing.T) {
+	r := onWeb(t)
+	r.sidecar(strings.Replace(prewarming, "threshold: 5", "db: 3", 1))
+	equal(r, r.stored(3), 0)
+	c := redistest.Dial(r, r.redis.Addr)
+	r.expect(c, "SELECT 3", ok, "GET title:1", bulk("post 1"), "FLUSHDB", ok)
+	r.eventually("it is loaded again", func() bool { return c.Do("GET", "title:1") == bulk("post 1") })
+}
