@@ -44,9 +44,14 @@ func (c Codec) Text(key []byte) []byte {
 	return javaText(key)
 }
 
+// isJava reports whether b is one serialized string.
+func isJava(b []byte) bool {
+	return len(b) >= javaStart && string(b[:len(javaHeader)]) == javaHeader &&
+		int(binary.BigEndian.Uint16(b[len(javaHeader):])) == len(b)-javaStart
+}
+
 func javaText(key []byte) []byte {
-	if len(key) < javaStart || string(key[:len(javaHeader)]) != javaHeader ||
-		int(binary.BigEndian.Uint16(key[len(javaHeader):])) != len(key)-javaStart {
+	if !isJava(key) {
 		return key
 	}
 	rest := key[javaStart:]

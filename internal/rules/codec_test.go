@@ -64,6 +64,15 @@ func TestRulesAndCapturesSeeTheTextOfAJavaKey(t *testing.T) {
 	}
 }
 
+func TestARulesOwnCodecLeavesTheOtherRulesAsTheyWere(t *testing.T) {
+	set, _ := NewSet(Policy{}, []Policy{{Match: "product:*"}, {Match: "*t:8"}, {Match: "product:<id>", Codec: Java, CodecGiven: true}})
+	for key, want := range map[string]int{"product:7": 0, javaProduct: 2, Java.Key("product:8"): 1, Java.Key("other"): 3} {
+		if got := set.Number([]byte(key)); got != want {
+			t.Errorf("%q got rule %d, want %d", key, got, want)
+		}
+	}
+}
+
 func TestMatchingAJavaKeyDoesNotAllocate(t *testing.T) {
 	set, _ := NewSet(Policy{Codec: Java}, []Policy{{Match: "product:*"}})
 	key := []byte(javaProduct)

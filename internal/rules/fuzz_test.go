@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ func FuzzFor(f *testing.F) {
 	f.Add("\\*\\<{a}\n<a><b>\n[\n<", "*<{a}")
 	f.Add("\xff*\n\x00*\n*\x80\n[\x80-\xff]", "\x00\x80")
 	f.Add("?\n**", "")
+	f.Add("<a:int>\n<a:word>\n*<a:int>0:<b:word>\n<a:text>", "-0100:x")
 
 	f.Fuzz(func(t *testing.T, lines, key string) {
 		if len(lines) > 512 || len(key) > 64 {
@@ -53,8 +55,13 @@ func (r reference) try(pattern, key string) bool {
 	}
 	switch pattern[0] {
 	case '<':
-		_, rest, _ := strings.Cut(pattern, ">")
-		return r.matches(rest, key[1:]) || r.matches(pattern, key[1:])
+		capture, rest, _ := strings.Cut(pattern, ">")
+		for n := 1; n <= len(key); n++ {
+			if hasType(capture, key[:n]) && r.matches(rest, key[n:]) {
+				return true
+			}
+		}
+		return false
 	case '?':
 		return r.matches(pattern[1:], key[1:])
 	case '[':
@@ -64,6 +71,15 @@ func (r reference) try(pattern, key string) bool {
 		pattern = pattern[1:]
 	}
 	return pattern[0] == key[0] && r.matches(pattern[1:], key[1:])
+}
+
+var shortestDecimal = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
+
+func hasType(capture, text string) bool {
+	if strings.HasSuffix(capture, ":int") {
+		return shortestDecimal.MatchString(text)
+	}
+	return !strings.HasSuffix(capture, ":word") || !strings.Contains(text, ":")
 }
 
 func inClass(pattern string, b byte) (in bool, rest string) {

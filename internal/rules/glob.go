@@ -12,12 +12,14 @@ type glob struct {
 	prefix string
 	middle []step
 	suffix string
+	runs   int // how many of the steps are
 }
 
-// step matches one byte of a set or, as a star, any run of bytes.
+// step matches one byte of a set, or a run of bytes.
 type step struct {
-	star bool
-	set  byteSet
+	run  runType
+	set  byteSet // unless it is a run
+	name string  // of a capture
 }
 
 type byteSet [4]uint64
@@ -32,38 +34,69 @@ func (s *byteSet) add(from, to byte) {
 
 func (s *byteSet) inverse() byteSet { return byteSet{^s[0], ^s[1], ^s[2], ^s[3]} }
 
-// matches reports whether the whole of key fits the pattern, in time bounded by
-// the product of their lengths.
+// span is where a run lies in the text between a glob's prefix and suffix.
+type span struct{ start, end int }
+
+// spanRoom is room on the stack for the spans of any likely pattern.
+type spanRoom [16]span
+
+// matches reports whether the whole of key fits the pattern.
 func (g *glob) matches(key []byte) bool {
+	middle, ok := g.trim(key)
+	if ok {
+		_, ok = g.split(middle, new(spanRoom))
+	}
+	return ok
+}
+
+// trim returns key without the pattern's literal ends, or false if it lacks them.
+func (g *glob) trim(key []byte) ([]byte, bool) {
 	start, end := len(g.prefix), len(key)-len(g.suffix)
 	if start > end || string(key[:start]) != g.prefix || string(key[end:]) != g.suffix {
-		return false
+		return nil, false
 	}
-	key = key[start:end]
+	return key[start:end], true
+}
 
-	// On a mismatch only the latest star takes another byte. Going back to an
-	// earlier one cannot help: whatever it would swallow, the latest can too.
-	steps := g.middle
-	s, k := 0, 0
-	retryS, retryK := -1, 0
-	for {
-		switch {
-		case s == len(steps) && k == len(key):
-			return true
-		case s < len(steps) && steps[s].star:
-			if s++; s == len(steps) {
-				return true
-			}
-			retryS, retryK = s, k
-		case s < len(steps) && k < len(key) && steps[s].set.has(key[k]):
-			s, k = s+1, k+1
-		case retryS >= 0 && k < len(key):
-			retryK++
-			s, k = retryS, retryK
-		default:
+// split returns the span of each run in a trimmed key, or false if it does not fit.
+// Earlier runs take as little as they can.
+func (g *glob) split(middle []byte, room *spanRoom) ([]span, bool) {
+	spans := room[:min(g.runs, len(room))]
+	if g.runs > len(room) {
+		spans = make([]span, g.runs)
+	}
+	return spans, fit(g.middle, middle, 0, spans)
+}
+
+// fit reports whether steps match text from at to its end, and fills in spans, which
+// start as zero.
+//
+// It backtracks, yet its time is bounded by the product of the two lengths. A run is
+// only ever tried further to the right than before. If it starts inside its last
+// try, every end that it could have has failed already.
+func fit(steps []step, text []byte, at int, spans []span) bool {
+	for ; len(steps) > 0 && steps[0].run == noRun; steps, at = steps[1:], at+1 {
+		if at == len(text) || !steps[0].set.has(text[at]) {
 			return false
 		}
 	}
+	if len(steps) == 0 {
+		return at == len(text)
+	}
+	if at < spans[0].end {
+		return false
+	}
+	shortest, longest := steps[0].run.lengths(text[at:])
+	if len(steps) == 1 {
+		shortest = max(shortest, longest)
+	}
+	for n := shortest; n <= longest; n++ {
+		spans[0] = span{at, at + n}
+		if fit(steps[1:], text, at+n, spans[1:]) {
+			return true
+		}
+	}
+	return false
 }
 
 // CheckPattern returns the error that NewSet would give for a rule's pattern.
@@ -72,7 +105,7 @@ func CheckPattern(pattern string) error {
 	return err
 }
 
-// compile reads a pattern as Redis's KEYS does, with <name> added. Where Redis
+// compile reads a pattern as Redis's KEYS does, with captures added. Where Redis
 // would guess at a malformed one, compile refuses it.
 func compile(pattern string) (glob, error) {
 	if pattern == "" {
@@ -85,11 +118,11 @@ func compile(pattern string) (glob, error) {
 	for rest := pattern; rest != ""; {
 		switch rest[0] {
 		case '*', '?', '[', '<':
-			steps, after, err := cutWildcard(rest)
+			wildcard, after, err := cutWildcard(rest)
 			if err != nil {
 				return glob{}, fmt.Errorf("pattern %#q: %w", pattern, err)
 			}
-			g.extend(text, steps)
+			g.extend(text, wildcard)
 			text, rest = nil, after
 		case '\\':
 			if len(rest) == 1 {
@@ -109,12 +142,14 @@ func compile(pattern string) (glob, error) {
 }
 
 // extend appends literal text and the wildcard that follows it.
-func (g *glob) extend(text []byte, wildcard []step) {
+func (g *glob) extend(text []byte, wildcard step) {
 	if g.middle == nil {
-		g.prefix, g.middle = string(text), wildcard
-		return
+		g.prefix, text = string(text), nil
 	}
-	g.middle = append(append(g.middle, literals(text)...), wildcard...)
+	g.middle = append(append(g.middle, literals(text)...), wildcard)
+	if wildcard.run != noRun {
+		g.runs++
+	}
 }
 
 func literals(text []byte) []step {
@@ -126,26 +161,21 @@ func literals(text []byte) []step {
 }
 
 // cutWildcard compiles the wildcard that s starts with, and returns what follows it.
-func cutWildcard(s string) (steps []step, rest string, err error) {
-	star, anyByte := step{star: true}, step{set: new(byteSet).inverse()}
+func cutWildcard(s string) (wildcard step, rest string, err error) {
 	switch s[0] {
 	case '*':
-		return []step{star}, s[1:], nil
+		return step{run: starRun}, s[1:], nil
 	case '?':
-		return []step{anyByte}, s[1:], nil
+		return anyByte(), s[1:], nil
 	case '[':
 		set, rest, err := cutClass(s[1:])
-		return []step{{set: set}}, rest, err
+		return step{set: set}, rest, err
 	default:
-		name, rest, closed := strings.Cut(s[1:], ">")
-		if !closed || name == "" || strings.Trim(name, nameBytes) != "" {
-			return nil, "", errors.New(`< must open a <name> of letters, digits, _ and -; write \< for a plain one`)
-		}
-		return []step{anyByte, star}, rest, nil
+		return cutCapture(s[1:])
 	}
 }
 
-const nameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+func anyByte() step { return step{set: new(byteSet).inverse()} }
 
 // cutClass reads what follows a [ up to its ]. As in Redis, a range may run
 // backwards, and may end in ], which then does not close the class.

@@ -44,6 +44,9 @@ type Prewarm struct {
 	Rate   int // keys a second
 }
 
+// HasList reports whether an origin is asked for ids.
+func (p *Prewarm) HasList() bool { return p.Query != "" || p.Path != "" }
+
 // Persist says how a changed key is written back. Its origin speaks SQL.
 type Persist struct {
 	Source
@@ -60,6 +63,24 @@ type Arg struct {
 	Name string // of the capture or the field
 
 	Delta bool // the change since the last write, and not the value
+}
+
+// FromRedis reports whether the argument is read from the key's value, and not its name.
+func (a Arg) FromRedis() bool { return a.Kind != ArgCapture && a.Kind != ArgKey }
+
+// String returns the argument as a rule spells it.
+func (a Arg) String() string {
+	text := string(a.Kind)
+	switch a.Kind {
+	case ArgCapture:
+		text = a.Name
+	case ArgField:
+		text += "." + a.Name
+	}
+	if a.Delta {
+		return "delta." + text
+	}
+	return text
 }
 
 // ArgKind is where an Arg gets its value.

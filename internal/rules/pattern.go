@@ -12,7 +12,10 @@ type Pattern struct {
 	glob  glob
 	codec Codec
 	names []string
-	first []int // for each capture, the first of its two steps in glob.middle
+	runs  []int // for each capture, its number among the glob's runs
+	bare  []int // the captures that have no type
+
+	untyped string
 
 	// text is what stands before, between and after the captures. It is nil if
 	// the pattern has another wildcard.
@@ -26,30 +29,40 @@ func NewPattern(match string, codec Codec) (*Pattern, error) {
 		return nil, err
 	}
 	p := &Pattern{glob: g, codec: codec, text: []string{""}}
-	steps, onlyCaptures := 0, true // steps counts from the start of the prefix
+	runs, onlyCaptures := 0, true
 	for rest := match; rest != ""; {
 		if !strings.ContainsAny(rest[:1], "*?[<") {
-			rest = strings.TrimPrefix(rest, `\`)
-			p.text[len(p.text)-1] += rest[:1]
-			rest, steps = rest[1:], steps+1
+			after := strings.TrimPrefix(rest, `\`)
+			p.text[len(p.text)-1] += after[:1]
+			p.untyped += strings.TrimSuffix(rest, after[1:])
+			rest = after[1:]
 			continue
 		}
 		wildcard, after, _ := cutWildcard(rest) // compile has checked it
-		if rest[0] == '<' {
-			name := rest[1 : len(rest)-len(after)-1]
-			if slices.Contains(p.names, name) {
-				return nil, fmt.Errorf("pattern %#q: <%s> is captured twice", match, name)
-			}
-			p.names, p.first, p.text = append(p.names, name), append(p.first, steps-len(g.prefix)), append(p.text, "")
-		} else {
-			onlyCaptures = false
+		switch {
+		case wildcard.name == "":
+			p.untyped, onlyCaptures = p.untyped+strings.TrimSuffix(rest, after), false
+		case slices.Contains(p.names, wildcard.name):
+			return nil, fmt.Errorf("pattern %#q: <%s> is captured twice", match, wildcard.name)
+		default:
+			p.addCapture(wildcard, runs)
 		}
-		rest, steps = after, steps+len(wildcard)
+		if rest = after; wildcard.run != noRun {
+			runs++
+		}
 	}
 	if !onlyCaptures {
 		p.text = nil
 	}
 	return p, nil
+}
+
+func (p *Pattern) addCapture(capture step, run int) {
+	if capture.run == bareRun {
+		p.bare = append(p.bare, len(p.names))
+	}
+	p.names, p.runs, p.text = append(p.names, capture.name), append(p.runs, run), append(p.text, "")
+	p.untyped += "<" + capture.name + ">"
 }
 
 // Names returns the names of the captures, in order. Callers must not change them.
@@ -58,32 +71,46 @@ func (p *Pattern) Names() []string { return p.names }
 // Captures returns the text of each capture in key, or false if key does not
 // match. Where there is a choice, earlier wildcards take as little as they can.
 func (p *Pattern) Captures(key string) ([]string, bool) {
-	g := &p.glob
-	if key = p.codec.TextOf(key); !g.matches([]byte(key)) {
+	middle, spans, ok := p.split([]byte(key), new(spanRoom))
+	if !ok {
 		return nil, false
 	}
-	key = key[len(g.prefix) : len(key)-len(g.suffix)]
-
-	// This is the walk of glob.matches, which is known to succeed.
-	steps := g.middle
-	starts := make([]int, len(steps)+1)
-	for s, k, retryS, retryK := 0, 0, 0, 0; s < len(steps) || k < len(key); starts[s] = k {
-		switch {
-		case s < len(steps) && steps[s].star:
-			s++
-			retryS, retryK = s, k
-		case s < len(steps) && k < len(key) && steps[s].set.has(key[k]):
-			s, k = s+1, k+1
-		default:
-			retryK++
-			s, k = retryS, retryK
-		}
-	}
-	captures := make([]string, len(p.first))
-	for i, s := range p.first {
-		captures[i] = key[starts[s]:starts[s+2]]
+	captures := make([]string, len(p.runs))
+	for i, run := range p.runs {
+		captures[i] = string(middle[spans[run].start:spans[run].end])
 	}
 	return captures, true
+}
+
+// split returns the span of each run, and the part of key's text that they lie in.
+func (p *Pattern) split(key []byte, room *spanRoom) (middle []byte, spans []span, ok bool) {
+	if middle, ok = p.glob.trim(p.codec.Text(key)); ok {
+		spans, ok = p.glob.split(middle, room)
+	}
+	return middle, spans, ok
+}
+
+// looseNumber returns the name of the first bare capture in key that one of the
+// queries is given and that isLooseNumber, or "".
+func (p *Pattern) looseNumber(key []byte, queries ...[]Arg) string {
+	if len(p.bare) == 0 {
+		return ""
+	}
+	middle, spans, ok := p.split(key, new(spanRoom))
+	if !ok {
+		return ""
+	}
+	for _, i := range p.bare {
+		if s := spans[p.runs[i]]; !isLooseNumber(middle[s.start:s.end]) {
+			continue
+		}
+		for _, args := range queries {
+			if slices.Contains(args, Arg{Kind: ArgCapture, Name: p.names[i]}) {
+				return p.names[i]
+			}
+		}
+	}
+	return ""
 }
 
 // Bind returns the value of each of args for a key that matches. Those that are

@@ -5,7 +5,9 @@ import "time"
 // Policy says when a key is hot and what may be done about it.
 type Policy struct {
 	Match string // the rule's pattern; "" for the default
-	Codec Codec  // the same for all rules
+
+	Codec      Codec // how the rule's keys are spelt
+	CodecGiven bool  // by the rule itself, so a key in the other spelling does not bind
 
 	Threshold int           // accesses within Window that make a key hot
 	Window    time.Duration // the sliding window that accesses are counted in

@@ -22,6 +22,7 @@ type Set struct {
 
 	servesStale   bool // some policy has StaleOnError
 	readsReplicas bool // some policy has ReadFromReplica
+	decodes       bool // some rule does
 
 	// Each rule is in one of these, under the literal text that its pattern
 	// starts or ends with. Suffixes are spelled backwards.
@@ -34,6 +35,10 @@ type Set struct {
 type rule struct {
 	policy Policy
 	glob   glob
+
+	// decodes makes the rule match the text of a Java key, and not its bytes. A rule
+	// that says plain does too, so that a key in the other spelling can be refused.
+	decodes bool
 }
 
 // NewSet compiles rules, which are complete: they inherit nothing from defaults.
@@ -46,7 +51,8 @@ func NewSet(defaults Policy, rules []Policy) (*Set, error) {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
 		p.featured = p.asksForFeatures()
-		s.rules[i] = rule{policy: p, glob: g}
+		s.rules[i] = rule{policy: p, glob: g, decodes: defaults.Codec == Java || p.Codec == Java || p.CodecGiven}
+		s.decodes = s.decodes || s.rules[i].decodes
 		s.servesStale = s.servesStale || p.StaleOnError > 0
 		s.readsReplicas = s.readsReplicas || p.ReadFromReplica
 	}
@@ -110,29 +116,55 @@ func (s *Set) search(key []byte) *Policy {
 	return p
 }
 
-// Codec returns how keys and their text differ.
+// Codec returns how keys and their text differ, unless a rule says otherwise.
 func (s *Set) Codec() Codec { return s.defaults.Codec }
 
-// Number returns the number of key's rule, or Len if it has none. It follows key
-// down both tries. Every rule that can match it is on one of the two paths, but
-// not in order, so both are walked to their end.
+// KeyOf returns the key that a person means by text: as its rule spells it.
+func (s *Set) KeyOf(text string) string {
+	if p := s.Rule(s.Number([]byte(text))); p.CodecGiven {
+		return p.Codec.Key(text)
+	}
+	return s.Codec().Key(text)
+}
+
+// Number returns the number of key's rule, or Len if it has none.
 func (s *Set) Number(key []byte) int {
-	key = s.Codec().Text(key)
-	first := len(s.rules)
+	if !s.decodes || !isJava(key) {
+		return s.earliest(len(s.rules), key, anyRule)
+	}
+	first := s.earliest(len(s.rules), javaText(key), decodingRules)
+	return s.earliest(first, key, otherRules)
+}
+
+// audience is the rules that a form of a key is shown to.
+type audience uint8
+
+const (
+	anyRule audience = iota
+	decodingRules
+	otherRules
+)
+
+func (a audience) has(r *rule) bool { return a == anyRule || r.decodes == (a == decodingRules) }
+
+// earliest returns the first rule that comes before rule number first and matches
+// key, or first if there is none. It follows key down both tries. Every rule that
+// can match it is on one of the two paths, but not in order, so both are walked to
+// their end.
+func (s *Set) earliest(first int, key []byte, among audience) int {
 	for t, i := &s.byPrefix, 0; t != nil; t, i = t.child(key, i), i+1 {
-		first = s.earlier(first, t.rules, key)
+		first = s.earlier(first, t.rules, key, among)
 	}
 	for t, i := &s.bySuffix, len(key)-1; t != nil; t, i = t.child(key, i), i-1 {
-		first = s.earlier(first, t.rules, key)
+		first = s.earlier(first, t.rules, key, among)
 	}
 	return first
 }
 
-// earlier returns the first of candidates that comes before rule number first
-// and matches key, or first if there is none.
-func (s *Set) earlier(first int, candidates []int, key []byte) int {
+// earlier is earliest for the candidates of one node.
+func (s *Set) earlier(first int, candidates []int, key []byte, among audience) int {
 	for _, i := range candidates {
-		if i < first && s.rules[i].glob.matches(key) {
+		if r := &s.rules[i]; i < first && among.has(r) && r.glob.matches(key) {
 			return i
 		}
 	}

@@ -110,6 +110,13 @@ func TestManyStarsDoNotTakeExponentialTime(t *testing.T) {
 	}
 }
 
+func TestManyTypedCapturesDoNotTakeExponentialTime(t *testing.T) {
+	s := setOf(t, strings.Repeat("<a:int><b:word>", 50)+":?")
+	if s.For([]byte(strings.Repeat("1", 10000))).Match != "" {
+		t.Error("matched a key with no colon")
+	}
+}
+
 func TestForDoesNotAllocate(t *testing.T) {
 	long := strings.Repeat("long:", 20)
 	s := setOf(t, "*:lock", long+"<id>:[a-z]*"+long)

@@ -10,9 +10,11 @@ const maxStates = 4096
 // number i does, so that i never applies. It returns -1 if there is none.
 func (s *Set) ShadowedBy(i int) int {
 	later := s.rules[i].glob.steps()
+	serialized := slices.Concat(literals([]byte(javaHeader)), []step{anyByte(), anyByte()}, later)
 	example := exampleOf(later)
 	return slices.IndexFunc(s.rules[:i], func(r rule) bool {
-		return r.glob.matches(example) && covers(r.glob.steps(), later)
+		return r.glob.matches(example) && covers(r.glob.steps(), later) &&
+			(r.decodes || !s.rules[i].decodes || covers(r.glob.steps(), serialized))
 	})
 }
 
@@ -23,7 +25,10 @@ func (g *glob) steps() []step {
 
 func exampleOf(steps []step) (key []byte) {
 	for _, s := range steps {
-		for b := 0; b < 256 && !s.star; b++ {
+		if s.run != noRun {
+			key = append(key, '0') // fits every type
+		}
+		for b := 0; b < 256 && s.run == noRun; b++ {
 			if s.set.has(byte(b)) {
 				key = append(key, byte(b))
 				break
@@ -53,34 +58,57 @@ func covers(wide, narrow []step) bool {
 	return true
 }
 
-// progress has a byte for each step of a pattern and for its end, which is 1 if the
-// text so far can have led there.
+// progress has a byte for each step of a pattern and for its end. Its bits say where
+// in that step the text so far can have led.
 type progress string
+
+const (
+	atStart    byte = 1 << iota
+	afterMinus      // of an int
+	inRun           // which may end here
+)
 
 func begin(steps []step) progress {
 	reached := make([]byte, len(steps)+1)
-	reached[0] = 1
-	return skipStars(steps, reached)
+	reached[0] = atStart
+	return endRuns(steps, reached)
 }
 
-func (p progress) done() bool { return p[len(p)-1] == 1 }
+func (p progress) done() bool { return p[len(p)-1] != 0 }
 
 func (p progress) after(steps []step, b byte) progress {
 	reached := make([]byte, len(p))
 	for i, s := range steps {
-		if s.star {
-			reached[i] |= p[i]
-		} else if s.set.has(b) {
-			reached[i+1] |= p[i]
+		starts := p[i]&atStart != 0
+		switch {
+		case p[i] == 0:
+		case s.run == noRun:
+			if s.set.has(b) {
+				reached[i+1] |= atStart
+			}
+		case s.run != intRun:
+			if s.run != wordRun || b != ':' {
+				reached[i] |= inRun
+			}
+		case b == '-' && starts:
+			reached[i] |= afterMinus
+		case b == '0':
+			reached[i] |= p[i] & inRun
+			reached[i+1] |= p[i] & atStart
+		case isDigit(b):
+			reached[i] |= inRun
 		}
 	}
-	return skipStars(steps, reached)
+	return endRuns(steps, reached)
 }
 
-func skipStars(steps []step, reached []byte) progress {
+func endRuns(steps []step, reached []byte) progress {
 	for i, s := range steps {
-		if s.star {
-			reached[i+1] |= reached[i]
+		if s.run == starRun && reached[i] != 0 {
+			reached[i] = inRun
+		}
+		if reached[i]&inRun != 0 {
+			reached[i+1] |= atStart
 		}
 	}
 	return progress(reached)

@@ -28,6 +28,13 @@ func TestARuleIsShadowedOnlyIfNoKeyCanReachIt(t *testing.T) {
 		{"k[a-z]", "k[b-d]", true},
 		{"k[a-c]", "k[b-d]", false},
 		{"?*", "*?", true},
+		{"v:<id>", "v:<id:int>", true},
+		{"v:<id:word>", "v:<id:int>", true},
+		{"v:<id:int>", "v:<id:word>", false},
+		{"v:<id:word>", "v:<id:word>:likes", false},
+		{"v:<id:int>", "v:-[1-9]0", true},
+		{"v:<id:int>", "v:-[0-9]", false},
+		{"v:<id:int>", "v:<a:int><b:int>", false},
 	} {
 		if _, got := shadows(c.earlier, c.later); got != c.want {
 			t.Errorf("%q before %q: got %v", c.earlier, c.later, got)
@@ -35,12 +42,30 @@ func TestARuleIsShadowedOnlyIfNoKeyCanReachIt(t *testing.T) {
 	}
 }
 
-func TestShadowingAgreesWithTryingEveryShortKey(t *testing.T) {
-	keys := []string{""}
-	for i := 0; len(keys[i]) < 7; i++ {
-		keys = append(keys, keys[i]+"a", keys[i]+"b", keys[i]+"c")
+func TestARuleThatSeesOnlyBytesLeavesJavaKeysToALaterOne(t *testing.T) {
+	for earlier, want := range map[string]int{"v:*": -1, "*": 0} {
+		if set, _ := NewSet(Policy{}, []Policy{{Match: earlier}, {Match: "v:<id>", Codec: Java}}); set.ShadowedBy(1) != want {
+			t.Errorf("%q: got %d", earlier, set.ShadowedBy(1))
+		}
 	}
-	pattern := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "?", "*", "[ab]"}), 1, 4),
+}
+
+func TestShadowingAgreesWithTryingEveryShortKey(t *testing.T) {
+	shadowingAgrees(t, "abc", 7, 4, "a", "b", "?", "*", "[ab]")
+}
+
+func TestShadowingByTypesAgreesWithTryingEveryShortKey(t *testing.T) {
+	shadowingAgrees(t, "a:-01", 5, 2, "0", "1", "-", ":", "?", "*", "<i:int>", "<w:word>", "<t:text>")
+}
+
+func shadowingAgrees(t *testing.T, letters string, keyLength, patternLength int, pieces ...string) {
+	keys := []string{""}
+	for i := 0; len(keys[i]) < keyLength; i++ {
+		for _, letter := range letters {
+			keys = append(keys, keys[i]+string(letter))
+		}
+	}
+	pattern := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, patternLength),
 		func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		set, got := shadows(pattern.Draw(t, "earlier"), pattern.Draw(t, "later"))
