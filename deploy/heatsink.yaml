@@ -63,7 +63,7 @@ observe: true
 # client_buffer: 256MiB
 # drain_timeout: 8s
 
-## The database behind Redis, for the last two rules. See docs/origins.md.
+## The database behind Redis, for the last three rules. See docs/origins.md.
 # origins:
 #   shop: {url: "mysql://heatsink:${SHOP_PASSWORD}@db.internal/shop", max_conns: 4, timeout: 2s}
 
@@ -111,13 +111,17 @@ rules:
 
   ## Loaded once when missing, and again before it expires. Ids that do not exist
   ## never reach the database.
-  # - match: "product:<id>"
+  # - match: "product:<id:int>"
   #   load: {origin: shop, query: "SELECT doc FROM products WHERE id = ?", args: [id], ttl: 1h, absent_ttl: 30s}
   #   refresh: {mode: reload, before: 1m}
   #   known: {query: "SELECT id FROM products", every: 5m}
   #   prewarm: {query: "SELECT id FROM products ORDER BY sold DESC LIMIT 1000"}
 
-  ## Counted in Redis, and written over the row. See docs/persist.md.
-  # - match: "views:<id>"
+  ## Counted in Redis, starting from the row, and written back. See docs/persist.md.
+  # - match: "views:<id:int>"
   #   load: {origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}
   #   persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], every: 5s}
+
+  ## Each period's unique visitors are added to the row.
+  # - match: "visitors:<id:int>"
+  #   persist: {origin: shop, query: "UPDATE posts SET visitors = visitors + ? WHERE id = ?", args: [delta.count, id], every: 1m}

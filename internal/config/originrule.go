@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,11 @@ import (
 	"heatsink/internal/rules"
 )
 
+// maxTop bounds prewarm.top, since every sidecar keeps that many names.
+const maxTop = 1_000_000
+
+const fieldCodecNeeds = "needs load with as: hash, or persist with field.NAME"
+
 // originRuleSettings declares the fields of a rule that involve an origin.
 func originRuleSettings(p *rules.Policy) table {
 	load := &rules.Load{As: rules.AsString}
@@ -19,7 +25,10 @@ func originRuleSettings(p *rules.Policy) table {
 	prewarm := &rules.Prewarm{Rate: 5000}
 	persist := &rules.Persist{Every: 5 * time.Second}
 	return slices.Concat(
-		table{{name: "db", value: single("N", &p.DB, parseRuleDB)}},
+		table{
+			{name: "db", value: single("N", &p.DB, parseRuleDB)},
+			{name: "field-codec", value: single("CODEC", &p.FieldCodec, parseFieldCodec)},
+		},
 		section("load", func() { p.Load = load }, append(sourceSettings(&load.Source), table{
 			{name: "args", value: arguments(&load.Args)},
 			{name: "as", value: single("FORMAT", &load.As, parseFormat)},
@@ -34,7 +43,7 @@ func originRuleSettings(p *rules.Policy) table {
 		section("known", func() { p.Known = known }, append(sourceSettings(&known.Source),
 			setting{name: "every", value: duration(&known.Every, 10*time.Millisecond, longest)})),
 		section("prewarm", func() { p.Prewarm = prewarm }, append(sourceSettings(&prewarm.Source),
-			setting{name: "top", value: count(&prewarm.Top)},
+			setting{name: "top", value: countUpTo(&prewarm.Top, maxTop)},
 			setting{name: "rate", value: count(&prewarm.Rate)})),
 		section("persist", func() { p.Persist = persist }, table{
 			{name: "origin", value: word("NAME", &persist.Origin)},
@@ -91,6 +100,15 @@ func parseRuleDB(text string) (int, error) {
 	return int(db), nil
 }
 
+func parseFieldCodec(text string) (rules.FieldCodec, error) {
+	for _, codec := range []rules.FieldCodec{rules.PlainFields, rules.JSONFields, rules.JavaFields} {
+		if strings.EqualFold(text, codec.String()) {
+			return codec, nil
+		}
+	}
+	return 0, errors.New("want plain, json or java")
+}
+
 func parseOnError(text string) (miss bool, err error) {
 	if text = strings.ToLower(text); text != "error" && text != "miss" {
 		return false, errors.New("want error or miss")
@@ -116,7 +134,7 @@ func settleOriginRule(p *rules.Policy, made map[string][]assignment, origins []o
 	if p.Pattern, err = rules.NewPattern(p.Match, p.Codec); err != nil {
 		return r.errorf("match", "%w", err)
 	}
-	for _, settle := range []func() error{r.settleLoad, r.settleLists, r.settlePersist} {
+	for _, settle := range []func() error{r.settleLoad, r.settleKnown, r.settlePrewarm, r.settlePersist, r.checkCodecs} {
 		if err := settle(); err != nil {
 			return err
 		}
@@ -133,6 +151,7 @@ func (r originRule) checkCombination() error {
 		{r.AbsentReply != nil && !loads, "absent-reply", "needs load"},
 		{r.AbsentReply != nil && loads && r.Load.As == rules.AsHash, "absent-reply", "stands in for a string, and the rule loads a hash"},
 		{r.DBGiven && !r.UsesOrigin(), "db", "needs load or persist"},
+		{r.made["field-codec"] != nil && !r.UsesOrigin(), "field-codec", fieldCodecNeeds},
 		{r.Known != nil && !loads, "known", "needs load"},
 		{r.Prewarm != nil && !loads, "prewarm", "needs load"},
 		{loads && r.Lease > 0, "lease", "load already has one caller fetch a missing key; leave this out"},
@@ -163,43 +182,43 @@ func (r originRule) settleLoad() error {
 	return r.settleArgs("load.args", r.Load.Args, false)
 }
 
-// settleLists lets known and prewarm leave out the origin that load has named.
-func (r originRule) settleLists() error {
-	settle := func(section string, s *rules.Source) error {
-		if s.Origin == "" {
-			s.Origin = r.Load.Origin
-		}
-		return r.checkSource(section, *s, nil)
-	}
-	if r.Known != nil {
-		if err := settle("known", &r.Known.Source); err != nil {
-			return err
-		}
-	}
-	if r.Prewarm == nil || r.Prewarm.Top > 0 && r.Prewarm.Source == (rules.Source{}) {
+// settleKnown lets known leave out the origin that load has named, as prewarm may.
+func (r originRule) settleKnown() error {
+	if r.Known == nil {
 		return nil
 	}
-	if !r.Pattern.BuildsKeys() {
-		return r.errorf("prewarm", "no key can be made from an id, since match has a wildcard besides its captures")
-	}
-	return settle("prewarm", &r.Prewarm.Source)
+	r.Known.Origin = cmp.Or(r.Known.Origin, r.Load.Origin)
+	return r.checkSource("known", r.Known.Source, nil)
 }
 
-func (r originRule) settlePersist() error {
-	if r.Persist == nil {
+func (r originRule) settlePrewarm() error {
+	w := r.Prewarm
+	if w == nil {
 		return nil
 	}
-	if o := r.find(r.Persist.Origin); o != nil && o.Address.Kind() == origin.HTTP {
-		return r.errorf("persist.origin", "persist needs a SQL origin, and %s speaks HTTP", o.Name)
+	w.Origin = cmp.Or(w.Origin, r.Load.Origin)
+	switch {
+	case !w.HasList() && w.Top == 0:
+		return r.errorf("prewarm", "needs top, or a query or path that lists ids")
+	case !w.HasList() && r.find(w.Origin) != nil:
+		return nil
+	case w.HasList() && !r.Pattern.BuildsKeys():
+		return r.errorf("prewarm", "no key can be made from an id, since match has a wildcard besides its captures")
 	}
-	if err := r.checkSource("persist", r.Persist.Source, nil); err != nil {
-		return err
-	}
-	if err := r.settleArgs("persist.args", r.Persist.Args, true); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(r.Persist.Args, func(a rules.Arg) bool { return a.Kind != rules.ArgCapture && a.Kind != rules.ArgKey }) {
-		return r.errorf("persist", "args has nothing to write; add value, count or field.NAME")
+	return r.checkSource("prewarm", w.Source, nil)
+}
+
+func (r originRule) checkCodecs() error {
+	const open = "under --key-codec java a key matches in two spellings, and only one can stand for a row; give this rule key_codec: java or key_codec: plain"
+	switch {
+	case r.made["field-codec"] != nil && !r.HasFields():
+		return r.errorf("field-codec", fieldCodecNeeds)
+	case r.Codec == rules.Plain || r.CodecGiven:
+		return nil
+	case r.Persist != nil:
+		return r.errorf("persist", open)
+	case r.Prewarm != nil && r.Prewarm.HasList():
+		return r.errorf("prewarm", open)
 	}
 	return nil
 }

@@ -26,7 +26,9 @@ rules:
     absent_reply: "NULL"
     prewarm: {origin: web, path: /top, rate: 7}
   - match: "stats:<count>"
-    persist: {origin: shop, query: "UPDATE", args: [field.views, value, key, count], every: 1s}
+    persist: {origin: shop, query: "UPDATE", args: [field.views, key, count], every: 1s, overwrite: true}
+  - match: "views:<id>"
+    persist: {origin: shop, query: "UPDATE", args: [value], overwrite: true}
 origins:
   shop: {url: "postgres://app:${PW}@db/shop", max_conns: "${N}", timeout: 1s}
   web: {url: "http://catalog", max_size: 1KiB}
@@ -50,8 +52,9 @@ origins:
 
 	p = c.Rules.For([]byte("stats:1"))
 	equal(t, p.Persist.Args, []rules.Arg{
-		{Kind: rules.ArgField, Name: "views"}, {Kind: rules.ArgValue}, {Kind: rules.ArgKey}, {Kind: rules.ArgCapture, Name: "count"},
+		{Kind: rules.ArgField, Name: "views"}, {Kind: rules.ArgKey}, {Kind: rules.ArgCapture, Name: "count"},
 	})
+	equal(t, c.Rules.For([]byte("views:1")).Persist.Args, []rules.Arg{{Kind: rules.ArgValue}})
 	equal(t, p.HasFeatures() && p.Load == nil, true)
 }
 

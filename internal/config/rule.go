@@ -16,6 +16,7 @@ const maxShards = 64
 // settleRule refuses fields that contradict each other, and applies what follows
 // from them.
 func settleRule(p *rules.Policy, made map[string][]assignment) error {
+	p.CodecGiven = made[codecSetting] != nil
 	for _, check := range []struct {
 		wrong          bool
 		field, problem string

@@ -23,7 +23,7 @@ type table []setting
 
 const (
 	fileSetting  = "config"    // the one setting that the file cannot hold
-	codecSetting = "key-codec" // a part of the rules, which no one rule can set
+	codecSetting = "key-codec" // a part of the rules, so a reload applies it
 	whereDefault = "default"
 
 	// longest bounds durations, so that adding one to a clock cannot overflow.
@@ -135,6 +135,7 @@ func policySettings(p *rules.Policy) table {
 func ruleSettings(p *rules.Policy) table {
 	return slices.Concat(table{
 		{name: "match", value: pattern(&p.Match)},
+		{name: codecSetting, value: single("CODEC", &p.Codec, parseCodec)},
 	}, policySettings(p), table{
 		{name: "cache", value: boolean(&p.Cache)},
 		{name: "invalidate", value: boolean(&p.Invalidate)},

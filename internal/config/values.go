@@ -81,13 +81,15 @@ func boolean(field *bool) value {
 	})
 }
 
-func count(field *int) value {
+func count(field *int) value { return countUpTo(field, math.MaxInt32) }
+
+func countUpTo(field *int, most int) value {
 	return single("N", field, func(text string) (int, error) {
-		n, err := strconv.ParseInt(text, 10, 32)
-		if err != nil || n < 1 {
-			return 0, fmt.Errorf("want a whole number from 1 to %d, in digits only", math.MaxInt32)
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 || n > most {
+			return 0, fmt.Errorf("want a whole number from 1 to %d, in digits only", most)
 		}
-		return int(n), nil
+		return n, nil
 	})
 }
 

@@ -83,7 +83,7 @@ func TestExplainNamesTheRuleAndWhatItDoes(t *testing.T) {
 	expectLines(t, explain(t, cfg, "page:1"), "from 5 accesses", "early-miss…5s", "lease…500ms", "jitter…10%")
 	expectLines(t, explain(t, cfg, "stats:42"), "load…as hash from shop: SELECT views", `with id = "42"`,
 		"persist every 7s", `with its field views, id = "42"`)
-	expectLines(t, explain(t, load(t, shop, "--key-codec", "java"), "stats:42"), `in Redis "\xac\xed\x00\x05t\x00\bstats:42"`, `with id = "42"`)
+	expectLines(t, explain(t, load(t, shop+"    key_codec: java", "--key-codec", "java"), "stats:42"), `in Redis "\xac\xed\x00\x05t\x00\bstats:42"`, `with id = "42"`)
 	if out := explain(t, cfg, "stats:\x1b[2J\xff"); strings.ContainsAny(out, "\x1b\ufffd") {
 		t.Errorf("a key reached the terminal as it was: %q", out)
 	}

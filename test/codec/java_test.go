@@ -60,6 +60,7 @@ origins:
   shop: {url: %q}
 rules:
   - match: "views:<id>"
+    key_codec: java
     load: {origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}
     prewarm: {query: "SELECT 1"}
     persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], every: 100ms}`, db.URL)))

@@ -18,7 +18,7 @@ func TestCountsAreSeenToReachTheirOriginUntilItFails(t *testing.T) {
 	db.Exec("INSERT INTO counts VALUES (0)")
 	config := sidecartest.ConfigFile(t, fmt.Sprintf(`
 origins: {shop: {url: %q, timeout: 200ms}}
-rules: [{match: likes, persist: {origin: shop, query: "UPDATE counts SET likes = ?", args: [value], every: 100ms}}]
+rules: [{match: likes, persist: {origin: shop, query: "UPDATE counts SET likes = ?", args: [value], overwrite: true, every: 100ms}}]
 `, db.URL))
 	s := start(t, redistest.Start(t), "--config", config)
 	send(t, s, 1, "INCR", "likes")
