@@ -268,6 +268,9 @@ components:
         lease: {$ref: "#/components/schemas/Duration"}
         jitter: {type: string, example: 10%}
         rate_limit: {$ref: "#/components/schemas/Count"}
+        db: {type: integer, minimum: 0, description: The one database whose keys are loaded and persisted. Absent if the rule loads in all.}
+        key_codec: {type: string, enum: [plain, java]}
+        field_codec: {type: string, enum: [plain, json, java]}
         refresh: {$ref: "#/components/schemas/Refresh"}
         load: {$ref: "#/components/schemas/Source"}
         known: {$ref: "#/components/schemas/Source"}
@@ -293,6 +296,10 @@ components:
         ttl: {$ref: "#/components/schemas/Duration"}
         absent_ttl: {$ref: "#/components/schemas/Duration"}
         every: {$ref: "#/components/schemas/Duration"}
+        on_error: {type: string, enum: [error, miss]}
+        top: {$ref: "#/components/schemas/Count"}
+        args: {type: array, items: {type: string}, example: [delta.value, id]}
+        overwrite: {type: boolean}
     Config:
       type: object
       additionalProperties: false

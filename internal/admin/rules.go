@@ -28,6 +28,10 @@ type ruleJSON struct {
 	Jitter       string `json:"jitter,omitempty"`
 	RateLimit    int    `json:"rate_limit,omitempty"`
 
+	DB         *int   `json:"db,omitempty"` // nil if the rule loads in every database
+	KeyCodec   string `json:"key_codec,omitempty"`
+	FieldCodec string `json:"field_codec,omitempty"`
+
 	Refresh refreshJSON `json:"refresh,omitzero"`
 	Load    sourceJSON  `json:"load,omitzero"`
 	Known   sourceJSON  `json:"known,omitzero"`
@@ -49,6 +53,10 @@ type sourceJSON struct {
 	TTL       string       `json:"ttl,omitempty"`
 	AbsentTTL string       `json:"absent_ttl,omitempty"`
 	Every     string       `json:"every,omitempty"`
+	OnError   string       `json:"on_error,omitempty"`
+	Top       int          `json:"top,omitempty"`
+	Args      []string     `json:"args,omitempty"`
+	Overwrite bool         `json:"overwrite,omitempty"`
 }
 
 func unlessZero(d time.Duration) string {
@@ -60,16 +68,35 @@ func unlessZero(d time.Duration) string {
 
 func (j *ruleJSON) addSources(p *rules.Policy) {
 	if l := p.Load; l != nil {
-		j.Load = sourceJSON{Origin: l.Origin, As: l.As, TTL: unlessZero(l.TTL), AbsentTTL: unlessZero(l.AbsentTTL)}
+		j.Load = sourceJSON{Origin: l.Origin, As: l.As, TTL: unlessZero(l.TTL), AbsentTTL: unlessZero(l.AbsentTTL), OnError: "error"}
+		if l.MissOnError {
+			j.Load.OnError = "miss"
+		}
 	}
 	if p.Known != nil {
 		j.Known = sourceJSON{Origin: p.Known.Origin, Every: p.Known.Every.String()}
 	}
 	if p.Prewarm != nil {
-		j.Prewarm = sourceJSON{Origin: p.Prewarm.Origin}
+		j.Prewarm = sourceJSON{Origin: p.Prewarm.Origin, Top: p.Prewarm.Top}
 	}
 	if p.Persist != nil {
-		j.Persist = sourceJSON{Origin: p.Persist.Origin, Every: p.Persist.Every.String()}
+		j.Persist = sourceJSON{Origin: p.Persist.Origin, Every: p.Persist.Every.String(), Overwrite: p.Persist.Overwrite}
+		for _, arg := range p.Persist.Args {
+			j.Persist.Args = append(j.Persist.Args, arg.String())
+		}
+	}
+}
+
+// addBinding says which keys and fields stand for rows and columns.
+func (j *ruleJSON) addBinding(p *rules.Policy) {
+	if p.DBGiven || p.Persist != nil {
+		j.DB = &p.DB
+	}
+	if p.CodecGiven {
+		j.KeyCodec = p.Codec.String()
+	}
+	if p.HasFields() {
+		j.FieldCodec = p.FieldCodec.String()
 	}
 }
 
@@ -82,7 +109,9 @@ func ruleToJSON(set *rules.Set, i int) ruleJSON {
 		Lease: unlessZero(p.Lease), RateLimit: p.RateLimit,
 		Refresh: refreshJSON{p.Refresh.Mode, unlessZero(p.Refresh.Before), unlessZero(p.Refresh.TTL), unlessZero(p.Refresh.Limit)},
 	}
-	if j.addSources(p); p.Jitter > 0 {
+	j.addSources(p)
+	j.addBinding(p)
+	if p.Jitter > 0 {
 		j.Jitter = fmt.Sprintf("%.4g%%", 100*p.Jitter)
 	}
 	if p.ReadFromReplica {

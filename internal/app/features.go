@@ -10,6 +10,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/counter"
+	"heatsink/internal/gate"
 	"heatsink/internal/load"
 	"heatsink/internal/mostread"
 	"heatsink/internal/persist"
@@ -55,7 +56,7 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters}
+	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.

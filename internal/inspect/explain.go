@@ -18,7 +18,7 @@ import (
 // Explain writes which rule applies to the key with this text, and what is done for it.
 func Explain(out io.Writer, cfg *config.Config, text string) error {
 	set := cfg.Rules
-	key := set.Codec().Key(text)
+	key := set.KeyOf(text)
 	number := set.Number([]byte(key))
 	p := set.Rule(number)
 
@@ -32,13 +32,17 @@ func Explain(out io.Writer, cfg *config.Config, text string) error {
 	} else {
 		e.line("rule", "%d, %q", number+1, p.Match)
 	}
+	e.nearMisses(set, number, key)
 	if cfg.Observe {
-		e.line("mode", "observe: of what follows, only detection and persist are done")
+		e.line("mode", "observe: of what follows, only detection, load and persist are done")
 	}
 	e.line("hot", "from %d accesses in %v, and for %v after that", p.Threshold, p.Window, p.Hold)
 	e.readsAndWrites(p)
 	e.expiry(p)
-	e.origins(p, key)
+	if p.UsesOrigin() && e.binding(p, key) {
+		e.load(p, key)
+		e.persist(p, key)
+	}
 	return e.Flush()
 }
 
@@ -88,14 +92,42 @@ func (e explanation) expiry(p *rules.Policy) {
 	e.when(p.Jitter > 0, "jitter", "TTLs that clients set are lengthened by up to %.4g%%", 100*p.Jitter)
 }
 
-func (e explanation) origins(p *rules.Policy, key string) {
-	if l := p.Load; l != nil {
-		e.line("load", "when missing, as %s from %s", l.As, question(l.Source))
-		e.when(len(l.Args) > 0, "", "with %s", bindings(p.Pattern, key, l.Args))
-		e.when(l.Path != "" && len(p.Pattern.Names()) > 0, "", "with %s", bindings(p.Pattern, key, captures(p.Pattern)))
-		e.when(l.TTL > 0, "", "and kept for %v", l.TTL)
-		e.when(l.AbsentTTL > 0, "absent_ttl", "that the origin lacks it is remembered for %v", l.AbsentTTL)
+// nearMisses names the earlier rules that only a capture's type keeps key from.
+func (e explanation) nearMisses(set *rules.Set, number int, key string) {
+	for i := range number {
+		if p := set.Rule(i); p.UsesOrigin() {
+			untyped, _ := rules.NewPattern(p.UntypedMatch(), p.Codec) // it compiled with its types
+			_, near := untyped.Captures(key)
+			e.when(near, "", "rule %d, %q, does not match: the key does not fit a capture's type", i+1, p.Match)
+		}
 	}
+}
+
+// binding reports whether the key is loaded and persisted, in its rule's database.
+func (e explanation) binding(p *rules.Policy, key string) bool {
+	if err := p.CheckKey(p.DB, []byte(key)); err != nil {
+		e.line("refused", "nothing is loaded or written, and commands but DEL and UNLINK get an error: %v", err)
+		return false
+	}
+	e.when(p.DBGiven, "db", "what follows is done in database %d; in the others it is an ordinary key", p.DB)
+	e.when(!p.DBGiven && p.Persist != nil, "db", "what follows is done in database %d; in the others the key is refused", p.DB)
+	e.when(p.CodecGiven, "key_codec", "%v; the key is refused in another spelling", p.Codec)
+	e.when(p.HasFields(), "field_codec", "%v, so a field called name is %#q in Redis", p.FieldCodec, p.FieldCodec.Field("name"))
+	return true
+}
+
+func (e explanation) load(p *rules.Policy, key string) {
+	l := p.Load
+	if l == nil {
+		return
+	}
+	e.line("load", "when missing, as %s from %s", l.As, question(l.Source))
+	e.when(len(l.Args) > 0, "", "with %s", bindings(p.Pattern, key, l.Args))
+	e.when(l.Path != "" && len(p.Pattern.Names()) > 0, "", "with %s", bindings(p.Pattern, key, captures(p.Pattern)))
+	e.when(l.TTL > 0, "", "and kept for %v", l.TTL)
+	e.when(l.MissOnError, "on_error", "if the origin fails, a read gets nil")
+	e.when(!l.MissOnError, "on_error", "if the origin fails, a read gets an error")
+	e.when(l.AbsentTTL > 0, "absent_ttl", "that the origin lacks it is remembered for %v", l.AbsentTTL)
 	if p.AbsentReply != nil {
 		e.line("absent_reply", "if the origin lacks it, a read gets %q", *p.AbsentReply)
 	}
@@ -103,11 +135,16 @@ func (e explanation) origins(p *rules.Policy, key string) {
 		e.line("known", "loaded only if listed, every %v, by %s", k.Every, question(k.Source))
 	}
 	if w := p.Prewarm; w != nil {
-		e.line("prewarm", "loaded ahead of its traffic if listed by %s", question(w.Source))
+		e.when(w.Top > 0, "prewarm", "loaded ahead of its traffic if among the %d most read keys of late", w.Top)
+		e.when(w.HasList(), "prewarm", "loaded ahead of its traffic if listed by %s", question(w.Source))
 	}
+}
+
+func (e explanation) persist(p *rules.Policy, key string) {
 	if w := p.Persist; w != nil {
 		e.line("persist", "every %v, if changed, to %s", w.Every, question(w.Source))
 		e.line("", "with %s", bindings(p.Pattern, key, w.Args))
+		e.when(w.Overwrite, "overwrite", "what Redis has replaces the row's value, whatever that is")
 	}
 }
 
@@ -134,6 +171,9 @@ func bindings(pattern *rules.Pattern, key string, args []rules.Arg) string {
 			words[i] = "its field " + arg.Name
 		default:
 			words[i] = "its " + string(arg.Kind)
+		}
+		if arg.Delta {
+			words[i] = "the change in " + words[i]
 		}
 	}
 	return strings.Join(words, ", ")
