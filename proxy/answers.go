@@ -24,8 +24,10 @@ type answer struct {
 	pending  rules.Pending
 	spec     *command.Spec
 	handOver command.HandOver
+	reach    reach
 	keys     []requestKey
 	after    []func()
+	permit   *localcache.Permit
 	harmless bool              // only noted while outlasting
 	fallback *localcache.Entry // for if Redis cannot be reached
 }
@@ -37,12 +39,15 @@ func (c *client) answerNow(r *request, reply []byte) {
 }
 
 func (c *client) answerLater(r *request, pending rules.Pending) {
-	a := &answer{pending: pending, spec: r.spec, handOver: r.handOver, keys: slices.Clone(r.keys), after: r.after}
+	a := &answer{pending: pending, spec: r.spec, handOver: r.handOver, reach: r.reach & unnamedKeys, keys: slices.Clone(r.keys), after: r.after, permit: r.permit}
 	if len(r.keys) == 1 && r.keys[0].ref.Hot() { // features batch what they answer later
 		c.server.mergeable.add(r.keys[0].hash)
 	}
 	if r.handOver != command.NoHandOver {
 		c.handingOver++
+	}
+	if a.reach != 0 {
+		c.unsure++
 	}
 	if r.spec.Flags.Has(command.Write) {
 		c.unfenced, c.seam.wrote = fenceAll, true
@@ -54,6 +59,26 @@ func (c *client) answerLater(r *request, pending rules.Pending) {
 	if c.seam.later = append(c.seam.later, a); len(c.seam.later) >= maxLater {
 		c.resolveLater()
 	}
+}
+
+// answerDelegated is answerLater for a client that keeps to its own connection. A PING
+// there gives the reply its turn, behind the invalidations that the command has caused.
+func (c *client) answerDelegated(r *request, pending rules.Pending) error {
+	c.flush()
+	c.mu.Unlock()
+	<-pending.Done()
+	c.mu.Lock()
+	c.now = clock.Now()
+	reply, err := pending.Reply()
+	if err != nil {
+		c.sever()
+		return errEnded
+	}
+	c.unfenced, c.seam.wrote = fenceAll, true
+	c.noteReply(r.handOver, reply)
+	c.afterReach(r.reach)
+	runAll(r.after)
+	return c.replyOnOwn(r, "PING", reply)
 }
 
 func (c *client) queueAnswer(a *answer) {
@@ -98,6 +123,7 @@ func (c *client) resolveLater() {
 		if a.handOver != command.NoHandOver {
 			c.handingOver--
 		}
+		c.completeReach(a.reach, false)
 		reply, err := a.pending.Reply()
 		if a.harmless && (err != nil || upstream.IsOutage(reply) && a.fallback != nil) {
 			reply, err = c.staleOrError(a.fallback), nil
@@ -107,7 +133,9 @@ func (c *client) resolveLater() {
 			continue
 		}
 		c.server.cfg.Detector.Replied(a.keys[0].ref, len(reply), false)
-		c.noteReply(a.handOver, reply)
+		if c.noteReply(a.handOver, reply); a.permit != nil && reply[0] == '*' {
+			a.permit.Grant()
+		}
 		if a.reply = reply; a.gap != nil {
 			c.out.fillGap(a.gap, resp.Piece{Bytes: reply, Last: true})
 		}

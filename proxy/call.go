@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"heatsink/internal/clock"
@@ -25,6 +26,7 @@ type call struct {
 	hit     *localcache.Entry
 	reply   []byte
 	pending rules.Pending
+	inserts [][]string
 }
 
 func (k *call) Spec() *command.Spec { return k.client.request.spec }
@@ -48,7 +50,7 @@ func (k *call) continuesRun() bool {
 		last.next == k.place && k.at-last.started < rules.RunTime
 }
 
-func (k *call) Runner() rules.Runner {
+func (k *call) Runner() rules.Transactor {
 	if !k.shared {
 		return nil
 	}
@@ -57,7 +59,7 @@ func (k *call) Runner() rules.Runner {
 
 // Identity uses the last credentials that Redis accepted on the own connection. A
 // client that has not been asked yet has proved itself if it has any state there.
-func (k *call) Identity(db int) rules.Runner {
+func (k *call) Identity(db int) rules.Transactor {
 	c := k.client
 	if k.shared {
 		return c.scope
@@ -70,6 +72,38 @@ func (k *call) Identity(db int) rules.Runner {
 	id := c.session.scope
 	id.DB = db
 	return c.server.Runner(id)
+}
+
+func (k *call) Delegate(inOrder func(rules.Pending) bool) rules.Transactor {
+	c, r := k.client, &k.client.request
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !k.shared || slices.ContainsFunc(c.seam.later, func(a *answer) bool { return !inOrder(a.pending) }) {
+		c.resolveLater()
+	}
+	c.awaitLane()
+	switch {
+	case k.shared && c.path == lanePath, k.shared && c.slots.Len() == 0:
+		return c.scope
+	case r.Partial || r.spec.Flags.Has(command.Own) || c.multiSent || c.slots.Len() > 0 || !c.session.runsAsItsScope():
+		return nil
+	case c.scope != nil && c.scope.writesOwn.Load():
+		return nil
+	}
+	return c.server.Runner(c.session.scope)
+}
+
+func (k *call) Replica() rules.Runner {
+	c := k.client
+	if !k.shared {
+		return nil
+	}
+	node := c.replicaFor(&c.request)
+	if node == nil {
+		return nil
+	}
+	c.replicaTurn++
+	return replicaRunner{c.scope, node}
 }
 
 func (k *call) AwaitLane() bool {

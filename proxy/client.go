@@ -118,6 +118,7 @@ type client struct {
 	replyBytes int                // so far, of the first slot's reply
 	mayBlock   bool               // a reply on own may be long in coming
 	incoming   incoming
+	hidden     hidden
 
 	outlasting   bool // a rule has stale_on_error
 	ownLost      bool // in an outage, and not replaced yet

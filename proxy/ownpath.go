@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -8,6 +9,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
 	"heatsink/internal/resp"
+	"heatsink/internal/rules"
 	"heatsink/internal/upstream"
 )
 
@@ -26,6 +28,9 @@ func (c *client) forward(r *request) error {
 	if r.effect == command.Steer { // in the words of a Redis that lacks it, which clients expect
 		return c.refuseOnOwn(r, redcon.AppendError(nil, "ERR unknown subcommand '"+string(r.Args[1])+"'. Try CLIENT HELP."))
 	}
+	if c.seam.inserted > 0 && (unpairsInTransaction(r.effect) || r.effect == command.Reply) {
+		return c.refuseOnOwn(r, redcon.AppendError(nil, unpairedError))
+	}
 	c.resolveLater()
 	c.awaitLane()
 	if err := c.awaitRoom(); err != nil {
@@ -41,6 +46,7 @@ func (c *client) forward(r *request) error {
 	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted {
 		n = newNote(r)
 		raw = c.prepare(r, n)
+		c.seam.unpaired = c.seam.unpaired || r.effect == command.Takeover || c.multiSent && unpairsInTransaction(r.effect)
 	}
 	if c.phase != serving {
 		return errEnded
@@ -78,11 +84,14 @@ func (c *client) prepare(r *request, n *note) []byte {
 			c.session.access = accessUnknown
 		}
 	case command.Select:
-		if next := c.session.scope; next.Apply(command.Select, r.Args) {
+		if next := c.session.scope; next.Apply(command.Select, r.Args) && (!c.multiSent || c.maySelect(next)) {
 			c.countedDB, c.selectQueued = next.DB, c.multiSent
 		}
 	case command.Multi, command.Exec, command.Discard, command.Reset:
-		c.multiSent, c.selectQueued = r.effect == command.Multi, c.selectQueued && r.effect == command.Multi
+		n.selects, n.db = c.selectQueued && r.effect == command.Exec && c.rules.Any((*rules.Policy).UsesOrigin), c.countedDB
+		if c.multiSent = r.effect == command.Multi; !c.multiSent {
+			c.selectQueued, c.seam.inserted = false, 0
+		}
 	case command.Reply:
 		// Redis goes on replying, and the replies are dropped here. So every
 		// command still has one, and the end of a write is still known.
@@ -96,6 +105,18 @@ func (c *client) prepare(r *request, n *note) []byte {
 		return c.prepareWait(r, n)
 	}
 	return r.Raw
+}
+
+// maySelect reports whether a queued SELECT will work. If it fails, the rest of the
+// transaction runs in the database before, which decides what is loaded and persisted.
+func (c *client) maySelect(id upstream.Scope) bool {
+	if !c.rules.Any((*rules.Policy).UsesOrigin) {
+		return true
+	}
+	c.mu.Unlock()
+	replies, err := c.server.Runner(id).Do([]string{"PING"})
+	c.mu.Lock()
+	return err != nil || !bytes.Contains(replies[0], []byte("out of range"))
 }
 
 // forwardRest streams what remains of a Partial command.

@@ -59,14 +59,14 @@ func (c *client) relay(replies *resp.ReplyReader) error {
 			c.out.append(replies.TakeBuffered())
 			return nil
 		}
-		piece, err := replies.Next()
+		piece, hide, err := c.nextPiece(replies)
 		if len(piece.Bytes) == 0 {
 			return err
 		}
 		if c.noticeReadOnly(piece); piece.First {
 			c.beginIncoming(piece.Bytes)
 		}
-		if !c.incoming.muted {
+		if !c.incoming.muted && !hide {
 			c.out.append(piece.Bytes)
 		}
 		if !c.incoming.push {
@@ -120,6 +120,9 @@ func (c *client) beginIncoming(start []byte) {
 	}
 
 	n := first.note
+	if in.queued = c.session.multi && resp.HasPrefix(start, "+QUEUED"); in.queued {
+		c.hidden.note(n != nil && n.private)
+	}
 	if n != nil && n.private {
 		n.reply, in.muted = bytes.Clone(start), !turnsAway(start)
 		return
@@ -136,7 +139,6 @@ func (c *client) beginIncoming(start []byte) {
 	if n != nil && n.afterEmpty {
 		c.session.commandDone() // an empty command uses up CLIENT REPLY SKIP
 	}
-	in.queued = c.session.multi && resp.HasPrefix(start, "+QUEUED")
 	if !in.queued {
 		c.beginReply(first, start)
 	}

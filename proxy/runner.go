@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -14,7 +15,7 @@ import (
 )
 
 // Runner returns a Runner for the sidecar's own work. It works until Run returns.
-func (s *Server) Runner(id upstream.Scope) rules.Runner { return ownRunner{s.scopes, id} }
+func (s *Server) Runner(id upstream.Scope) rules.Transactor { return ownRunner{s.scopes, id} }
 
 // ownRunner enters its scope for each use, so that an idle one is closed.
 type ownRunner struct {
@@ -22,38 +23,75 @@ type ownRunner struct {
 	id     upstream.Scope
 }
 
-func (o ownRunner) Do(commands ...[]string) ([][]byte, error) {
+func (o ownRunner) Do(commands ...[]string) ([][]byte, error) { return o.run(commands, eachByItself) }
+
+func (o ownRunner) Transact(commands ...[]string) ([][]byte, error) {
+	return o.run(commands, (*cluster.Router).Transact)
+}
+
+func (o ownRunner) run(commands [][]string, carry carrier) ([][]byte, error) {
 	s := o.scopes.join(o.id, sidecar)
 	if s == nil {
 		return nil, upstream.ErrClosed
 	}
 	defer s.leave(clock.Now())
-	return s.Do(commands...)
+	return s.run(commands, carry)
 }
 
-// Do makes a scope a rules.Runner. Its writes end cached replies as a client's do.
-func (s *scope) Do(commands ...[]string) ([][]byte, error) {
+// Do and Transact make a scope a rules.Transactor.
+func (s *scope) Do(commands ...[]string) ([][]byte, error) { return s.run(commands, eachByItself) }
+
+func (s *scope) Transact(commands ...[]string) ([][]byte, error) {
+	return s.run(commands, (*cluster.Router).Transact)
+}
+
+// replicaRunner tries a replica first.
+type replicaRunner struct {
+	scope *scope
+	node  *upstream.Node
+}
+
+func (r replicaRunner) Do(commands ...[]string) ([][]byte, error) {
+	return r.scope.run(commands, func(router *cluster.Router, now time.Duration, parsed []cluster.Command) ([][]byte, error) {
+		for i := range parsed {
+			parsed[i].Replica = r.node
+		}
+		return eachByItself(router, now, parsed)
+	})
+}
+
+// carrier takes commands to Redis, and returns their replies, which are owned.
+type carrier func(*cluster.Router, time.Duration, []cluster.Command) ([][]byte, error)
+
+func eachByItself(router *cluster.Router, now time.Duration, commands []cluster.Command) ([][]byte, error) {
+	for _, cmd := range commands {
+		router.Add(cmd)
+	}
+	replies := make([][]byte, 0, len(commands))
+	if err := router.Run(now, func(reply []byte) { replies = append(replies, bytes.Clone(reply)) }); err != nil {
+		return nil, err
+	}
+	return replies, nil
+}
+
+// run has the commands' writes end cached replies, as a client's do.
+func (s *scope) run(commands [][]string, carry carrier) ([][]byte, error) {
 	cfg := s.scopes.cfg
 	if _, err := cfg.Topology.Await(s.ctx); err != nil {
 		return nil, err
 	}
-	router := cluster.NewRouter(s.scopes.cluster, s.linkTo, new(cluster.Writes))
-	for _, args := range commands {
-		cmd := parse(upstream.AppendCommand(nil, args...))
-		for _, key := range cmd.Keys {
+	parsed := make([]cluster.Command, len(commands))
+	for i, args := range commands {
+		parsed[i] = parse(upstream.AppendCommand(nil, args...))
+		for _, key := range parsed[i].Keys {
 			if hash := cfg.Cache.Hash(key.Name); key.Written {
 				cfg.Cache.BeginWrite(hash)
 				defer cfg.Cache.EndWrite(hash)
 			}
 		}
-		router.Add(cmd)
 	}
 	s.scopes.counts.sentByRules.Add(uint64(len(commands)))
-	replies := make([][]byte, 0, len(commands))
-	if err := router.Run(clock.Now(), func(reply []byte) { replies = append(replies, bytes.Clone(reply)) }); err != nil {
-		return nil, err
-	}
-	return replies, nil
+	return carry(cluster.NewRouter(s.scopes.cluster, s.linkTo, new(cluster.Writes)), clock.Now(), parsed)
 }
 
 func (s *scope) linkTo(node *upstream.Node) (cluster.Link, error) {

@@ -28,6 +28,8 @@ type seam struct {
 	later       []*answer   // those still to be waited for
 	transaction []rules.Key // watched or queued; their names are owned
 	wrote       bool        // a feature has written for the client, on any node
+	inserted    int         // commands that features have put in the open transaction
+	unpaired    bool        // a command has been sent after which their replies could not be hidden
 	callers     callers
 }
 
@@ -44,9 +46,11 @@ func (c *client) dispatchWithFeatures(r *request) error {
 		c.noteRun(k, r)
 	}
 	switch {
-	case k.pending != nil:
+	case k.pending != nil && k.shared:
 		c.answerLater(r, k.pending)
 		return nil
+	case k.pending != nil:
+		return c.answerDelegated(r, k.pending)
 	case c.phase != serving:
 		return errEnded
 	case k.reply != nil && k.shared && c.session.plain():
@@ -54,6 +58,8 @@ func (c *client) dispatchWithFeatures(r *request) error {
 		return nil
 	case k.reply != nil:
 		return c.refuseOnOwn(r, k.reply)
+	case k.inserts != nil:
+		return c.forwardWith(k.inserts, r)
 	}
 
 	if len(r.keys) == 0 || r.reach != 0 || r.spec.Flags.Has(command.Write) || slices.ContainsFunc(c.seam.later, r.sharesKeyWith) {
@@ -158,9 +164,14 @@ func (c *client) refuseOnOwn(r *request, refusal []byte) error {
 	if r.effect == command.Exec {
 		instead = "DISCARD"
 	}
+	return c.replyOnOwn(r, instead, refusal)
+}
+
+// replyOnOwn sends another command in r's place, and gives the client reply for it.
+func (c *client) replyOnOwn(r *request, instead string, reply []byte) error {
 	cmd := parse(upstream.AppendCommand(nil, instead))
 	cmd.AfterEmpty = r.AfterEmpty
-	*r = request{Command: cmd.Command, spec: cmd.Spec, effect: cmd.Spec.Effect, replacement: refusal}
+	*r = request{Command: cmd.Command, spec: cmd.Spec, effect: cmd.Spec.Effect, replacement: reply}
 	return c.forward(r)
 }
 

@@ -54,6 +54,11 @@ func (s *session) plain() bool {
 		s.replies == repliesOn && !s.subscribed()
 }
 
+// runsAsItsScope reports whether a data command would have the same effect on a lane.
+func (s *session) runsAsItsScope() bool {
+	return !s.multi && !s.adrift && !s.raw && (s.scope.RESP3 || !s.subscribed()) && s.access != accessDenied
+}
+
 // probed takes the reply to a PING. Only a client that is logged in gets as far
 // as NOPERM. Other errors, such as LOADING, leave the question open.
 func (s *session) probed(reply []byte) {
@@ -84,7 +89,9 @@ func (s *session) replied(to *slot, reply []byte, queued bool) (muted bool) {
 		s.setReplies(n)
 		return s.replies != repliesOn
 	default:
-		s.accepted(effect, n)
+		if s.accepted(effect, n); n.selects && reply[0] == '*' && reply[1] != '-' {
+			s.scope.DB, s.moved = n.db, true
+		}
 	}
 	return before == skipNext || s.replies == repliesOff
 }
@@ -143,11 +150,16 @@ func (s *session) refused(effect command.Effect, n *note, reply []byte) {
 // queued notes a command inside MULTI, whose own reply is somewhere in EXEC's.
 func (s *session) queued(effect command.Effect) {
 	switch {
-	case effect == command.Hello, effect == command.Takeover, effect.ChangesSubscriptions():
+	case unpairsInTransaction(effect):
 		s.raw = true
 	case effect == command.Auth, effect == command.Select, effect == command.Tracking, effect == command.NoTouch, effect == command.Sticky:
 		s.adrift = true
 	}
+}
+
+// unpairsInTransaction reports whether EXEC's reply can then no longer be followed.
+func unpairsInTransaction(effect command.Effect) bool {
+	return effect == command.Hello || effect == command.Takeover || effect.ChangesSubscriptions()
 }
 
 func turnsOn(args [][]byte) bool { return len(args) < 3 || !bytes.EqualFold(args[2], []byte("off")) }

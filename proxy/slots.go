@@ -170,7 +170,7 @@ func (c *client) afterReach(r reach) {
 func (c *client) endTransaction() {
 	c.held.Release(c.server.cfg.Cache)
 	c.afterReach(c.heldReach)
-	c.heldReach = 0
+	c.heldReach, c.hidden = 0, hidden{}
 }
 
 // abandonSlots gives up on matching replies to commands. Their writes stay in
@@ -193,6 +193,9 @@ type note struct {
 	permit      *localcache.Permit
 	fallback    *localcache.Entry // for if Redis cannot be reached
 	replacement []byte            // what the client gets in place of the reply
+
+	selects bool // it is an EXEC that leaves the connection in db
+	db      int
 
 	confirmed int   // subscriptions, so far
 	fence     *note // the private write without which WAIT's reply is false

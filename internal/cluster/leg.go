@@ -66,7 +66,7 @@ func (l *leg) send(now time.Duration) {
 			count++
 		}
 		l.requests = append(l.requests, p.raw...)
-		count++
+		count += 1 + len(p.queued)
 	}
 	if wrote {
 		l.router.writes.note(l.node, l.link)
@@ -128,8 +128,8 @@ func (l *leg) settle() {
 		if p.via == viaAsk && len(replies) > 0 {
 			replies = replies[1:]
 		}
-		if len(replies) > 0 {
-			p.reply, replies = replies[0], replies[1:]
+		if replies = replies[copy(p.queued, replies):]; len(replies) > 0 {
+			p.reply, replies = p.redirectOr(replies[0]), replies[1:]
 		} else if l.overflowed {
 			p.state = lost
 		}

@@ -95,6 +95,7 @@ type part struct {
 	script  bool   // its reply may be any error that the client likes
 	after   bool   // it runs after all the parts before it
 	hot     merge.Command
+	queued  [][]byte // for a transaction, the reply to each request before EXEC
 
 	node   *upstream.Node // where it must go, in place of its slot's primary
 	via    via

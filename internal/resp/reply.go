@@ -83,6 +83,15 @@ func (r *ReplyReader) Next() (Piece, error) {
 	return piece, nil
 }
 
+// Open is Next for a reply that starts with '*'. The piece is only its first line, and
+// each of the n elements then comes from Next as if it were a reply.
+func (r *ReplyReader) Open() (first Piece, n int, err error) {
+	buf := r.buf.unread()
+	n, next, err := oddNumber(buf, 0)
+	r.buf.start += next
+	return Piece{Bytes: buf[:next], First: true, Last: n <= 0}, max(n, 0), err
+}
+
 // Read waits for a reply of at most WholeReply bytes.
 func (r *ReplyReader) Read() ([]byte, error) {
 	for {
@@ -99,6 +108,22 @@ func (r *ReplyReader) Read() ([]byte, error) {
 			return nil, err
 		}
 	}
+}
+
+// Elements takes a whole array apart, and gives nil for any other reply. The parts are borrowed.
+func Elements(reply []byte) (parts [][]byte) {
+	if !HasPrefix(reply, "*") {
+		return nil
+	}
+	n, at, _ := oddNumber(reply, 0)
+	for range n {
+		r := ReplyReader{owed: 1}
+		if r.scan(reply[at:]) != nil || r.owed > 0 || r.inText || at+r.pos > len(reply) {
+			return nil
+		}
+		parts, at = append(parts, reply[at:at+r.pos]), at+r.pos
+	}
+	return parts
 }
 
 func (r *ReplyReader) scan(buf []byte) error {

@@ -1,8 +1,10 @@
 package resp
 
 import (
+	"bytes"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -73,6 +75,42 @@ func FuzzRepliesInAnySplit(f *testing.F) {
 		got, err := frameReplies(t, input, int(a)+1, int(b)+1)
 		if !slices.Equal(got, want) || !errors.Is(err, wantErr) || !strings.HasPrefix(input, strings.Join(got, "")) {
 			t.Fatalf("split: %q, %v\nwhole: %q, %v", got, err, want, wantErr)
+		}
+	})
+}
+
+func TestAnArrayIsTakenApartWholeOrAsItArrives(t *testing.T) {
+	want := slices.DeleteFunc(slices.Clone(goodReplies), func(reply string) bool { return reply[0] == '>' })
+	array := "*" + strconv.Itoa(len(want)) + "\r\n" + strings.Join(want, "")
+	var got []string
+	for _, part := range Elements([]byte(array)) {
+		got = append(got, string(part))
+	}
+	if !slices.Equal(got, want) || Elements([]byte(array[:len(array)-1])) != nil || Elements([]byte("*-1\r\n")) != nil {
+		t.Errorf("got %q", got)
+	}
+
+	r := NewReplyReader(&splitReader{data: array, sizes: []int{1}})
+	var first Piece
+	n := 0
+	for len(first.Bytes) == 0 && r.Fill() == nil {
+		first, n, _ = r.Open()
+	}
+	if n != len(want) || first.Last {
+		t.Fatalf("got %+v, and %d elements", first, n)
+	}
+	for _, element := range want {
+		if reply, err := r.Read(); string(reply) != element {
+			t.Fatalf("got %q, %v; want %q", reply, err, element)
+		}
+	}
+}
+
+func FuzzElements(f *testing.F) {
+	f.Add([]byte("*2\r\n_\r\n$3\r\n_\r\n\r\n"))
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		if parts := Elements(reply); !bytes.Contains(reply, bytes.Join(parts, nil)) {
+			t.Errorf("got %q", parts)
 		}
 	})
 }

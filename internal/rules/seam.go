@@ -44,10 +44,17 @@ type Call interface {
 	// Runner runs commands with the client's credentials, database and protocol.
 	// Clients that have those in common get equal Runners. It is nil if this
 	// command must take the client's own connection.
-	Runner() Runner
+	Runner() Transactor
 	// Identity is Runner for asking what the client may do in a database, and is
 	// there in a transaction too. It is nil only if Redis has yet to accept the client.
-	Identity(db int) Runner
+	Identity(db int) Transactor
+	// Delegate is Runner for running the command itself, to be given to Later. A client on
+	// its own connection has one too, if a lane would do just what that would. It first
+	// waits for all of the client's earlier commands, except Pendings that are inOrder.
+	Delegate(inOrder func(Pending) bool) Transactor
+	// Replica is Runner for sending the command, a read, to a replica. It is nil unless
+	// the rules allow that and one is ready.
+	Replica() Runner
 	// RESP3 reports the protocol of a client that has a Runner.
 	RESP3() bool
 	// AwaitLane reports whether the Runner can take the place of the client's own
@@ -73,10 +80,16 @@ type Call interface {
 
 	// Rewrite replaces the command with another on the same keys.
 	Rewrite(args ...string)
+	// Inserted returns how many commands have been given to Insert in the open
+	// transaction, and whether more may be.
+	Inserted() (n int, ok bool)
+	// Insert queues a command in the client's transaction, just before this one or EXEC.
+	// The client sees nothing of it, but if Redis will not queue it the transaction fails.
+	Insert(args ...string)
 	// Answer takes over reply, and gives it in place of Redis's. Without a Runner
 	// it must be an error, which also fails a transaction.
 	Answer(reply []byte)
-	// Later is Answer for a reply that is not there yet, and needs a Runner. The
+	// Later is Answer for a reply that is not there yet, and needs a Runner or a Delegate. The
 	// rest of the client's batch is served meanwhile, but not its next one.
 	Later(Pending)
 	// After has f called when Redis, or a Pending, has answered the command. It is
@@ -119,4 +132,12 @@ type Runner interface {
 	// never sends a write twice: after an error, any of them may have run. A node
 	// that cannot be reached gives an error reply instead.
 	Do(commands ...[]string) (replies [][]byte, err error)
+}
+
+// Transactor is a Runner that can also run commands as one step.
+type Transactor interface {
+	Runner
+	// Transact is Do inside MULTI, for commands on one slot. If Redis refuses to queue
+	// any, or cannot be reached, none has run and there are no replies.
+	Transact(commands ...[]string) (replies [][]byte, err error)
 }

@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"heatsink/internal/resp"
+)
+
+const (
+	multiRequest = "*1\r\n$5\r\nMULTI\r\n"
+	execRequest  = "*1\r\n$4\r\nEXEC\r\n"
+)
+
+// Transact runs commands on one slot inside MULTI, and returns their replies, which are
+// owned. If there are none and no error, nothing has run. The batch must be empty.
+//
+// The whole transaction is one part. So it reaches a link in one piece, with no other
+// client's command inside, and a redirect sends all of it again.
+func (r *Router) Transact(now time.Duration, commands []Command) ([][]byte, error) {
+	p := part{raw: []byte(multiRequest), slot: slotOf(commands[0]), write: true, changes: true, queued: make([][]byte, 1+len(commands))}
+	for _, cmd := range commands {
+		p.raw = append(p.raw, cmd.Raw...)
+	}
+	p.raw = append(p.raw, execRequest...)
+	r.parts = append(r.parts, p)
+	defer r.Discard()
+
+	switch r.carry(now); {
+	case r.parts[0].state != done:
+		return nil, ErrLost
+	case p.ranAlone():
+		replies := p.queued[1:]
+		for i := range replies {
+			replies[i] = bytes.Clone(replies[i])
+		}
+		return replies, nil
+	}
+	return resp.Elements(bytes.Clone(r.parts[0].reply)), nil
+}
+
+// ranAlone reports whether the user may not run MULTI, so that the commands have run one by one.
+func (p *part) ranAlone() bool { return resp.HasPrefix(p.queued[0], "-") }
+
+// redirectOr returns the redirect that has failed a transaction while it was queued, or else reply.
+func (p *part) redirectOr(reply []byte) []byte {
+	if i := slices.IndexFunc(p.queued, isRedirect); i > 0 && !p.ranAlone() {
+		return p.queued[i]
+	}
+	return reply
+}
