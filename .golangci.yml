@@ -5,6 +5,7 @@ run:
   build-tags:
     - clients
     - dist
+    - upgrade
 
 linters:
   default: standard

@@ -7,7 +7,7 @@ GOLANGCI_LINT_VERSION := 2.15.0
 FUZZTIME ?= 30s
 BENCH ?=
 
-.PHONY: build test test-quick lint test-clients bench fuzz dist test-dist lint-dashboard screenshot
+.PHONY: build test test-quick lint test-clients test-upgrade bench fuzz dist test-dist lint-dashboard screenshot
 
 build:
 	go build -o bin/heatsink .
@@ -32,7 +32,7 @@ test-quick:
 
 lint: lint-dashboard
 	go build ./...
-	go vet -tags clients,dist ./...
+	go vet -tags clients,dist,upgrade ./...
 	scripts/golangci-lint $(GOLANGCI_LINT_VERSION) run ./...
 	cd test/deploy/kubernetes && ../../../scripts/golangci-lint $(GOLANGCI_LINT_VERSION) run ./...
 
@@ -40,6 +40,11 @@ test-clients:
 	scripts/need redis-server redis-cli redis-py node npm
 	cd test/clients && npm ci
 	go test -count=1 -tags clients ./test/clients/
+
+# Builds the last release from this repository's history, and upgrades two sidecars from it under load.
+test-upgrade:
+	scripts/need redis-server mariadbd postgres git
+	go test -count=1 -tags upgrade -run Upgrade ./test/persist/
 
 bench: build
 	scripts/need redis-server redis-benchmark nutcracker

@@ -17,18 +17,28 @@ const persistConfig = `origins:
   shop: {url: "sqlite://%s"}
 rules:
   - match: "views:<id>"
-    persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], every: 1h}
+%s
 `
 
-func persistSection() section {
-	t := newTable("Changed keys:", "Seconds:", "Rows a second:", "Peak, MiB:")
-	return section{name: "Persist", method: persistMethod, tables: []*table{t}, rows: []row{
-		{"100,000 keys", func(r *rig) error { return measurePersist(r, t, 100_000) }},
-	}}
+// persistRules are the ways to write a counter.
+var persistRules = []struct{ name, fields string }{
+	{"overwrite", `    persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], overwrite: true, every: 1h}`},
+	{"delta.value", `    persist: {origin: shop, query: "UPDATE posts SET views = views + ? WHERE id = ?", args: [delta.value, id], every: 1h}`},
+	{"value, with load", `    load: {origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}
+    persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], every: 1h}`},
 }
 
-func measurePersist(r *rig, out *table, keys int) error {
-	path := filepath.Join(r.dir, "shop.db")
+func persistSection() section {
+	t := newTable("Rule", "Changed keys:", "Seconds:", "Rows a second:", "Peak, MiB:")
+	var rows []row
+	for i, rule := range persistRules {
+		rows = append(rows, row{rule.name, func(r *rig) error { return measurePersist(r, t, i, 100_000) }})
+	}
+	return section{name: "Persist", method: persistMethod, tables: []*table{t}, rows: rows}
+}
+
+func measurePersist(r *rig, out *table, rule, keys int) error {
+	path := filepath.Join(r.dir, "shop"+strconv.Itoa(rule)+".db")
 	db, err := sql.Open("sqlite", path)
 	if err != nil {
 		return err
@@ -37,7 +47,7 @@ func measurePersist(r *rig, out *table, keys int) error {
 	_, err = db.Exec(fmt.Sprintf(`CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER);
 		WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO posts SELECT i, 0 FROM n`, keys))
-	config, unwritten := r.writeFile(fmt.Sprintf(persistConfig, path))
+	config, unwritten := r.writeFile(fmt.Sprintf(persistConfig, path, persistRules[rule].fields))
 	if err := errors.Join(err, unwritten, r.all.confine(r.redis.pid())); err != nil {
 		return err
 	}
@@ -63,7 +73,7 @@ func measurePersist(r *rig, out *table, keys int) error {
 	if err := db.QueryRow("SELECT COUNT(*) FROM posts WHERE views = id").Scan(&right); err != nil || right != keys {
 		return errors.Join(err, fmt.Errorf("%d of %d rows have their value", right, keys))
 	}
-	out.add(whole(keys), hundredths(seconds), whole(float64(keys)/seconds), mebibytes(peak))
+	out.add(persistRules[rule].name, whole(keys), hundredths(seconds), whole(float64(keys)/seconds), mebibytes(peak))
 	return nil
 }
 

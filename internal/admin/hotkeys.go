@@ -136,7 +136,7 @@ func (a api) evict(w http.ResponseWriter, r *http.Request) *refusal {
 	if refused := readJSON(r, &request); refused != nil {
 		return refused
 	}
-	keys, refused := request.distinct(a.codec())
+	keys, refused := request.distinct(a.sidecar.Rules())
 	if refused != nil {
 		return refused
 	}

@@ -39,7 +39,7 @@ func (k Key) toJSON(codec rules.Codec) keyJSON {
 }
 
 // toKey prefers key_base64, so that a key from a response can be sent back as it came.
-func (j keyJSON) toKey(codec rules.Codec) (Key, *refusal) {
+func (j keyJSON) toKey(set *rules.Set) (Key, *refusal) {
 	switch {
 	case j.DB < 0 || j.DB > math.MaxInt32:
 		return Key{}, badRequest("db: want a whole number from 0 to %d", math.MaxInt32)
@@ -50,7 +50,7 @@ func (j keyJSON) toKey(codec rules.Codec) (Key, *refusal) {
 		}
 		return Key{j.DB, string(name)}, nil
 	case j.Key != nil:
-		return Key{j.DB, codec.Key(*j.Key)}, nil
+		return Key{j.DB, set.KeyOf(*j.Key)}, nil
 	}
 	return Key{}, badRequest("the key is missing; give key or key_base64")
 }
@@ -63,7 +63,7 @@ type keysRequest struct {
 }
 
 // distinct returns the keys in their order, each once.
-func (request keysRequest) distinct(codec rules.Codec) (keys []Key, refused *refusal) {
+func (request keysRequest) distinct(set *rules.Set) (keys []Key, refused *refusal) {
 	var named []keyJSON
 	for _, name := range request.Keys {
 		named = append(named, keyJSON{Key: name, DB: request.DB})
@@ -76,7 +76,7 @@ func (request keysRequest) distinct(codec rules.Codec) (keys []Key, refused *ref
 	}
 	seen := map[Key]bool{}
 	for _, j := range named {
-		key, refused := j.toKey(codec)
+		key, refused := j.toKey(set)
 		if refused != nil {
 			return nil, refused
 		}

@@ -48,7 +48,7 @@ func (a api) pin(w http.ResponseWriter, r *http.Request) *refusal {
 	if refused := readJSON(r, &request); refused != nil {
 		return refused
 	}
-	key, refused := request.toKey(a.codec())
+	key, refused := request.toKey(a.sidecar.Rules())
 	if refused != nil {
 		return refused
 	}
@@ -103,7 +103,7 @@ func (a api) keyToUnpin(r *http.Request) (Key, *refusal) {
 		if refused := readJSON(r, &request); refused != nil {
 			return Key{}, refused
 		}
-		return request.toKey(a.codec())
+		return request.toKey(a.sidecar.Rules())
 	}
 
 	if r.ContentLength > 0 {
@@ -119,5 +119,5 @@ func (a api) keyToUnpin(r *http.Request) (Key, *refusal) {
 	if request.DB, err = strconv.Atoi(cmp.Or(query.Get("db"), "0")); err != nil {
 		return Key{}, badRequest("db: want a whole number")
 	}
-	return request.toKey(a.codec())
+	return request.toKey(a.sidecar.Rules())
 }

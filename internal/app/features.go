@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/counter"
 	"heatsink/internal/gate"
@@ -25,6 +26,7 @@ const foldTime = 5 * time.Second
 // features are the parts that rules switch on.
 type features struct {
 	refresher *refresh.Refresher
+	recorder  *change.Recorder
 	persister *persist.Persister
 	loader    *load.Loader
 	mostRead  *mostread.Lists
@@ -36,7 +38,7 @@ type features struct {
 
 // makeFeatures returns them in the order in which they see a command. The loader and
 // the counters take writes over, so those that must see every write come before them,
-// and a key is loaded before it is counted.
+// and a key is loaded before it is counted. They record what they take, and the recorder gets the rest.
 func (a *App) makeFeatures() []rules.Feature {
 	f := &a.features
 	f.refresher = refresh.New(refresh.Config{
@@ -44,8 +46,9 @@ func (a *App) makeFeatures() []rules.Feature {
 		Hot:       func(db int, key []byte) bool { return a.detector.Hot(a.cache.Hash(key), db, clock.Now()) },
 		Observing: func() bool { return a.proxy.Observing() }, Events: &a.events, Log: a.log,
 	})
+	f.recorder = change.NewRecorder(change.Config{Own: a.ownRunner, Topology: a.topology, Events: &a.events, Log: a.log})
 	f.counters = counter.New(counter.Config{
-		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() },
+		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Recorder: f.recorder,
 		Topology: a.topology, Events: &a.events, Log: a.log,
 	})
 	f.loader = a.newLoader()
@@ -56,7 +59,7 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters}
+	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters, f.recorder}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.
@@ -87,6 +90,7 @@ func (a *App) awaitFeatures() {
 	a.features.refresher.Wait()
 	a.features.counters.Wait()
 	a.features.loader.Wait()
+	a.features.recorder.Wait()
 	a.features.persister.Finish()
 }
 

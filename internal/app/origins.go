@@ -39,8 +39,8 @@ func (a *App) newLoader() *load.Loader {
 	a.features.mostRead = mostread.New(func() *rules.Set { return a.proxy.Rules() })
 	loader := load.New(load.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Observing: a.toldToObserve,
-		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log,
-		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, DB: a.cfg.Upstream.DB,
+		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.features.mostRead.Forget, DB: a.cfg.Upstream.DB,
+		Origins: &a.origins, Recorder: a.features.recorder, Topology: a.topology, Events: &a.events, Log: a.log,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})
 	if a.cfg.Rules.Any(func(p *rules.Policy) bool { return p.Known != nil || p.Prewarm != nil }) {

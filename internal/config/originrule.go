@@ -11,10 +11,8 @@ import (
 
 	"heatsink/internal/origin"
 	"heatsink/internal/rules"
+	"heatsink/internal/topk"
 )
-
-// maxTop bounds prewarm.top, since every sidecar keeps that many names.
-const maxTop = 1_000_000
 
 const fieldCodecNeeds = "needs load with as: hash, or persist with field.NAME"
 
@@ -43,7 +41,7 @@ func originRuleSettings(p *rules.Policy) table {
 		section("known", func() { p.Known = known }, append(sourceSettings(&known.Source),
 			setting{name: "every", value: duration(&known.Every, 10*time.Millisecond, longest)})),
 		section("prewarm", func() { p.Prewarm = prewarm }, append(sourceSettings(&prewarm.Source),
-			setting{name: "top", value: countUpTo(&prewarm.Top, maxTop)},
+			setting{name: "top", value: countUpTo(&prewarm.Top, topk.MaxSize)},
 			setting{name: "rate", value: count(&prewarm.Rate)})),
 		section("persist", func() { p.Persist = persist }, table{
 			{name: "origin", value: word("NAME", &persist.Origin)},

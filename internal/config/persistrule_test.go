@@ -40,7 +40,7 @@ func TestRulesThatWouldWriteWrongNumbersAreRefused(t *testing.T) {
 		persists("Q", "[delta.value]") + javaKeys:                   "h.yaml:6: persist: under --key-codec java…key_codec: java or key_codec: plain",
 		loadsViews + "    prewarm: {query: Q}" + javaKeys:           "h.yaml:7: prewarm: under --key-codec java",
 		loadsViews + "    prewarm: {rate: 7}":                       "h.yaml:7: prewarm: needs top",
-		loadsViews + "    prewarm: {top: 1000001}":                  "h.yaml:7: top: want a whole number from 1 to 1000000",
+		loadsViews + "    prewarm: {top: 100001}":                   "h.yaml:7: top: want a whole number from 1 to 100000",
 		loadsViews + "    prewarm: {top: 1, origin: shpo}":          "unknown origin",
 		loadsViews + "    field_codec: json":                        "h.yaml:7: field_codec: needs load with as: hash",
 		"    field_codec: json":                                     "h.yaml:6: field_codec: needs load with as: hash",
@@ -68,7 +68,7 @@ func TestRulesThatWriteRightNumbersAreAccepted(t *testing.T) {
 		loadsViews + persists("UPDATE latest SET views = ? WHERE id = ?", "[delta.value, id]"),
 		loadsViews + persists("UPDATE posts SET n = n + ?, views = ?", "[id, value]"),
 		loadsStats + persists("UPDATE posts SET views = ?, last = ?", "[field.views, delta.field.views]"),
-		loadsViews + "    prewarm: {top: 1000000, origin: shop}" + javaKeys,
+		loadsViews + "    prewarm: {top: 100000, origin: shop}" + javaKeys,
 		loadsViews + "    prewarm: {query: Q}\n    key_codec: plain" + javaKeys,
 		"  - match: a*<id>\n" + loadsViews + "    prewarm: {top: 5}",
 	} {

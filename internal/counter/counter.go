@@ -24,6 +24,7 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/batch"
+	"heatsink/internal/change"
 	"heatsink/internal/command"
 	"heatsink/internal/events"
 	"heatsink/internal/rules"
@@ -41,6 +42,7 @@ const (
 type Config struct {
 	Own      func(db int) rules.Runner // with the sidecar's own credentials
 	Rules    func() *rules.Set
+	Recorder *change.Recorder
 	Topology *topology.Topology
 	Events   *events.Log
 	Log      *zap.Logger
@@ -114,7 +116,14 @@ func (c *Counters) enqueue(q *batch.Queues[queueID, *op], call rules.Call, k rul
 	call.Later(o)
 }
 
-func (c *Counters) ledger(k key) ledger { return ledger{c.cfg.Own(k.db), k, &c.counts} }
+func (c *Counters) ledger(k key) ledger { return ledger{c.cfg.Own(k.db), k, c.policyOf(k), &c.counts} }
+
+func (c *Counters) policyOf(k key) *rules.Policy { return c.cfg.Rules().For([]byte(k.name)) }
+
+// writer is for a batch's commands on the key itself, which may be persisted.
+func (c *Counters) writer(id queueID) rules.Runner {
+	return c.cfg.Recorder.Runner(id.runner, change.Key{DB: id.key.db, Name: id.key.name, Policy: c.policyOf(id.key)})
+}
 
 func keyOf(k rules.Key) key { return key{k.DB, string(k.Name)} }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/change"
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
@@ -30,6 +31,7 @@ const (
 type ledger struct {
 	runner rules.Runner
 	key    key
+	policy *rules.Policy
 	counts *counts
 }
 
@@ -153,7 +155,8 @@ func (l ledger) absorb(r *record, final bool) (spoiled bool, err error) {
 			args = append(append(args, strconv.Itoa(shard), seq, strconv.Itoa(len(sums)/2)), sums...)
 		}
 	}
-	reply, err := script.Call{Script: foldScript, Keys: []string{l.key.recordName(), l.key.name}, Args: args}.Run(l.runner)
+	k := change.Key{DB: l.key.db, Name: l.key.name, Policy: l.policy}
+	reply, err := foldScript.Call(k, []string{l.key.recordName(), l.key.name}, args).Run(l.runner)
 	if result := script.Elements(reply); len(result) == 2 {
 		l.counts.folds.Add(1)
 		l.counts.dropped.Add(uint64(result[0].Int()))

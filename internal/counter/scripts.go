@@ -3,6 +3,7 @@ package counter
 import (
 	"embed"
 
+	"heatsink/internal/change"
 	"heatsink/internal/script"
 )
 
@@ -17,7 +18,7 @@ var (
 	addScript        = script.Compose(lua, "prelude", "add")
 	takeBucketScript = script.Compose(lua, "prelude", "take_bucket")
 	snapshotScript   = script.Compose(lua, "prelude", "snapshot")
-	foldScript       = script.Compose(lua, "prelude", "fold")
+	foldScript       = change.NewFold(script.Compose(lua, "prelude", "fold"))
 	finishScript     = script.Compose(lua, "prelude", "finish")
 	indexTouchScript = script.Compose(lua, "prelude", "index_touch")
 	indexDropScript  = script.Compose(lua, "index_drop")

@@ -61,8 +61,8 @@ func parseIncrement(kind command.Increment, args [][]byte) (field string, delta 
 // add runs a batch of increments. One of each kind goes to the key itself if a
 // permit is due, and the rest are summed into one sub-key.
 func (c *Counters) add(id queueID, ops []*op) {
-	s := ops[0].spread
-	e := earnPermits(s, id.runner, ops)
+	s, writer := ops[0].spread, c.writer(id)
+	e := earnPermits(s, id.runner, writer, ops)
 
 	var spreadable []*op
 	granted := make(map[permit]bool)
@@ -78,14 +78,14 @@ func (c *Counters) add(id queueID, ops []*op) {
 	if len(spreadable) > 0 {
 		c.addToSubKey(s, e, id.runner, spreadable)
 	}
-	runAsSent(id.runner, unanswered(ops))
+	runAsSent(writer, unanswered(ops))
 	if e != nil {
 		s.estimate(e, id.runner, ops)
 	}
 }
 
 // earnPermits returns the epoch that the batch can use, or nil.
-func earnPermits(s *spread, runner rules.Runner, ops []*op) (e *epoch) {
+func earnPermits(s *spread, runner rules.Runner, writer rules.Runner, ops []*op) (e *epoch) {
 	var probes []*op
 	asked := make(map[permit]bool)
 	for _, o := range ops {
@@ -99,7 +99,7 @@ func earnPermits(s *spread, runner rules.Runner, ops []*op) (e *epoch) {
 		}
 	}
 	sent := clock.Now()
-	runAsSent(runner, probes)
+	runAsSent(writer, probes)
 	for _, o := range probes {
 		value, ok := resp.Integer(o.reply)
 		s.judge(e, permit{runner, o.spec, o.field}, ok && -maxValue < value && value < maxValue, sent)

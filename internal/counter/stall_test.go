@@ -34,7 +34,7 @@ func (s *stalling) Do(commands ...[]string) (replies [][]byte, err error) {
 func TestATakeThatOutlastsItsHoldGathersAgain(t *testing.T) {
 	server, k := redistest.Start(t), key{name: "n"}
 	server.Do("SET", "n", "100")
-	b := ledger{&stalling{redistest.Dial(t, server.Addr), func([]string) {}}, k, new(counts)}
+	b := ledger{&stalling{redistest.Dial(t, server.Addr), func([]string) {}}, k, new(rules.Policy), new(counts)}
 	openBuckets := func() *record {
 		r, err := b.open(2, true, func() []string { return []string{"a", "b"} })
 		if err != nil {

@@ -144,7 +144,8 @@ func (c *Counters) joinSale(k key, p permit) (*spread, *epoch) {
 
 // takeFromKey answers ops, unless the record is given and says that buckets are open.
 func (c *Counters) takeFromKey(id queueID, ops []*op, record ...string) (open bool, err error) {
-	reply, err := script.Call{Script: takeScript, Keys: append([]string{id.key.name}, record...), Args: units(ops)}.Run(id.runner)
+	take := script.Call{Script: takeScript, Keys: append([]string{id.key.name}, record...), Args: units(ops)}
+	reply, err := take.Run(c.writer(id))
 	if err != nil || reply.Type == redcon.Bulk {
 		return err == nil, err
 	}

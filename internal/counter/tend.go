@@ -54,7 +54,7 @@ func (c *Counters) spreadOf(k key) *spread {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A command's own policy can be from before a reload.
-	policy := c.cfg.Rules().For([]byte(k.name))
+	policy := c.policyOf(k)
 	if s := c.spreads[k]; s != nil || c.pauses > 0 || len(c.spreads) >= maxSpreads || !policy.Sharded() {
 		return s
 	}

@@ -14,6 +14,13 @@ import (
 	"heatsink/internal/sidecartest"
 )
 
+var servers origintest.Servers
+
+func TestMain(m *testing.M) {
+	defer servers.Close()
+	m.Run()
+}
+
 func load(t *testing.T, yaml string, flags ...string) *config.Config {
 	t.Helper()
 	cfg, err := config.Load(append(flags, "--config", sidecartest.ConfigFile(t, yaml)), func(string) (string, bool) { return "", false })
@@ -170,8 +177,6 @@ func TestCheckAsksEachPrimaryOfACluster(t *testing.T) {
 
 func TestCheckPreparesEachQueryAndRunsNone(t *testing.T) {
 	t.Parallel()
-	var servers origintest.Servers
-	t.Cleanup(servers.Close)
 	redis := redistest.Start(t)
 	servers.Each(t, func(t *testing.T, db *origintest.Database) {
 		db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER)")
@@ -203,4 +208,23 @@ func TestCheckSaysWhySeedsCannotBeUsed(t *testing.T) {
 	check(t, load(t, "", "--upstream", seeds), "FAIL…cannot read the cluster…NOAUTH…CLUSTER SLOTS")
 	check(t, load(t, "", "--upstream", c.Addr), "wants a password…If it is a cluster")
 	check(t, load(t, "", "--upstream", redistest.Start(t).Addr+","+dead.Addr), "FAIL…is not a cluster node")
+}
+
+func TestCheckPrintsTheLedgersStatementIfTheUserMayNotRunIt(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	servers.Each(t, func(t *testing.T, db *origintest.Database) {
+		db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER)")
+		rule := fmt.Sprintf(`{match: "views:<id>", persist: {origin: shop, query: %q, args: [delta.value, id]}}`, db.SQL("UPDATE posts SET views = views + ? WHERE id = ?"))
+		as := func(url string) *config.Config {
+			return load(t, fmt.Sprintf("origins: {shop: {url: %q}}\nrules: [%s]", url, rule), "--upstream", redis.Addr)
+		}
+		if check(t, as(db.URL), "ok…ledger table will be created"); db.Kind == origintest.SQLite {
+			return // which has no users
+		}
+		limited := as(db.LimitedURL())
+		_, statement, _ := strings.Cut(check(t, limited, "FAIL rule 1…CREATE TABLE"), "Create it with: ")
+		db.Exec(statement)
+		check(t, limited, "ok…ledger table can be used")
+	})
 }

@@ -163,7 +163,7 @@ func (c *checker) checkPrimary(p primary) {
 			c.fail("%s: keys are merged and not split, since %s may evict any key (maxmemory-policy %q)", name, at, policy)
 		}
 		if rule.Persist != nil && strings.HasPrefix(policy, "allkeys") {
-			c.warn("%s: %s may evict a key before it is persisted (maxmemory-policy %q)", name, at, policy)
+			c.warn("%s: %s may evict heatsink's record of changes that are not written yet (maxmemory-policy %q)", name, at, policy)
 		}
 		if rule.ReadFromReplica && !p.hasReplica {
 			c.warn("%s: reads go to the primary, since %s has no healthy replica", name, at)

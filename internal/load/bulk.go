@@ -111,7 +111,7 @@ func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter, 
 			break
 		} else {
 			group.Go(func() error {
-				result, err := l.prewarmKey(ctx, flight{l, runner, k, spreadTTL(policy), true})
+				result, err := l.prewarmKey(ctx, flight{l, runner, k, spreadTTL(policy), forSidecar})
 				if err == nil {
 					count(k, result)
 				} else if skipped(k, err) {

@@ -85,7 +85,7 @@ func (h hold) end(put ...string) (outcome, error) {
 	if reloads(h.policy) {
 		keepReceipt = "1"
 	}
-	reply, err := h.call(confirmScript, append([]string{h.token, h.fingerprint, h.mostTTL, keepReceipt}, put...)...)
+	reply, err := h.call(confirmStep, append([]string{h.token, h.fingerprint, h.mostTTL, keepReceipt}, put...)...)
 	if err != nil {
 		return "", err
 	}
@@ -100,7 +100,7 @@ func (f flight) reclaim(lockTime, before time.Duration) (hold, outcome, error) {
 	if before > 0 {
 		args = append(args, script.Millis(before))
 	}
-	reply, err := f.call(reclaimScript, args...)
+	reply, err := f.call(reclaimStep, args...)
 	if err != nil {
 		return h, "", err
 	}

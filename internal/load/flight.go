@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -43,18 +44,32 @@ type flight struct {
 	runner rules.Runner
 	key    Key
 	policy *rules.Policy
-	sure   bool // the origin is asked whatever absent_ttl and known say
+	reason reason
 }
 
-func (k Key) flightName(sure bool) string { return fmt.Sprintf("%d %t %s", k.DB, sure, k.Name) }
+// reason is who a flight is for.
+type reason uint8
+
+const (
+	forClient     reason = iota
+	forSidecar           // the origin is asked whatever absent_ttl and known say
+	forPersisting        // likewise: a write is waiting, and its row will be read again to be written
+)
+
+func (k Key) flightName(why reason) string { return fmt.Sprintf("%d %d %s", k.DB, why, k.Name) }
 
 // ensure loads a key unless Redis has it. Concurrent callers share one flight.
 // client, which may be nil, does the work if Redis will not let the sidecar.
-func (l *Loader) ensure(k Key, p *rules.Policy, sure bool, client rules.Runner) (outcome, error) {
-	if !sure && l.unknown(k.Name, p) && !l.exempt([]Key{k}, client)[0] {
+func (l *Loader) ensure(k Key, p *rules.Policy, why reason, client rules.Runner) (result outcome, err error) {
+	defer func() {
+		if result == absent {
+			l.cfg.Lacks(p, k.DB, k.Name)
+		}
+	}()
+	if why == forClient && l.unknown(k.Name, p) && !l.exempt([]Key{k}, client)[0] {
 		return absent, nil
 	}
-	f := flight{l, l.cfg.Own(k.DB), k, p, sure}
+	f := flight{l, l.cfg.Own(k.DB), k, p, why}
 	result, led, err := f.share(client)
 	if err == nil && !led {
 		// What that flight saw may be older than the caller's command. The next is not.
@@ -65,7 +80,7 @@ func (l *Loader) ensure(k Key, p *rules.Policy, sure bool, client rules.Runner) 
 
 // share joins the key's flight, or else leads one.
 func (f flight) share(client rules.Runner) (_ outcome, led bool, _ error) {
-	result, err, _ := f.flights.Do(f.key.flightName(f.sure), func() (any, error) {
+	result, err, _ := f.flights.Do(f.key.flightName(f.reason), func() (any, error) {
 		led = true
 		result, err := f.run(f.ctx)
 		if script.Forbidden(err) && client != nil {
@@ -115,10 +130,10 @@ func (f flight) attempt(ctx context.Context, lockTime time.Duration) (outcome, e
 		return result, err
 	}
 	token, believe := rand.Text(), "1"
-	if f.sure {
+	if f.reason != forClient {
 		believe = "0"
 	}
-	reply, err := f.call(claimScript, token, script.Millis(lockTime), believe)
+	reply, err := f.call(claimStep, token, script.Millis(lockTime), believe)
 	if result := outcome(reply.String()); err != nil || result != claimed {
 		return result, err
 	}
@@ -128,7 +143,7 @@ func (f flight) attempt(ctx context.Context, lockTime time.Duration) (outcome, e
 		f.release(token)
 		return "", err
 	}
-	if v.kind == noValue || f.policy.Persist != nil { // under persist Redis is the newer side from here on
+	if v.kind == noValue || f.reason == forPersisting {
 		reply, err := f.store(token, v, 0)
 		return outcome(reply), err
 	}
@@ -138,7 +153,7 @@ func (f flight) attempt(ctx context.Context, lockTime time.Duration) (outcome, e
 // store returns an outcome, or with holdFor the fingerprint in place of stored. The
 // claim then goes on for that long.
 func (f flight) store(token string, v value, holdFor time.Duration) (string, error) {
-	reply, err := f.call(storeScript, append([]string{token, script.Millis(holdFor)}, v.args(f.policy.Load)...)...)
+	reply, err := f.call(storeStep, append([]string{token, script.Millis(holdFor)}, v.args(f.policy.Load)...)...)
 	switch result := outcome(reply.String()); {
 	case err != nil:
 		f.release(token)
@@ -152,7 +167,7 @@ func (f flight) store(token string, v value, holdFor time.Duration) (string, err
 }
 
 // release spares others the wait for a claim to run out.
-func (f flight) release(token string) { _, _ = f.call(releaseScript, token) }
+func (f flight) release(token string) { _, _ = f.call(releaseStep, token) }
 
 // peek returns "" if there is something to claim. It only reads, where a script
 // would count as a write of the key and end its cached replies.
@@ -167,16 +182,21 @@ func (f flight) peek() (outcome, error) {
 		return "", nil
 	case string(replies[0]) != "$6\r\nabsent\r\n":
 		return busy, nil
-	case f.sure:
+	case f.reason != forClient:
 		return "", nil
 	}
 	f.counts.remembered.Add(1)
 	return absent, nil
 }
 
-func (f flight) call(s *script.Script, args ...string) (redcon.RESP, error) {
+func (f flight) call(s step, args ...string) (redcon.RESP, error) {
 	k := f.key
-	return script.Call{Script: s, Keys: []string{k.Name, k.stateName(), k.receiptName(), k.exemptionName()}, Args: args}.Run(f.runner)
+	call := script.Call{Script: s.plain, Keys: []string{k.Name}, Args: args}
+	if k.persistedBy(f.policy) {
+		call = k.under(f.policy).Call(s.persisted, append([]string{strconv.FormatBool(f.reason == forPersisting), strconv.Itoa(s.putAt)}, args...)...)
+	}
+	call.Keys = append(call.Keys, k.stateName(), k.receiptName(), k.exemptionName())
+	return call.Run(f.runner)
 }
 
 // doAsSidecar is do with the sidecar's credentials, or with those of client, which

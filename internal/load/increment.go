@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
 	"heatsink/internal/resp"
@@ -24,11 +25,9 @@ import (
 //  3. The INCR runs, and the count is 1.
 //
 // A busy counter always has an increment in that gap. So increments are summed, and
-// added by a script that looks for the key itself.
+// added by a script that looks for the key itself. Under persist it also records them.
 
 const (
-	// maxSummed is the largest increment that goes into a sum, which keeps that exact.
-	maxSummed = 1 << 32
 	// maxScriptless bounds the scopes that are remembered to have no right to scripts.
 	maxScriptless = 256
 	// scriptlessLife is how long that is remembered, since rights can be given.
@@ -60,8 +59,12 @@ func (i *increment) Reply() ([]byte, error) { return i.reply, i.err }
 func (l *Loader) serveIncrement(call rules.Call, k rules.Key) bool {
 	spec, args := call.Spec(), call.Args()
 	_, amount, ok := spec.Increment.Parse(args)
-	if !ok || amount < -maxSummed || amount > maxSummed || !k.Policy.Merge || k.Policy.Sharded() ||
+	if !ok || !change.Summable(amount) || !k.Policy.Merge || k.Policy.Sharded() || l.cfg.Observing() ||
 		!call.AwaitLane() || l.scriptless.has(call.Runner()) {
+		return false
+	}
+	key := keyOf(k)
+	if key.persistedBy(k.Policy) && !l.cfg.Recorder.MayGuard(call.Runner(), key.under(k.Policy)) {
 		return false
 	}
 	call.Await()
@@ -69,7 +72,7 @@ func (l *Loader) serveIncrement(call rules.Call, k rules.Key) bool {
 	if spec.Increment == command.HIncrBy {
 		inc.field = inc.args[2]
 	}
-	inc.done = l.increments.Add(queueID{call.Runner(), keyOf(k)}, inc)
+	inc.done = l.increments.Add(queueID{call.Runner(), key}, inc)
 	call.Later(inc)
 	return true
 }
@@ -79,10 +82,13 @@ func (l *Loader) serveIncrement(call rules.Call, k rules.Key) bool {
 func (l *Loader) runIncrements(id queueID, batch []*increment) {
 	n := &need{probe: probe{key: id.key}, policy: batch[0].policy, written: true}
 	for loads := 0; n.result != absent && n.err == nil; loads++ {
-		ttl, err := addIfPresent(id, batch, n.margin())
+		ttl, err := addIfPresent(id, batch, n)
 		if refusal, refused := errors.AsType[script.Refusal](err); refused {
 			if script.Forbidden(err) && !strings.Contains(string(refusal), "to access") { // not just this key
 				l.scriptless.add(id.runner)
+			}
+			if n.policy.Load == nil {
+				break
 			}
 			l.look(id.runner, []*need{n})
 		} else if n.ttl = ttl; err != nil {
@@ -91,7 +97,7 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 			}
 			return
 		}
-		if !l.mustLoad(n, loads < maxLoads) {
+		if n.ttl == endlessTTL || !l.mustLoad(n, loads < maxLoads) {
 			break
 		}
 		l.load(n, id.runner)
@@ -104,13 +110,13 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 			inc.reply = errorReply(n.err)
 		}
 	} else if len(rest) > 0 {
-		runAsSent(id.runner, rest)
+		runAsSent(l.cfg.Recorder.Runner(id.runner, id.key.under(n.policy)), rest)
 	}
 }
 
-// addIfPresent answers the increments that it adds. If the key has less than margin
-// to live, it adds none and returns that TTL.
-func addIfPresent(id queueID, batch []*increment, margin time.Duration) (ttl time.Duration, err error) {
+// addIfPresent answers the increments that it adds. If the key must be loaded
+// first, it adds none and returns its TTL.
+func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, err error) {
 	var order []sumID
 	sums := make(map[sumID][]*increment)
 	for _, inc := range batch {
@@ -119,7 +125,7 @@ func addIfPresent(id queueID, batch []*increment, margin time.Duration) (ttl tim
 		}
 		sums[inc.sumID] = append(sums[inc.sumID], inc)
 	}
-	args := []string{strconv.FormatInt(margin.Milliseconds(), 10)}
+	var args []string
 	for _, s := range order {
 		var sum int64
 		for _, inc := range sums[s] {
@@ -127,7 +133,13 @@ func addIfPresent(id queueID, batch []*increment, margin time.Duration) (ttl tim
 		}
 		args = append(args, s.spec.Name, s.field, strconv.Itoa(len(sums[s])), strconv.FormatInt(sum, 10))
 	}
-	reply, err := script.Call{Script: incrementScript, Keys: []string{id.key.Name}, Args: args}.Run(id.runner)
+	var add script.Call
+	if id.key.persistedBy(n.policy) {
+		add = id.key.under(n.policy).Call(persistedIncrementScript, args...)
+	} else {
+		add = script.Call{Script: incrementScript, Keys: []string{id.key.Name}, Args: append([]string{script.Millis(n.margin())}, args...)}
+	}
+	reply, err := add.Run(id.runner)
 	if err != nil || reply.Type == redcon.Integer {
 		return time.Duration(reply.Int()) * time.Millisecond, err
 	}

@@ -66,7 +66,7 @@ func (e journalEntry) key() (Key, bool) {
 	return Key{db, name}, found && err == nil
 }
 
-func confirms(p *rules.Policy) bool { return p.Load != nil && p.Persist == nil }
+func confirms(p *rules.Policy) bool { return p.Load != nil }
 
 // runSweeps goes on in observe mode, as loads do.
 func (l *Loader) runSweeps(ctx context.Context) {
@@ -106,7 +106,7 @@ func (l *Loader) sweep(ctx context.Context, journal string) bool {
 				l.strike(e)
 				return nil
 			}
-			f := flight{l, l.cfg.Own(k.DB), k, l.cfg.Rules().For([]byte(k.Name)), true}
+			f := flight{l, l.cfg.Own(k.DB), k, l.cfg.Rules().For([]byte(k.Name)), forSidecar}
 			if result, err := f.confirmLate(ctx); err != nil && ctx.Err() == nil {
 				l.complain(k, err)
 			} else if result == stored || result == present {

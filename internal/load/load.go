@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"heatsink/internal/batch"
+	"heatsink/internal/change"
 	"heatsink/internal/events"
 	"heatsink/internal/origin"
 	"heatsink/internal/rules"
@@ -45,13 +46,15 @@ type Config struct {
 	Rules     func() *rules.Set
 	Observing func() bool // loads go on then, but nothing is merged, filtered, reloaded or prewarmed
 	Origins   *origin.Set
+	Recorder  *change.Recorder
 	Topology  *topology.Topology
 	Events    *events.Log
 	Log       *zap.Logger
 
-	Hot    func() []Key                // the keys that are hot now
-	Recent func(context.Context) []Key // those that have been hot lately, busiest first
-	Top    func(*rules.Policy) []Key   // those of a rule that have been read most of late, most read first
+	Hot    func() []Key                               // the keys that are hot now
+	Recent func(context.Context) []Key                // those that have been hot lately, busiest first
+	Top    func(*rules.Policy) []Key                  // those of a rule that have been read most of late, most read first
+	Lacks  func(p *rules.Policy, db int, name string) // is told of each key that the origin has no row for
 
 	DB           int           // that listed ids are prewarmed into
 	DrainTimeout time.Duration // how long loads go on after Run's context has ended

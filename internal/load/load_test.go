@@ -41,13 +41,6 @@ func TestNoReplyAboutAMissingKeyIsSettled(t *testing.T) {
 	}
 }
 
-func TestValuesTakesAnMGETApart(t *testing.T) {
-	got := fmt.Sprintf("%q", values([]byte("*4\r\n_\r\n$3\r\n_\r\n\r\n$-1\r\n$0\r\n\r\n")))
-	if want := `["_\r\n" "$3\r\n_\r\n\r\n" "$-1\r\n" "$0\r\n\r\n"]`; got != want {
-		t.Errorf("got %s", got)
-	}
-}
-
 func loading(as rules.Format) *rules.Policy { return &rules.Policy{Load: &rules.Load{As: as}} }
 
 func TestRowsAndBodiesBecomeValues(t *testing.T) {

@@ -22,7 +22,9 @@ func (l *Loader) serveOtherRead(call rules.Call, needs []*need) bool {
 	if !call.AwaitLane() && !amends {
 		return false
 	}
-	call.Await()
+	if call.Await(); spec.Name == "mget" && fromReplica(call, allFound) {
+		return true
+	}
 	done := make(chan struct{})
 	close(done)
 	r := &read{args: rules.CloneArgs(call.Args()), done: done}
@@ -89,7 +91,7 @@ func (l *Loader) readAllLoaded(call rules.Call, args []string, needs []*need) ([
 // nilsOf returns the keys that are nil in the reply to their MGET.
 func nilsOf(keys []string, reply []byte) map[string]bool {
 	nils := make(map[string]bool)
-	for i, part := range values(reply) {
+	for i, part := range resp.Elements(reply) {
 		if isNil(part) {
 			nils[keys[i]] = true
 		}
@@ -108,7 +110,7 @@ func withAbsentReplies(keys []string, reply []byte, needs []*need) []byte {
 		return reply
 	}
 	amended := redcon.AppendArray(nil, len(keys))
-	for i, part := range values(reply) {
+	for i, part := range resp.Elements(reply) {
 		if standIn := standIns[keys[i]]; standIn != nil && isNil(part) {
 			part = standIn
 		}

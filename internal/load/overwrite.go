@@ -28,7 +28,7 @@ func (l *Loader) void(needs []*need, client rules.Runner) {
 	}
 	_, _ = l.doAsSidecar(needs[0].key.DB, client, commands...)
 	for _, n := range needs {
-		l.flights.Forget(n.key.flightName(false))
-		l.flights.Forget(n.key.flightName(true))
+		l.flights.Forget(n.key.flightName(forClient))
+		l.flights.Forget(n.key.flightName(forPersisting))
 	}
 }

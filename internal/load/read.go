@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/command"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 )
 
@@ -31,8 +32,7 @@ func (r *read) Reply() ([]byte, error) { return r.reply, r.err }
 
 // serveRead takes a plain read of one key, and reports whether it did. Such a read
 // goes first and asks later: a hit costs nothing extra, the reply shows what the
-// client may do, and the misses of a pipeline are loaded side by side. It goes to the
-// primary whatever read_from says, since a replica's nil may only be its lag.
+// client may do, and the misses of a pipeline are loaded side by side.
 func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 	spec, args, p := call.Spec(), call.Args(), k.Policy
 	if !spec.Flags.Has(command.Repeatable) || len(args) > 2 && takesManyKeys(spec) || spec.Name == "mget" {
@@ -54,10 +54,28 @@ func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 	if needsFold(call, p) || !call.AwaitLane() {
 		return false
 	}
-	call.Await()
+	if call.Await(); fromReplica(call, settled) {
+		return true
+	}
 	r := &read{args: rules.CloneArgs(args), policy: p, cached: cached, merges: p.Merge && !l.cfg.Observing()}
 	r.done = l.reads.Add(queueID{call.Runner(), keyOf(k)}, r)
 	call.Later(r)
+	return true
+}
+
+// fromReplica answers a read from a replica, if its rules allow that and the reply is
+// whole. Any other goes to the primary, since a replica's nil may only be its lag.
+func fromReplica(call rules.Call, whole func(reply []byte) bool) bool {
+	replica := call.Replica()
+	if replica == nil {
+		return false
+	}
+	call.AwaitLater()
+	replies, err := replica.Do(rules.CloneArgs(call.Args()))
+	if err != nil || resp.IsError(replies[0]) || !whole(replies[0]) {
+		return false
+	}
+	call.Answer(replies[0])
 	return true
 }
 
@@ -106,7 +124,7 @@ func (l *Loader) readLoaded(id queueID, reads []*read) (outcome, error) {
 		if loads == maxLoads {
 			return "", errFleeting
 		}
-		if result, err := l.ensure(id.key, reads[0].policy, false, id.runner); err != nil || result == absent {
+		if result, err := l.ensure(id.key, reads[0].policy, forClient, id.runner); err != nil || result == absent {
 			return result, err
 		}
 	}

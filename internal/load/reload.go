@@ -62,7 +62,7 @@ func (l *Loader) reloadRound(ctx context.Context, due map[Key]time.Time) map[Key
 				next[p.key] = now.Add(min(early, slowestRound)) // a client may shorten its TTL
 			case p.ttl >= 0:
 				group.Go(func() error {
-					if err := (flight{l, l.cfg.Own(db), p.key, policy, true}).reload(ctx); err != nil && ctx.Err() == nil {
+					if err := (flight{l, l.cfg.Own(db), p.key, policy, forSidecar}).reload(ctx); err != nil && ctx.Err() == nil {
 						l.complain(p.key, err)
 					}
 					return nil

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/redcon"
-
 	"heatsink/internal/resp"
 )
 
@@ -36,23 +34,6 @@ func settled(reply []byte) bool {
 	}
 	positive := reply[1] >= '1' && reply[1] <= '9'
 	return resp.IsError(reply) || (reply[0] == '$' || reply[0] == ':') && positive
-}
-
-// values takes apart the reply to MGET, and gives nil for any other. The parts are borrowed.
-func values(reply []byte) (parts [][]byte) {
-	if !resp.HasPrefix(reply, "*") {
-		return nil
-	}
-	for _, rest, _ := bytes.Cut(reply, []byte("\r\n")); len(rest) > 0; {
-		size := len("_\r\n")
-		if rest[0] != '_' {
-			if size, _ = redcon.ReadNextRESP(rest); size == 0 {
-				return nil
-			}
-		}
-		parts, rest = append(parts, rest[:size]), rest[size:]
-	}
-	return parts
 }
 
 // verdicts remembers the cached replies that look like a missing key's, and that

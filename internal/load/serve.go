@@ -9,9 +9,11 @@ import (
 	"github.com/tidwall/redcon"
 	"golang.org/x/sync/errgroup"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
 	"heatsink/internal/origin"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 )
@@ -52,7 +54,13 @@ func (l *Loader) Serve(call rules.Call) {
 	}
 	if keys := call.Keys(); len(keys) == 1 {
 		k := keys[0]
-		if !loadable(k.Policy, k.DB, k.Name) || l.serveRead(call, k) || !l.cfg.Observing() && l.serveIncrement(call, k) {
+		if !loadable(k.Policy, k.DB, k.Name) {
+			if change.Persisted(k.Policy, k.DB, k.Name) {
+				l.serveIncrement(call, k)
+			}
+			return
+		}
+		if l.serveRead(call, k) || l.serveIncrement(call, k) {
 			return
 		}
 	}
@@ -86,6 +94,9 @@ func needsOf(call rules.Call) []*need {
 		n := byKey[key]
 		if n == nil {
 			n = &need{probe: probe{key: key}, policy: k.Policy, overwritten: k.Overwritten, deleted: name == "del" || name == "unlink"}
+			if k.Policy.Persist != nil && change.HasDeltas(k.Policy) { // a SET changes the row by what it replaces
+				n.overwritten = n.deleted
+			}
 			byKey[key], needs = n, append(needs, n)
 		}
 		n.written, n.voids = n.written || k.Written, n.voids || k.Overwritten
@@ -132,7 +143,7 @@ func failsAnyway(call rules.Call, n *need) bool {
 }
 
 func allFound(cached []byte) bool {
-	return cached != nil && !slices.ContainsFunc(values(cached), isNil)
+	return cached != nil && !slices.ContainsFunc(resp.Elements(cached), isNil)
 }
 
 // changesAnything reports whether a command could store a result that was worked out
@@ -189,7 +200,7 @@ func (l *Loader) withoutUnknown(needs []*need, client rules.Runner) []*need {
 	var unknown []*need
 	var keys []Key
 	for _, n := range needs {
-		if n.ttl == missingTTL && !n.sure() && l.unknown(n.key.Name, n.policy) {
+		if n.ttl == missingTTL && n.reason() == forClient && l.unknown(n.key.Name, n.policy) {
 			unknown, keys = append(unknown, n), append(keys, n.key)
 		}
 	}
@@ -224,7 +235,7 @@ func (l *Loader) load(n *need, client rules.Runner) {
 		clock.Sleep(l.ctx, n.ttl+2*time.Millisecond)
 	}
 	n.loads++
-	n.result, n.err = l.ensure(n.key, n.policy, n.sure(), client)
+	n.result, n.err = l.ensure(n.key, n.policy, n.reason(), client)
 }
 
 // look probes the keys of one database, and voids the loads of those to be overwritten.
@@ -245,8 +256,12 @@ func (l *Loader) look(client rules.Runner, needs []*need) {
 	}
 }
 
-// sure reports whether a wrong "absent" would end up in the origin.
-func (n *need) sure() bool { return n.written && n.policy.Persist != nil }
+func (n *need) reason() reason {
+	if n.written && n.policy.Persist != nil { // a wrong "absent" would start its count from zero
+		return forPersisting
+	}
+	return forClient
+}
 
 func (n *need) expiresTooSoon() bool { return n.ttl >= 0 && n.ttl < n.margin() }
 

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/origin"
-	"heatsink/internal/topk"
 )
 
 // This file is the part of a prewarm that every sidecar does for itself, since only
@@ -80,10 +78,6 @@ func (w *prewarm) mostRead() []Key {
 // loadTop goes down keys until Redis has top of them. Clients choose these keys, so
 // one that keeps failing must not hold up the rest. It gets one more try at the end.
 func (w *prewarm) loadTop(ctx context.Context, keys []Key, top int) error {
-	if top > topk.MaxSize {
-		top = topk.MaxSize
-		w.update(func(p *Progress) { p.Problem = fmt.Sprintf("top was cut to %d keys", top) })
-	}
 	failed := make(map[Key]bool)
 	keys = slices.DeleteFunc(keys, func(k Key) bool {
 		if w.own.failed[k] {

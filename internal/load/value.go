@@ -51,7 +51,17 @@ func (v value) args(load *rules.Load) []string {
 
 // fetch asks the origin.
 func (l *Loader) fetch(ctx context.Context, name string, p *rules.Policy) (value, error) {
-	o, err := l.cfg.Origins.Get(p.Load.Origin)
+	return ask(ctx, l.cfg.Origins, name, p)
+}
+
+// Fetch is Parts for what a rule's origin has for a key now.
+func Fetch(ctx context.Context, origins *origin.Set, p *rules.Policy, name string) (map[string]string, error) {
+	v, err := ask(ctx, origins, name, p)
+	return v.byName(), err
+}
+
+func ask(ctx context.Context, origins *origin.Set, name string, p *rules.Policy) (value, error) {
+	o, err := origins.Get(p.Load.Origin)
 	if err != nil {
 		return value{}, err
 	}
@@ -99,14 +109,18 @@ func (l *Loader) list(ctx context.Context, s rules.Source, pattern *rules.Patter
 // or each field of a hash as Redis spells it. It is empty if the row counts as absent.
 func Parts(p *rules.Policy, row []origin.Column) (map[string]string, error) {
 	v, err := fromRow(row, p)
+	return v.byName(), err
+}
+
+func (v value) byName() map[string]string {
 	if v.kind == stringValue {
-		return map[string]string{"": v.parts[0]}, nil
+		return map[string]string{"": v.parts[0]}
 	}
 	parts := make(map[string]string, len(v.parts)/2)
 	for field := range slices.Chunk(v.parts, 2) {
 		parts[field[0]] = field[1]
 	}
-	return parts, err
+	return parts
 }
 
 func fromRow(row []origin.Column, p *rules.Policy) (value, error) {

@@ -3,7 +3,6 @@ package origin
 import (
 	"context"
 	"database/sql"
-	"errors"
 )
 
 var errNotSQL = refusef("it speaks HTTP, and takes no query")
@@ -54,61 +53,6 @@ func (o *Origin) List(ctx context.Context, query string, each func(id []string) 
 			return err
 		})
 	})
-}
-
-// WriteError says at which row of a batch WriteIf failed.
-type WriteError struct {
-	Row int
-	Err error
-}
-
-func (e *WriteError) Error() string { return e.Err.Error() }
-func (e *WriteError) Unwrap() error { return e.Err }
-
-// WriteIf runs a statement once for each list of arguments, in order and in one
-// transaction, and returns how many rows each matched. It asks confirm before it
-// commits, while the rows are locked, and is refused if that says no.
-//
-// The timeout applies to each statement. An ErrRefused or ErrTimeout that wraps a
-// *WriteError blames that row, and nothing was written. After a failed commit, all
-// or nothing was.
-func (o *Origin) WriteIf(ctx context.Context, query string, batch [][]string, confirm func() bool) ([]int64, error) {
-	failed := -1
-	matched := make([]int64, len(batch))
-	err := o.doSQL(ctx, func(ctx context.Context, progress func()) error {
-		tx, err := o.db.BeginTx(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = tx.Rollback() }() // after a commit it does nothing
-		statement, err := tx.PrepareContext(ctx, query)
-		if err != nil {
-			return err
-		}
-		defer statement.Close()
-		for i, args := range batch {
-			result, err := statement.ExecContext(ctx, bound(args)...)
-			if err == nil {
-				matched[i], err = result.RowsAffected()
-			}
-			if err != nil {
-				failed = i
-				return &WriteError{Row: i, Err: err}
-			}
-			progress()
-		}
-		if !confirm() {
-			return refusef("the transaction was called off")
-		}
-		return tx.Commit()
-	})
-	if failed >= 0 && errors.Is(err, ErrTimeout) {
-		return nil, &WriteError{Row: failed, Err: err}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return matched, nil
 }
 
 // Prepare reports whether the database accepts a query with that many

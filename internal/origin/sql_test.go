@@ -140,22 +140,6 @@ func TestListStreamsIDs(t *testing.T) {
 	})
 }
 
-func TestAWriteIsAllOrNothing(t *testing.T) {
-	servers.Each(t, func(t *testing.T, db *origintest.Database) {
-		o, update := withPosts(t, db), db.SQL("UPDATE posts SET views = ? WHERE id = ?")
-		matched, err := o.WriteIf(t.Context(), update, [][]string{{"7", "1"}, {"0", "2"}, {"1", "99"}}, func() bool { return true })
-		is(t, err, nil)
-		equal(t, matched, []int64{1, 1, 0})
-
-		_, err = o.WriteIf(t.Context(), update, [][]string{{"8", "1"}, {"-1", "2"}}, func() bool { return true })
-		is(t, err, ErrRefused)
-		if blamed, ok := errors.AsType[*WriteError](err); !ok || blamed.Row != 1 {
-			t.Errorf("%v does not blame the second row", err)
-		}
-		equal(t, db.Text("SELECT views FROM posts WHERE id = 1"), "7")
-	})
-}
-
 func TestPrepareChecksAQueryWithoutRunningIt(t *testing.T) {
 	servers.Each(t, func(t *testing.T, db *origintest.Database) {
 		o, update := withPosts(t, db), db.SQL("UPDATE posts SET views = 5 WHERE id > ? OR id > 0")

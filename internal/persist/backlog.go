@@ -2,32 +2,30 @@ package persist
 
 import (
 	"crypto/rand"
-	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 	"heatsink/internal/topology"
 )
 
 const (
-	// parts is how many sorted sets, evenly spread over the slots, share a rule's
-	// marks. It is part of the stored format.
-	parts = 8
-	// maxPartMarks bounds each. More are left to a repair.
-	maxPartMarks = 1 << 17
-	// claimSize is the most marks that are claimed from each at a time.
-	claimSize = 32
+	// maxMarks bounds a backlog. More are left to a repair.
+	maxMarks = 1 << 20
+	// claimSize is the most marks that are claimed at a time.
+	claimSize = 256
 
 	// ended is the delay of a mark that is not kept.
-	ended time.Duration = -1
+	ended time.Duration = -time.Millisecond
 )
 
-// mark asks for a key to be written after a delay, by Redis's clock.
+// mark asks for a key to be looked at after a delay, by Redis's clock.
 type mark struct {
 	key
 	delay time.Duration
@@ -35,129 +33,131 @@ type mark struct {
 
 func (k key) member() string { return strconv.Itoa(k.db) + ":" + k.name }
 
-func (k key) part() int { return int(crc32.ChecksumIEEE([]byte(k.name)) % parts) }
-
-// place is where a rule keeps its state: in database 0, under names made from its
-// match. So a changed query takes over the marks, and other rules share nothing.
-type place struct {
-	own func(db int) rules.Runner
-	id  string
+func keysOf(members []redcon.RESP) []key {
+	keys := make([]key, len(members))
+	for i, member := range members {
+		number, name, _ := strings.Cut(member.String(), ":")
+		db, _ := strconv.Atoi(number)
+		keys[i] = key{db, name}
+	}
+	return keys
 }
 
-func placeOf(own func(int) rules.Runner, match string) place {
-	return place{own, script.SHA([]byte(match))[:12]}
-}
-
-func (p place) nameAt(slot int, what string) string {
-	return "heatsink:persist:v1:" + p.id + ":{" + topology.Tag(slot) + "}:" + what
-}
-
-func (p place) name(part int, what string) string {
-	return p.nameAt((topology.Slot([]byte(p.id))+part*topology.Slots/parts)%topology.Slots, what)
-}
-
-// backlog is a rule's marks. A failure of one part does not hold up the others.
+// backlog is the marks, and the other keys, that a rule has on one slot.
 type backlog struct {
-	place
-	limit int // of a part
+	runner func() rules.Runner
+	prefix string
+	limit  int
 }
 
-func newBacklog(own func(int) rules.Runner, match string) backlog {
-	return backlog{placeOf(own, match), maxPartMarks}
+func newBacklog(own func(int) rules.Runner, version string, id jobID, slot int) backlog {
+	prefix := "heatsink:persist:" + version + ":" + id.digest + ":{" + topology.Tag(slot) + "}:"
+	return backlog{func() rules.Runner { return own(id.db) }, prefix, maxMarks}
 }
 
-func (b backlog) call(s *script.Script, part int, args ...string) script.Call {
-	return script.Call{Script: s, Keys: []string{b.name(part, "due"), b.name(part, "taken")}, Args: args}
-}
+func (b backlog) name(what string) string { return b.prefix + what }
 
-func (b backlog) onEachPart(s *script.Script, args ...string) ([]redcon.RESP, error) {
-	calls := make([]script.Call, parts)
-	for part := range calls {
-		calls[part] = b.call(s, part, args...)
+// call runs a script on the keys with those names.
+func (b backlog) call(s *script.Script, names string, args ...string) (redcon.RESP, error) {
+	var keys []string
+	for what := range strings.FieldsSeq(names) {
+		keys = append(keys, b.name(what))
 	}
-	return script.RunAll(b.own(0), calls...)
+	return script.Call{Script: s, Keys: keys, Args: args}.Run(b.runner())
 }
 
-// deal returns a call for each part that has some of marks, and their keys.
-func (b backlog) deal(s *script.Script, first string, marks []mark) (calls []script.Call, keys [][]key) {
-	var at [parts]int // one more than the index in calls
+func appendMarks(args []string, marks []mark) []string {
 	for _, m := range marks {
-		part := m.part()
-		if at[part] == 0 {
-			calls, keys = append(calls, b.call(s, part, first)), append(keys, nil)
-			at[part] = len(calls)
-		}
-		i, delay := at[part]-1, ""
-		if m.delay != ended {
-			delay = script.Millis(m.delay)
-		}
-		calls[i].Args, keys[i] = append(calls[i].Args, m.member(), delay), append(keys[i], m.key)
+		args = append(args, m.member(), script.Millis(m.delay))
 	}
-	return calls, keys
+	return args
 }
 
-// add returns the keys that err concerns, and how many others found no room.
-func (b backlog) add(marks []mark) (unmarked []key, dropped int, err error) {
-	calls, keys := b.deal(markScript, strconv.Itoa(b.limit), marks)
-	for i := range calls {
-		calls[i].Keys = calls[i].Keys[:1] // while a slot moves, a script with two keys may have to wait
-	}
-	replies, err := script.RunAll(b.own(0), calls...)
-	for i := range calls {
-		if replies == nil || replies[i].Type == redcon.Error {
-			unmarked = append(unmarked, keys[i]...)
-		} else {
-			dropped += int(replies[i].Int())
-		}
-	}
-	return unmarked, dropped, err
+// add returns how many marks found no room.
+func (b backlog) add(marks []mark) (dropped int, err error) {
+	reply, err := b.call(markScript, "due", appendMarks([]string{strconv.Itoa(b.limit)}, marks)...)
+	return int(reply.Int()), err
+}
+
+// anyMark is the command that asks whether there is a mark. It is all that an idle holder sends often.
+func (b backlog) anyMark() []string { return []string{"EXISTS", b.name("due"), b.name("taken")} }
+
+func isYes(reply []byte) bool {
+	n, _ := resp.Integer(reply)
+	return n > 0
 }
 
 // claim is marks that are being written. Those that it does not settle go to the next.
 type claim struct {
 	id   string
 	keys []key
-	full bool // more may be due
+	more bool          // another may be due at once
+	next time.Duration // until another is due, or negative if there is none
+
+	clock int64 // Redis's, as the shard's state now has it
+	void  int64 // the id up to which batches were written before Redis went back in time
+	lost  bool  // that has just been found
 }
 
-// claim takes marks that are due within ahead. It may return some with an error.
-func (b backlog) claim(ahead time.Duration) (claim, error) {
+// claim takes marks that are due within ahead, if term holds the lock.
+func (b backlog) claim(term string, l *ledger, ahead time.Duration) (claim, error) {
 	c := claim{id: rand.Text()}
-	replies, err := b.onEachPart(claimScript, c.id, strconv.Itoa(claimSize), script.Millis(ahead))
-	for _, reply := range replies {
-		members := script.Elements(reply)
-		c.full = c.full || len(members) >= claimSize
-		for _, member := range members {
-			number, name, _ := strings.Cut(member.String(), ":")
-			db, _ := strconv.Atoi(number)
-			c.keys = append(c.keys, key{db, name})
-		}
+	reply, err := b.call(claimScript, "due taken lock state", c.id, strconv.Itoa(claimSize), script.Millis(ahead),
+		term, l.id, strconv.FormatInt(l.page.Clock, 10), strconv.FormatInt(l.page.Cutoff, 10))
+	e := script.Elements(reply)
+	if err != nil {
+		return c, err
+	} else if len(e) == 0 {
+		return c, errNotHeld
 	}
-	return c, err
+	c.clock, c.void, c.lost, c.next = e[0].Int(), e[1].Int(), e[2].Int() == 1, time.Duration(e[3].Int())*time.Millisecond
+	c.keys = keysOf(script.Elements(e[4]))
+	c.more = len(c.keys) >= claimSize
+	return c, nil
 }
 
 func (b backlog) settle(c claim, marks []mark) error {
-	calls, _ := b.deal(settleScript, c.id, marks)
-	_, err := script.RunAll(b.own(0), calls...)
+	_, err := b.call(settleScript, "due taken", appendMarks([]string{c.id}, marks)...)
 	return err
+}
+
+// empty hands all marks to move, due or not, and ends them once it has succeeded.
+func (b backlog) empty(move func([]key) error) error {
+	for {
+		c := claim{id: rand.Text()}
+		reply, err := b.call(emptyScript, "due taken", c.id, strconv.Itoa(claimSize))
+		if c.keys = keysOf(script.Elements(reply)); err != nil || len(c.keys) == 0 {
+			return err
+		}
+		if err := move(slices.Clone(c.keys)); err != nil {
+			return err
+		}
+		if err := b.settle(c, marksOf(c.keys, ended)); err != nil || len(c.keys) < claimSize {
+			return err
+		}
+	}
+}
+
+func marksOf(keys []key, delay time.Duration) []mark {
+	marks := make([]mark, len(keys))
+	for i, k := range keys {
+		marks[i] = mark{k, delay}
+	}
+	return marks
 }
 
 // extent is the size of a backlog, in marks and in time.
 type extent struct {
-	marks   int
-	overdue time.Duration // since the first fell due
-	ahead   time.Duration // until the last does
+	marks int
+	first time.Duration // until the first is due; negative if it is overdue
+	last  time.Duration // until the last is
 }
 
-// measure leaves out the parts that err concerns.
-func (b backlog) measure() (x extent, err error) {
-	replies, err := b.onEachPart(measureScript)
-	for _, reply := range replies {
-		if e := script.Elements(reply); len(e) == 3 {
-			x.marks += int(e[0].Int())
-			x.overdue = max(x.overdue, time.Duration(e[1].Int())*time.Millisecond)
-			x.ahead = max(x.ahead, time.Duration(e[2].Int())*time.Millisecond)
-		}
+func (b backlog) measure() (extent, error) {
+	reply, err := b.call(measureScript, "due taken")
+	if err != nil {
+		return extent{}, err
 	}
-	return x, err
+	e := script.Elements(reply)
+	return extent{int(e[0].Int()), time.Duration(e[1].Int()) * time.Millisecond, time.Duration(e[2].Int()) * time.Millisecond}, nil
 }

@@ -1,26 +1,24 @@
 package persist
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
-	"heatsink/internal/origin"
 	"heatsink/internal/rules"
+	"heatsink/internal/script"
+	"heatsink/internal/topology"
 )
 
-// clockSlack covers the rounding of times to milliseconds.
-const clockSlack = 10 * time.Millisecond
-
-var errRemoved = errors.New("the rule has been removed")
+// logInterval is the least time between two of a rule's keys in the log.
+const logInterval = time.Second
 
 // rule is a persist rule, with the rules that it stands among.
 type rule struct {
@@ -28,185 +26,187 @@ type rule struct {
 	set *rules.Set
 }
 
-// covers reports whether this is a key's rule.
+// covers reports whether this is the rule that persists a key of its database.
 func (r *rule) covers(name string) bool {
 	p := r.set.For([]byte(name))
-	return p.Persist != nil && p.Match == r.Match && !isOwn(name)
+	return p.Match == r.Match && change.Persisted(p, r.DB, []byte(name))
 }
+
+func (r *rule) key(k key) change.Key { return change.Key{DB: k.db, Name: k.name, Policy: r.Policy} }
+
+// jobID names a rule's keys in Redis. A changed query has the same, and so takes over the marks.
+type jobID struct {
+	db     int
+	digest string
+}
+
+func idOf(p *rules.Policy) jobID { return jobID{p.DB, script.SHA([]byte(p.UntypedMatch()))[:12]} }
 
 // job is this sidecar's share in writing one rule's keys.
 type job struct {
 	p       *Persister
-	backlog backlog
-	lock    lock
-	stop    context.CancelCauseFunc
-
+	id      jobID
 	rule    atomic.Pointer[rule]
-	leading atomic.Bool
-	extent  atomic.Pointer[extent] // of the backlog, as last measured
+	ctx     context.Context // of its background work
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
-	writing, repairing trouble
+	upgrade upgrade
+	warned  atomic.Bool // that there is no ledger table
+	writing sync.Mutex  // one transaction at a time, which leaves the origin's other connections to loads
 
-	// Only for the goroutine that writes.
-	retries map[key]time.Duration // the last delay of each row that failed; at most maxRetries
-	lastLog time.Time
-	slowRow bool // one was put off because the database did not answer in time
+	mu       sync.Mutex
+	placed   *topology.Map
+	shards   map[int]*shard // by the first slot of their primaries
+	byNode   map[*topology.Shard]*shard
+	repairs  bool // its first shards are to ask for a repair
+	loggedAt time.Time
 }
 
-func (p *Persister) newJob(r *rule) *job {
-	j := &job{p: p, backlog: newBacklog(p.cfg.Own, r.Match), retries: make(map[key]time.Duration)}
-	j.lock.place, j.lock.sidecar = j.backlog.place, p.id
-	j.writing.p, j.writing.task = p, "writing "+r.Match
-	j.repairing.p, j.repairing.task = p, "repairing "+r.Match
+func (p *Persister) newJob(r *rule, repairs bool) *job {
+	j := &job{p: p, id: idOf(r.Policy), repairs: repairs}
 	j.rule.Store(r)
-	j.extent.Store(new(extent))
+	j.upgrade.job = j
+	j.ctx, j.cancel = context.WithCancel(context.Background())
 	return j
 }
 
-func (p *Persister) start(j *job) {
-	ctx, stop := context.WithCancelCause(context.Background())
-	j.stop = stop
-	p.workers.Go(func() {
-		if j.run(ctx); errors.Is(context.Cause(ctx), errRemoved) {
-			last, cancel := context.WithTimeout(context.Background(), p.cfg.writeTime())
-			defer cancel()
-			j.drain(last)
-			j.lock.leave()
+// follow keeps one shard for each primary.
+func (j *job) follow(m *topology.Map) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if m == j.placed {
+		return
+	}
+	if j.placed == nil {
+		j.start(j.ctx, j.upgrade.watch)
+	}
+	shards, byNode := make(map[int]*shard), make(map[*topology.Shard]*shard)
+	for _, slot := range m.FirstSlots() {
+		s := j.shards[slot]
+		if s == nil {
+			s = j.newShard(slot)
+			s.wantsRepair.Store(j.repairs)
+			j.start(s.ctx, s.run)
+			j.start(s.ctx, s.keepMarking)
 		}
-	})
+		shards[slot], byNode[m.Shard(slot)] = s, s
+	}
+	for slot, s := range j.shards {
+		if shards[slot] == nil {
+			s.cancel()
+			j.start(j.ctx, func(ctx context.Context) { j.abandon(ctx, s) })
+		}
+	}
+	j.placed, j.shards, j.byNode, j.repairs = m, shards, byNode, true
 }
 
-// run bids for the lock until ctx ends. After a failure it lets go for a beat, in
-// which a sidecar that can reach the database may take over.
-func (j *job) run(ctx context.Context) {
-	for ; ctx.Err() == nil; clock.Sleep(ctx, beatInterval) {
-		term := rand.Text()
-		err := j.lock.beat(term, take)
-		if j.measure(); err == nil {
-			err = j.lead(ctx, term)
-		}
-		switch {
-		case ctx.Err() != nil:
-		case !errors.Is(err, errNotHeld):
-			j.writing.report(err)
-		case j.extent.Load().overdue < tick: // the holder is doing well
-			j.writing.report(nil)
-		}
+// start is called with mu held.
+func (j *job) start(ctx context.Context, work func(context.Context)) {
+	if ctx.Err() == nil {
+		j.running.Go(func() { work(ctx) })
 	}
 }
 
-func (j *job) lead(ctx context.Context, term string) error {
-	if !j.writing.failing.Load() {
-		j.p.cfg.Events.Note(persistEvent, "this sidecar writes "+j.rule.Load().Match)
+// abandon hands on the marks of a shard whose primary has another first slot now. It
+// gives the other sidecars time to see that too.
+func (j *job) abandon(ctx context.Context, s *shard) {
+	for heir, keys := range j.byShard(s.takeUnmarked()) {
+		heir.expect(keys)
 	}
-	j.leading.Store(true)
-	defer j.leading.Store(false)
-	return j.holding(ctx, term, func(ctx context.Context) error {
-		var repairing sync.WaitGroup
-		defer repairing.Wait()
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		repairing.Go(func() { j.repair(ctx) })
-		return j.writeWhenDue(ctx, term)
-	})
+	clock.Sleep(ctx, beatInterval)
+	j.mu.Lock()
+	back := j.shards[s.slot] != nil
+	j.mu.Unlock()
+	if back {
+		return
+	}
+	if err := s.backlog.empty(j.markNow); err != nil {
+		j.askRepair()
+	} else {
+		_, _ = s.backlog.runner().Do([]string{"DEL", s.backlog.name("state")}) // it is small, and harmless if it stays
+	}
 }
 
-// holding renews the lock for as long as work takes, and then releases it. If the
-// lock is lost, work's context ends, and the error says so.
-func (j *job) holding(ctx context.Context, term string, work func(context.Context) error) error {
-	defer j.lock.release(term)
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		for err == nil && clock.Sleep(ctx, beatInterval) {
-			err = j.lock.beat(term, renew)
-			j.measure()
+// byShard groups keys. One whose slot is not served goes to any shard.
+func (j *job) byShard(keys []key) map[*shard][]key {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	groups := make(map[*shard][]key)
+	for _, k := range keys {
+		s := j.byNode[j.placed.Shard(topology.Slot([]byte(k.name)))]
+		if s == nil {
+			s = j.byNode[j.placed.Shards[0]]
 		}
-		return err
-	})
-	group.Go(func() error {
-		defer done()
-		return work(ctx)
-	})
-	return group.Wait()
+		groups[s] = append(groups[s], k)
+	}
+	return groups
 }
 
-func (j *job) writeWhenDue(ctx context.Context, term string) error {
-	for ctx.Err() == nil {
-		// A claim made without the lock would have the new holder do its work twice.
-		if err := j.lock.beat(term, renew); err != nil {
+// markNow makes marks that are due at once.
+func (j *job) markNow(keys []key) error {
+	for s, keys := range j.byShard(keys) {
+		if err := s.mark(keys, 0); err != nil {
 			return err
-		}
-		c, unclaimed := j.backlog.claim(0)
-		if len(c.keys) > 0 {
-			if err := j.write(ctx, term, c, 0); err != nil {
-				return err
-			}
-		}
-		if j.writing.report(unclaimed); !c.full {
-			clock.Sleep(ctx, tick)
 		}
 	}
 	return nil
 }
 
-// drain writes all that is marked by now, due or not. It tries again while the
-// database is only slow, and gives up at once on one that fails.
-func (j *job) drain(ctx context.Context) {
-	err := j.writeAll(ctx)
-	for isSlow(err) && clock.Sleep(ctx, tick) {
-		err = j.writeAll(ctx)
+func (j *job) allShards() []*shard {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Collect(maps.Values(j.shards))
+}
+
+func (j *job) eachShard(f func(*shard)) {
+	var all sync.WaitGroup
+	for _, s := range j.allShards() {
+		all.Go(func() { f(s) })
 	}
-	if err != nil {
-		j.p.counts.failures.Add(1)
-		j.p.cfg.Log.Warn("persist: not every changed key was written; a sidecar with the rule does the rest when it can",
-			zap.String("rule", j.rule.Load().Match), zap.Error(err))
+	all.Wait()
+}
+
+func (j *job) askRepair() {
+	for _, s := range j.allShards() {
+		s.wantsRepair.Store(true)
 	}
 }
 
-func isSlow(err error) bool {
-	return errors.Is(err, origin.ErrTimeout) || errors.Is(err, origin.ErrBusy)
+// stop ends the background work, and does not wait for it.
+func (j *job) stop() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.cancel()
 }
 
-func (j *job) writeAll(ctx context.Context) error {
-	if j.measure() && j.extent.Load().marks == 0 {
-		return nil
-	}
-	// The marks to write are those due before a moment that stays put, so other
-	// sidecars' traffic cannot keep this going.
-	until := time.Now().Add(j.extent.Load().ahead + clockSlack)
-	for {
-		term := stopping + rand.Text()
-		err := j.lock.beat(term, seize)
-		if err == nil {
-			err = j.holding(ctx, term, func(ctx context.Context) error { return j.writeUntil(ctx, term, until) })
-		}
-		if !errors.Is(err, errNotHeld) || !clock.Sleep(ctx, tick) {
-			return err
-		}
-	}
+// drain follows stop, and writes all that has changed.
+func (j *job) drain(ctx context.Context) { j.eachShard(func(s *shard) { s.drain(ctx) }) }
+
+// leave comes last.
+func (j *job) leave() {
+	j.eachShard((*shard).leave)
+	j.running.Wait()
 }
 
-// writeUntil writes the marks that are due by then, and keeps none for sooner.
-func (j *job) writeUntil(ctx context.Context, term string, until time.Time) error {
-	for j.slowRow = false; ctx.Err() == nil; {
-		c, unclaimed := j.backlog.claim(time.Until(until))
-		if err := j.write(ctx, term, c, time.Until(until)+clockSlack); err != nil || !c.full {
-			if err == nil && j.slowRow {
-				err = origin.ErrTimeout
-			}
-			return cmp.Or(err, unclaimed)
-		}
-	}
-	return ctx.Err()
+// retire ends the job of a rule that has been removed.
+func (j *job) retire() {
+	j.stop()
+	ctx, cancel := context.WithTimeout(context.Background(), j.p.cfg.writeTime())
+	defer cancel()
+	j.drain(ctx)
+	j.leave()
 }
 
-// measure reports whether it reached every part of the backlog.
-func (j *job) measure() bool {
-	x, err := j.backlog.measure()
-	if err == nil || x.marks > 0 {
-		j.extent.Store(&x)
+// complain tells of some of the keys that are not written. The error may quote a
+// value, so only the log gets it.
+func (j *job) complain(k key, why string, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if time.Since(j.loggedAt) < logInterval {
+		return
 	}
-	return err == nil
+	j.loggedAt = time.Now()
+	j.p.cfg.Events.Record(change.Event, k.db, k.name, "not written: "+why)
+	j.p.cfg.Log.Warn("persist: a key was not written: "+why, zap.String("key", k.name), zap.Int("db", k.db), zap.Error(err))
 }

@@ -2,7 +2,6 @@ package persist
 
 import (
 	"errors"
-	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,17 +9,6 @@ import (
 
 	"heatsink/internal/script"
 )
-
-func TestTheDelayShrinksTowardsAnExpiry(t *testing.T) {
-	for pttl, want := range map[int64]time.Duration{
-		-2: time.Minute, -1: time.Minute, math.MaxInt64: time.Minute,
-		21_000: 10 * time.Second, 1200: 100 * time.Millisecond, 1000: 0, 0: 0,
-	} {
-		if got := beforeExpiry(time.Minute, pttl); got != want {
-			t.Errorf("with a PTTL of %d: got %v, want %v", pttl, got, want)
-		}
-	}
-}
 
 func TestAHotKeyHasOneNoteAndAllocatesNothing(t *testing.T) {
 	n, name := newNotes(new(counts)), []byte("views:"+strings.Repeat("7", 100))
@@ -30,95 +18,154 @@ func TestAHotKeyHasOneNoteAndAllocatesNothing(t *testing.T) {
 }
 
 func TestChangesPastTheLimitAskForARepair(t *testing.T) {
-	r := newRig(t)
-	a := r.sidecar(0)
-	policy := a.rule.Load().Policy
-	a.p.notes.add(0, make([]byte, maxKeySize+1), policy)
+	r := onSQLite(t)
+	a := r.sidecar(merging, 0)
+	var keys []key
 	for i := range maxNotes + 3 {
-		a.p.notes.add(0, []byte("heatsink:views:"+strconv.Itoa(i)), policy)
+		keys = append(keys, key{0, "views:" + strconv.Itoa(i)})
+		a.p.notes.add(0, []byte(keys[i].name), nil)
 	}
-	if got := a.p.Stats(); a.p.notes.len() != maxNotes || got.Dropped != 3 || got.Unfit != 1 {
+	a.expect(keys)
+	if got := a.p.Stats(); a.p.notes.len() != maxNotes || !a.p.notes.lost.Load() || len(a.unmarked) != maxNotes || got.Dropped != 6 {
 		t.Errorf("%d notes, and %+v", a.p.notes.len(), got)
 	}
-	a.p.flush()
-	a.expectMarks(0) // they are heatsink's own
-	a.must(a.lock.beat(a.term, take))
-	if got := r.redis.Do("HEXISTS", a.lock.name(0, "repair"), "wanted"); got != ":1\r\n" {
-		t.Errorf("no repair is wanted: %q", got)
+	_, _, err := a.beat()
+	if a.must(err); r.redis.Do("HEXISTS", a.backlog.name("state"), "wanted") != ":1\r\n" {
+		t.Error("no repair is wanted")
 	}
 }
 
-func TestNotesAreKeptWhileRedisIsAway(t *testing.T) {
-	a := newRig(t).sidecar(0)
-	a.p.notes.add(0, []byte("views:1"), a.rule.Load().Policy)
-	a.runner.before = func([]string) error { return errors.New("down") }
-	a.p.flush()
-	a.runner.before = nil
-	a.p.flush()
-	if x := a.expectMarks(1); x.ahead < 59*time.Minute || a.p.notes.len() > 0 || a.p.Stats().Failures != 1 {
-		t.Errorf("got %+v, and %+v", x, a.p.Stats())
+func TestNotesAreKeptWhileRedisIsAwayAndFallOverdue(t *testing.T) {
+	a := onSQLite(t).sidecar(merging, 0)
+	a.expect([]key{{0, "views:1"}})
+	a.remote.before = func([]string) error { return errors.New("down") }
+	_, _ = a.flush()
+	a.notedAt = a.notedAt.Add(-2 * time.Hour)
+	if got := a.p.Stats(); got.OverdueSeconds < 3600 || got.Failures != 1 {
+		t.Errorf("got %+v", got)
+	}
+	a.remote.before = nil
+	_, err := a.flush()
+	if a.must(err); a.extent().marks != 1 || a.extent().last < 59*time.Minute || a.p.Stats().OverdueSeconds > 0 {
+		t.Errorf("got %+v, and %+v", a.extent(), a.p.Stats())
 	}
 }
 
-func TestAFullPartTakesNoNewMarkAndBringsOldOnesForward(t *testing.T) {
-	a := newRig(t).sidecar(0)
+func TestAFullBacklogTakesNoNewMarkAndBringsOldOnesForward(t *testing.T) {
+	a := onSQLite(t).sidecar(merging, 0)
 	a.backlog.limit = 2
 	in := func(db int, delay time.Duration) mark { return mark{key{db, "views:1"}, delay} }
-	_, dropped, err := a.backlog.add([]mark{in(0, time.Hour), in(1, time.Hour), in(2, 0), in(1, 0), in(1, time.Hour)})
+	dropped, err := a.backlog.add([]mark{in(0, time.Hour), in(1, time.Hour), in(2, 0), in(1, 0), in(1, time.Hour)})
 	a.must(err)
-	a.expectMarks(2)
-	if due := a.claimDue().keys; dropped != 1 || len(due) != 1 || due[0].db != 1 {
-		t.Errorf("%d dropped, and %v due", dropped, due)
+	c, err := a.backlog.claim(a.token, &a.ledger, 0)
+	if a.must(err); dropped != 1 || len(c.keys) != 1 || c.keys[0].db != 1 || a.extent().marks != 2 {
+		t.Errorf("%d dropped, and %v due", dropped, c.keys)
+	}
+}
+
+func TestALateSettlementLeavesALaterClaim(t *testing.T) {
+	a := onSQLite(t).sidecar(merging, 0)
+	a.do("SET views:1 5")
+	first, err := a.backlog.claim(a.token, &a.ledger, 0)
+	a.must(err)
+	_, err = a.backlog.claim(a.token, &a.ledger, 0)
+	a.must(err)
+	if a.must(a.backlog.settle(first, marksOf(first.keys, ended))); a.extent().marks != 1 {
+		t.Error("the mark has gone")
 	}
 }
 
 func TestWhoGetsTheLock(t *testing.T) {
-	a := newRig(t).sidecar(0)
+	a := onSQLite(t).sidecar(merging, 0)
 	for i, step := range []struct {
 		term string
-		how  bid
 		held bool
-	}{
-		{"a", renew, false}, {"a", take, true}, {"b", take, false}, {"a", renew, true},
-		{stopping + "c", seize, true}, {"a", renew, false}, {stopping + "d", seize, false}, {stopping + "c", seize, true},
-	} {
-		a.lock.release("nobody")
-		if err := a.lock.beat(step.term, step.how); (err == nil) != step.held {
-			t.Errorf("step %d, %+v: got %v", i, step, err)
+	}{{"b", false}, {stopping + "c", true}, {"b", false}, {stopping + "d", false}} {
+		_, err := a.backlog.call(releaseScript, "lock state", "nobody")
+		a.must(err)
+		if ledger, err := a.backlog.call(bidScript, "lock state", step.term, "60000", "new"); err != nil || (ledger.String() == a.ledger.id) != step.held {
+			t.Errorf("step %d, %+v: got %q, %v", i, step, ledger.String(), err)
 		}
+	}
+	if _, err := a.backlog.claim(a.token, &a.ledger, 0); !errors.Is(err, errNotHeld) || !errors.Is(a.renew(), errNotHeld) {
+		t.Errorf("the first holder got %v", err)
 	}
 }
 
-func TestAPassResumesAndThenWaitsUnlessASidecarCrashed(t *testing.T) {
-	r := newRig(t)
-	a := r.sidecar(0)
+func TestAPassResumesAndThenWaitsUnlessAHolderCrashed(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(merging, 0)
 	resume := func() string {
-		position, err := a.onRepair(resumeScript, script.Millis(time.Hour))
+		reply, err := a.backlog.call(resumeScript, "state", script.Millis(time.Hour))
 		a.must(err)
-		return position.String()
+		return string(reply.Raw)
 	}
 	advance := func(from, to string) {
-		_, err := a.onRepair(advanceScript, from, to)
+		_, err := a.backlog.call(advanceScript, "state", from, to)
 		a.must(err)
 	}
-	advance(resume(), "halfway")
-	if advance("stale", ""); resume() != "halfway" {
-		t.Fatalf("the pass is at %s", resume())
+	resume()
+	advance("0", "77")
+	if advance("5", "0"); resume() != "$2\r\n77\r\n" {
+		t.Fatalf("the pass is at %q", resume())
 	}
-	advance("halfway", "")
-	r.redis.Do("HINCRBY", a.lock.name(0, "repair"), "ended", "-60000")
-	if a.must(a.lock.beat(a.term, take)); resume() != "0" {
+	advance("77", "0")
+	if r.redis.Do("HINCRBY", a.backlog.name("state"), "ended", "-60000"); resume()[0] != ':' {
 		t.Fatal("another pass began at once")
 	}
-	r.redis.Do("ZADD", a.lock.name(0, "sidecars"), "1", "crashed")
-	if a.must(a.lock.beat(a.term, take)); resume() != "{}" {
+	if a.takeOver(); resume() != "$1\r\n0\r\n" {
 		t.Fatal("no pass began after a crash")
 	}
 }
 
 func TestStoredNamesDoNotChange(t *testing.T) {
-	k := key{3, "views:1"}
-	if got := placeOf(nil, "views:<id>").name(k.part(), "due") + " " + k.member(); got != "heatsink:persist:v1:32797cd8ff9d:{6079}:due 3:views:1" {
-		t.Errorf("got %s", got)
+	a := onSQLite(t).sidecar(merging, 0)
+	got := a.backlog.name("due") + " " + key{3, "views:1"}.member()
+	var old string
+	for part := range oldParts {
+		old += a.upgrade.backlog(part).name("due") + " "
 	}
+	if got != "heatsink:persist:v2:32797cd8ff9d:{3560}:due 3:views:1" || !strings.Contains(old, "heatsink:persist:v1:32797cd8ff9d:{6079}:due ") {
+		t.Errorf("got %s and %s", got, old)
+	}
+}
+
+func TestARefusedCommitIsNarrowedToItsRow(t *testing.T) {
+	r := onSQLite(t)
+	r.db.Exec("INSERT INTO owners VALUES (1)")
+	a := r.sidecar(owning, 0)
+	a.do("SET owner:1 1", "SET owner:2 1", "SET owner:3 404", "SET owner:4 1", "SET owner:5 1")
+	a.must(a.writeDue())
+	if got := r.db.Text("SELECT GROUP_CONCAT(id) FROM posts WHERE owner IS NOT NULL"); got != "1,2,4,5" || a.extent().marks != 1 {
+		t.Errorf("the rows %s were written, and %+v is left", got, a.extent())
+	}
+}
+
+func TestRetriesBackOffAndAreBounded(t *testing.T) {
+	r := round{term: onSQLite(t).sidecar(merging, 0).term}
+	delayOf := func(db int) time.Duration {
+		r.retry(key{db, "k"}, refusedDelays, "", nil)
+		return r.marks[len(r.marks)-1].delay
+	}
+	for _, want := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
+		if got := delayOf(0); got != want*time.Second {
+			t.Fatalf("got %v, want %d s", got, want)
+		}
+	}
+	for db := range maxRetries {
+		delayOf(db)
+	}
+	if got := delayOf(maxRetries); got != time.Minute || len(r.retries) != maxRetries {
+		t.Errorf("past the limit: %v, with %d remembered", got, len(r.retries))
+	}
+}
+
+func TestTheMarkerOfAnAbsentRowIsNotWritten(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(merging, 0)
+	for _, value := range []string{"1000", "none"} {
+		a.do("SET views:1 " + value)
+		a.finish()
+	}
+	r.expectViews(1000, "after the marker")
 }

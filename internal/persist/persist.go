@@ -1,13 +1,12 @@
-// Package persist writes changed keys back to a SQL origin. It is the
-// rules.Feature of persist.
+// Package persist writes the changes of keys back to a SQL origin. Package change has
+// recorded them in Redis, beside each key.
 //
-//	a write ─► note (in memory) ─► mark (in Redis) ─► claim ─► read ─► UPDATE ─► read again ─► settle
-//	           every sidecar, ten times a second      the holder of the rule's lock
+//	a write ─► note (in memory) ─► mark (in Redis) ─► claim ─► take ─► SQL, with the ledger ─► settle
+//	           every sidecar, ten times a second      the holder of a shard's lock
 //
-// A mark says only that a key has changed. Values are read when they are written,
-// and are absolute, so every step may be repeated. A mark ends only once a value
-// that was read after its claim is committed. What never got a mark is found by a
-// repair pass.
+// A mark says only where to look. It ends once the key's record has nothing left, and what
+// never got one is found by a repair pass. The lock only saves work: it is the ledger that
+// keeps a change from being written twice.
 //
 // Serve and Stats may be called from any goroutine.
 package persist
@@ -22,19 +21,15 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/clock"
+	"heatsink/internal/change"
 	"heatsink/internal/events"
 	"heatsink/internal/origin"
 	"heatsink/internal/rules"
 	"heatsink/internal/topology"
 )
 
-const (
-	persistEvent events.Kind = "persist"
-
-	// tick is how often notes become marks, and the holder looks for those that are due.
-	tick = 100 * time.Millisecond
-)
+// tick is how often notes become marks, and the least time between two looks for those that are due.
+const tick = 100 * time.Millisecond
 
 // Config is what a Persister works with.
 type Config struct {
@@ -63,21 +58,20 @@ type Persister struct {
 	workers sync.WaitGroup
 
 	// These belong to Run, then to linger, and then to Finish.
-	marking  trouble
+	followed *rules.Set
 	deadline time.Time
 
 	lingering sync.WaitGroup
 	finishing chan struct{} // closed by Finish
 
 	mu   sync.Mutex
-	jobs map[string]*job // one for each rule, by its match
+	jobs map[jobID]*job // one for each rule
 }
 
 // New returns a Persister that Run will start.
 func New(cfg Config) *Persister {
-	p := &Persister{cfg: cfg, id: rand.Text(), jobs: make(map[string]*job), finishing: make(chan struct{})}
+	p := &Persister{cfg: cfg, id: rand.Text(), jobs: make(map[jobID]*job), finishing: make(chan struct{})}
 	p.notes = newNotes(&p.counts)
-	p.marking = trouble{p: p, task: "marking changed keys"}
 	return p
 }
 
@@ -87,25 +81,22 @@ func (p *Persister) Serve(call rules.Call) {
 		return
 	}
 	for _, k := range call.Keys() {
-		if k.Written && k.Policy.Persist != nil {
+		switch {
+		case !k.Written || k.Policy.Persist == nil:
+		case change.Persisted(k.Policy, k.DB, k.Name):
 			// The first note is for a command whose reply is lost. Its mark can be
 			// settled before a slow command has run, hence the second.
 			call.After(p.notes.add(k.DB, k.Name, k.Policy))
+		case len(k.Name) > change.MaxKeySize:
+			p.counts.unfit.Add(1)
 		}
 	}
 }
 
 // Run marks and writes until ctx ends, and then writes all that is marked. Finish must follow.
 func (p *Persister) Run(ctx context.Context) {
-	var set *rules.Set
 	for ticks := time.Tick(tick); ctx.Err() == nil; {
-		latest := p.cfg.Rules()
-		_, kept := p.flush() // first, so that a rule which is gone writes its last changes
-		if latest != set {
-			p.follow(latest, set != nil)
-			set = latest
-		}
-		clock.Sleep(ctx, time.Duration(kept)*keptPause)
+		p.follow()
 		select {
 		case <-ticks:
 		case <-p.notes.filling:
@@ -113,12 +104,15 @@ func (p *Persister) Run(ctx context.Context) {
 		}
 	}
 	p.deadline = time.Now().Add(p.cfg.writeTime())
-	p.flush()
-	p.follow(p.cfg.Rules(), false)
-	for _, j := range p.allJobs() {
-		j.stop(nil)
+	if p.follow(); len(p.allJobs()) > 0 && p.cfg.Topology.Map() == nil { // it is stopped as it starts
+		ctx, cancel := context.WithDeadline(context.Background(), p.deadline)
+		_, _ = p.cfg.Topology.Await(ctx)
+		cancel()
+		p.deal()
 	}
-	p.workers.Wait()
+	for _, j := range p.allJobs() {
+		j.stop()
+	}
 	p.eachJobInTime((*job).drain)
 	p.lingering.Go(p.linger)
 }
@@ -132,7 +126,7 @@ func (p *Persister) linger() {
 		case <-p.finishing:
 			last = true
 		}
-		if marked, _ := p.flush(); marked > 0 {
+		if p.deal() > 0 {
 			p.eachJobInTime((*job).drain)
 		}
 	}
@@ -142,18 +136,18 @@ func (p *Persister) linger() {
 func (p *Persister) Finish() {
 	close(p.finishing)
 	p.lingering.Wait()
-	if p.notes.len() == 0 { // or else the others take it for a crash, and repair
-		p.eachJobInTime(func(j *job, _ context.Context) { j.lock.leave() })
-	}
+	p.eachJobInTime(func(j *job, _ context.Context) { j.leave() })
+	p.workers.Wait()
 }
 
 func (p *Persister) eachJobInTime(f func(*job, context.Context)) {
 	ctx, cancel := context.WithDeadline(context.Background(), p.deadline)
 	defer cancel()
+	var all sync.WaitGroup
 	for _, j := range p.allJobs() {
-		p.workers.Go(func() { f(j, ctx) })
+		all.Go(func() { f(j, ctx) })
 	}
-	p.workers.Wait()
+	all.Wait()
 }
 
 func (p *Persister) allJobs() []*job {
@@ -162,30 +156,65 @@ func (p *Persister) allJobs() []*job {
 	return slices.Collect(maps.Values(p.jobs))
 }
 
-// follow keeps one job running for each rule of set. A rule that a reload adds asks for
-// a repair: it may have been here before, and its keys have changed unmarked since.
-func (p *Persister) follow(set *rules.Set, reloaded bool) {
+// follow keeps one job running for each rule, and hands the jobs their notes. A rule that
+// a reload adds asks for a repair: it may have been here before, and have changes left.
+func (p *Persister) follow() {
+	set, reloaded := p.cfg.Rules(), p.followed != nil
+	if set == p.followed {
+		p.deal()
+		return
+	}
+	p.followed = set
+	wanted := make(map[jobID]bool)
+	p.mu.Lock()
+	for _, policy := range set.Filter(func(r *rules.Policy) bool { return r.Persist != nil }) {
+		switch id := idOf(policy); {
+		case wanted[id]: // it is shadowed
+		case p.jobs[id] != nil:
+			p.jobs[id].rule.Store(&rule{policy, set})
+		default:
+			p.jobs[id] = p.newJob(&rule{policy, set}, reloaded)
+		}
+		wanted[idOf(policy)] = true
+	}
+	p.mu.Unlock()
+
+	p.deal() // first, so that a rule which is gone writes its last changes
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next := make(map[string]*job)
-	for _, policy := range set.Filter(func(r *rules.Policy) bool { return r.Persist != nil }) {
-		if next[policy.Match] != nil {
-			continue // it is shadowed
-		}
-		j := p.jobs[policy.Match]
-		if j != nil {
-			j.rule.Store(&rule{policy, set})
-		} else {
-			j = p.newJob(&rule{policy, set})
-			j.lock.wantsRepair.Store(reloaded)
-			p.start(j)
-		}
-		next[policy.Match] = j
-	}
-	for match, j := range p.jobs {
-		if next[match] == nil {
-			j.stop(errRemoved)
+	for id, j := range p.jobs {
+		if !wanted[id] {
+			delete(p.jobs, id)
+			p.workers.Go(j.retire)
 		}
 	}
-	p.jobs = next
+}
+
+// deal gives each note to its shard, and returns how many there were.
+func (p *Persister) deal() (dealt int) {
+	m := p.cfg.Topology.Map()
+	if m == nil || len(m.Shards) == 0 {
+		return 0
+	}
+	byPolicy := make(map[*rules.Policy][]key)
+	for k, n := range p.notes.take() {
+		byPolicy[n.policy] = append(byPolicy[n.policy], k)
+		dealt++
+	}
+	lost := p.notes.lost.Swap(false)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, j := range p.jobs {
+		if j.follow(m); lost {
+			j.askRepair()
+		}
+	}
+	for policy, keys := range byPolicy {
+		if j := p.jobs[idOf(policy)]; j != nil {
+			for s, keys := range j.byShard(keys) {
+				s.expect(keys)
+			}
+		}
+	}
+	return dealt
 }

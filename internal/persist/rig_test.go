@@ -1,12 +1,15 @@
 package persist
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,8 +19,14 @@ import (
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 	"heatsink/internal/rules"
-	"heatsink/internal/script"
 )
+
+var servers origintest.Servers
+
+func TestMain(m *testing.M) {
+	defer servers.Close()
+	m.Run()
+}
 
 // runner is a rules.Runner on one connection, which a test can interrupt.
 type runner struct {
@@ -44,44 +53,75 @@ func (r *runner) Do(commands ...[]string) (replies [][]byte, err error) {
 	return replies, nil
 }
 
-// beforeNth has f run before the nth call of a script from now on.
-func (r *runner) beforeNth(n int, s *script.Script, f func()) {
-	r.before = func(command []string) error {
-		if command[0] == "EVALSHA" && command[1] == script.SHA([]byte(s.Source)) {
-			if n--; n == 0 {
-				f()
-			}
+var errKilled = errors.New("killed")
+
+// atStep has f run before the nth command from now on, counted from 0, and reports whether
+// that came. With dies, it and all later ones then fail.
+func (r *runner) atStep(n int, dies bool, f func()) (came func() bool) {
+	r.before = func([]string) error {
+		if n--; n == -1 {
+			f()
+		}
+		if dies && n < 0 {
+			return errKilled
 		}
 		return nil
 	}
+	return func() bool { return n < 0 }
 }
 
-// rig is a Redis, and an SQLite table with posts 1 to 9.
+// rig is a Redis, and a table with posts 1 to 9, each with 1000 views.
 type rig struct {
 	t     *testing.T
-	redis *redistest.Server
+	redis *redistest.Conn
+	addr  string
 	db    *origintest.Database
 	cfg   *config.Config
 }
 
-func newRig(t *testing.T) *rig {
+// The numbers of the rig's rules.
+const (
+	merging = iota
+	adding
+	copying
+	owning
+)
+
+var prefixes = []string{"views:", "added:", "copied:", "owner:"}
+
+func onSQLite(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{t: t, redis: redistest.Start(t), db: new(origintest.Servers).Database(t, origintest.SQLite)}
-	r.db.Exec("CREATE TABLE owners (id INTEGER PRIMARY KEY)")
-	r.db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER, owner INTEGER REFERENCES owners DEFERRABLE INITIALLY DEFERRED)")
-	r.db.Fill("posts", 9, func(i int) string { return fmt.Sprintf("%d, 0, NULL", i) })
+	db := servers.Database(t, origintest.SQLite)
+	return newRig(t, db, db.URL+"&_pragma=foreign_keys(1)")
+}
+
+func newRig(t *testing.T, db *origintest.Database, url string) *rig {
+	r := &rig{t: t, addr: redistest.Start(t).Addr, db: db}
+	r.redis = redistest.Dial(t, r.addr)
+	owner := "INTEGER"
+	if db.Kind == origintest.SQLite {
+		owner += " REFERENCES owners DEFERRABLE INITIALLY DEFERRED"
+	}
+	db.Exec("CREATE TABLE owners (id INTEGER PRIMARY KEY)")
+	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER, owner " + owner + ")")
+	db.Fill("posts", 9, func(i int) string { return fmt.Sprintf("%d, 1000, NULL", i) })
+	set, add := db.SQL("UPDATE posts SET views = ? WHERE id = ?"), db.SQL("UPDATE posts SET views = views + ? WHERE id = ?")
 	path := filepath.Join(t.TempDir(), "heatsink.yaml")
 	err := os.WriteFile(path, fmt.Appendf(nil, `
 origins:
-  shop: {url: "%s&_pragma=foreign_keys(1)"}
+  shop: {url: %q}
 rules:
-  - match: "*views:<id>"
-    load: {origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}
+  - match: "views:<id>"
+    load: {origin: shop, query: %q, args: [id]}
     absent_reply: none
-    persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], every: 1h}
+    persist: {origin: shop, query: %[3]q, args: [value, id], every: 1h}
+  - match: "added:<id>"
+    persist: {origin: shop, query: %[4]q, args: [delta.value, id], every: 1h}
+  - match: "copied:<id>"
+    persist: {origin: shop, query: %[3]q, args: [value, id], overwrite: true, every: 1h}
   - match: "owner:<id>"
-    persist: {origin: shop, query: "UPDATE posts SET owner = ? WHERE id = ?", args: [value, id], every: 1h}
-`, r.db.URL), 0o600)
+    persist: {origin: shop, query: "UPDATE posts SET owner = ? WHERE id = ?", args: [value, id], overwrite: true, every: 1h}
+`, url, db.SQL("SELECT views FROM posts WHERE id = ?"), set, add), 0o600)
 	if err == nil {
 		r.cfg, err = config.Load([]string{"--config", path}, func(string) (string, bool) { return "", false })
 	}
@@ -91,24 +131,37 @@ rules:
 	return r
 }
 
-// sidecar is a job that runs only the steps that a test asks for.
+// sidecar is a shard that runs only the steps that a test asks for.
 type sidecar struct {
-	*job
+	*term
 	t      *testing.T
-	runner *runner
-	term   string
+	redis  *redistest.Conn
+	remote *runner
 }
 
-func (r *rig) sidecar(ruleNumber int) *sidecar {
-	run, origins := &runner{conn: redistest.Dial(r.t, r.redis.Addr)}, new(origin.Set)
+// sidecar returns one that has taken the lock of the shard on a slot.
+func (r *rig) sidecar(ruleNumber, slot int) *sidecar {
+	run, origins := &runner{conn: redistest.Dial(r.t, r.addr)}, new(origin.Set)
 	if err := origins.Update(r.cfg.Origins); err != nil {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(origins.Close)
 	p := New(Config{Own: func(int) rules.Runner { return run }, Origins: origins, Events: new(events.Log), Log: zap.NewNop()})
-	j := p.newJob(&rule{r.cfg.Rules.Rule(ruleNumber), r.cfg.Rules})
-	p.jobs[j.rule.Load().Match] = j
-	return &sidecar{j, r.t, run, p.id}
+	j := p.newJob(&rule{r.cfg.Rules.Rule(ruleNumber), r.cfg.Rules}, false)
+	j.upgrade.seen.Store(true)
+	s := &sidecar{&term{shard: j.newShard(slot)}, r.t, r.redis, run}
+	p.jobs[j.id], j.shards = j, map[int]*shard{slot: s.shard}
+	s.takeOver()
+	return s
+}
+
+// takeOver starts a term, as if the lock had run out.
+func (s *sidecar) takeOver() {
+	s.redis.Do("DEL", s.backlog.name("lock"))
+	s.term = &term{shard: s.shard, token: rand.Text()}
+	reply, err := s.backlog.call(bidScript, "lock state", s.token, "60000", rand.Text())
+	s.must(err)
+	s.ledger.id = reply.String()
 }
 
 func (s *sidecar) must(err error) {
@@ -118,38 +171,43 @@ func (s *sidecar) must(err error) {
 	}
 }
 
-// set gives keys values, written as key=value, and marks them as due.
-func (s *sidecar) set(pairs ...string) {
+// do runs commands on keys, and marks those as due. The next take finds what they did.
+func (s *sidecar) do(commands ...string) {
 	s.t.Helper()
-	for _, pair := range pairs {
-		name, value, _ := strings.Cut(pair, "=")
-		s.runner.conn.Do("SET", name, value)
-		_, err := s.p.mark(s.rule.Load().Policy, []key{{0, name}}, 0)
-		s.must(err)
+	for _, command := range commands {
+		args := strings.Fields(command)
+		s.redis.Do(args...)
+		s.must(s.mark([]key{{0, args[1]}}, 0))
 	}
 }
 
-func (s *sidecar) claimDue() claim {
-	s.t.Helper()
-	c, err := s.backlog.claim(0)
-	s.must(err)
-	return c
+func (s *sidecar) writeDue() error {
+	_, err := s.write(s.t.Context(), 0)
+	return err
 }
 
-func (s *sidecar) writeDue() error { return s.write(s.t.Context(), s.term, s.claimDue(), 0) }
+// finish writes until no mark is left.
+func (s *sidecar) finish() {
+	s.t.Helper()
+	for range 5 {
+		_, err := s.write(s.t.Context(), 2*time.Hour)
+		if s.must(err); s.extent().marks == 0 {
+			return
+		}
+	}
+	s.t.Fatal("marks are left")
+}
 
-func (s *sidecar) expectMarks(n int) extent {
+func (s *sidecar) extent() extent {
 	s.t.Helper()
 	x, err := s.backlog.measure()
-	if s.must(err); x.marks != n {
-		s.t.Fatalf("there are %d marks, want %d", x.marks, n)
-	}
+	s.must(err)
 	return x
 }
 
-func (r *rig) expectViews(want string) {
+func (r *rig) expectViews(want int, when string) {
 	r.t.Helper()
-	if got := r.db.Text("SELECT views FROM posts WHERE id = 1"); got != want {
-		r.t.Fatalf("the post has %s views, want %s", got, want)
+	if got := r.db.Text("SELECT SUM(views) FROM posts WHERE id <= 2"); got != fmt.Sprint(2*want) {
+		r.t.Fatalf("%s: two posts have %s views, want %d each", when, got, want)
 	}
 }

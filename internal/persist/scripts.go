@@ -11,13 +11,14 @@ var lua embed.FS
 
 var (
 	markScript    = script.Compose(lua, "prelude", "mark")
-	claimScript   = script.Compose(lua, "prelude", "claim")
+	claimScript   = script.Compose(lua, "prelude", "move", "claim")
+	emptyScript   = script.Compose(lua, "prelude", "move", "empty")
 	settleScript  = script.Compose(lua, "prelude", "settle")
 	measureScript = script.Compose(lua, "prelude", "measure")
-	beatScript    = script.Compose(lua, "prelude", "beat")
+	bidScript     = script.Compose(lua, "prelude", "bid")
 	releaseScript = script.Compose(lua, "release")
 	resumeScript  = script.Compose(lua, "prelude", "repair_resume")
 	advanceScript = script.Compose(lua, "prelude", "repair_advance")
 	scanScript    = script.Compose(lua, "scan")
-	readScript    = script.Compose(lua, "read")
+	upgradeScript = script.Compose(lua, "prelude", "upgrade")
 )

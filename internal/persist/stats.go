@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 
 	"go.uber.org/zap"
+
+	"heatsink/internal/change"
 )
 
 // Stats is the state of the backlogs, which all sidecars of a rule see alike, and
@@ -27,7 +29,7 @@ type counts struct {
 	transactions, failures, dropped, repairs    atomic.Uint64
 }
 
-// Stats returns the figures. Those of the backlogs can be a second old.
+// Stats returns the figures. Those of the backlogs can be two seconds old.
 func (p *Persister) Stats() Stats {
 	n := &p.counts
 	stats := Stats{
@@ -36,10 +38,14 @@ func (p *Persister) Stats() Stats {
 		Dropped: n.dropped.Load(), Repairs: n.repairs.Load(),
 	}
 	for _, j := range p.allJobs() {
-		x := j.extent.Load()
-		stats.Backlog += x.marks
-		stats.OverdueSeconds = max(stats.OverdueSeconds, int(x.overdue.Seconds()))
-		if j.leading.Load() {
+		leads := false
+		for _, s := range j.allShards() {
+			marks, overdue := s.status()
+			stats.Backlog += marks
+			stats.OverdueSeconds = max(stats.OverdueSeconds, int(overdue.Seconds()))
+			leads = leads || s.leading.Load()
+		}
+		if leads {
 			stats.Locks++
 		}
 	}
@@ -60,10 +66,10 @@ func (t *trouble) report(err error) {
 	switch cfg := &t.p.cfg; {
 	case t.failing.Swap(err != nil) == (err != nil):
 	case err != nil:
-		cfg.Events.Note(persistEvent, t.task+" fails; the log says why")
+		cfg.Events.Note(change.Event, t.task+" fails; the log says why")
 		cfg.Log.Warn("persist: "+t.task+" fails, and is tried again", zap.Error(err))
 	default:
-		cfg.Events.Note(persistEvent, t.task+" works again")
+		cfg.Events.Note(change.Event, t.task+" works again")
 		cfg.Log.Info("persist: " + t.task + " works again")
 	}
 }

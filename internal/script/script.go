@@ -7,6 +7,7 @@ import (
 	"embed"
 	"encoding/hex"
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,11 @@ func Compose(files embed.FS, names ...string) *Script {
 	return New(string(source))
 }
 
+// Compact returns the script without comments and indentation. No string in it may have "-- ".
+func (s *Script) Compact() *Script {
+	return New(regexp.MustCompile(`(?m)^ +| *--( .*)?$`).ReplaceAllString(s.Source, ""))
+}
+
 // Millis writes a duration as scripts and commands take one.
 func Millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
@@ -56,6 +62,9 @@ type Call struct {
 
 // Eval returns the call as a command that needs nothing loaded.
 func (c Call) Eval() []string { return c.command("EVAL", c.Script.Source) }
+
+// EvalSHA returns the call as a command that needs the script to be loaded.
+func (c Call) EvalSHA() []string { return c.command("EVALSHA", c.Script.sha) }
 
 func (c Call) command(name, script string) []string {
 	return slices.Concat([]string{name, script, strconv.Itoa(len(c.Keys))}, c.Keys, c.Args)
@@ -96,7 +105,7 @@ func (c Call) Run(r rules.Runner) (redcon.RESP, error) {
 func RunAll(r rules.Runner, calls ...Call) ([]redcon.RESP, error) {
 	commands := make([][]string, len(calls))
 	for i, c := range calls {
-		commands[i] = c.command("EVALSHA", c.Script.sha)
+		commands[i] = c.EvalSHA()
 	}
 	raw, err := r.Do(commands...)
 	if err != nil {
@@ -117,6 +126,16 @@ func RunAll(r rules.Runner, calls ...Call) ([]redcon.RESP, error) {
 		}
 	}
 	return replies, refusal
+}
+
+// Fields takes apart the raw reply to HGETALL in RESP2.
+func Fields(reply []byte) map[string]string {
+	_, array := redcon.ReadNextRESP(reply)
+	fields := make(map[string]string)
+	for pair := range slices.Chunk(Elements(array), 2) {
+		fields[pair[0].String()] = pair[len(pair)-1].String()
+	}
+	return fields
 }
 
 // Elements returns the elements of an array, or none for any other reply.

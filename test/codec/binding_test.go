@@ -113,6 +113,7 @@ func TestARuleHasOneDatabase(t *testing.T) {
 		`match: "views:<id:int>", ` + both, `match: "one:<id:int>", db: 1, ` + both, `match: "read:<id:int>", ` + loadViews,
 	})
 	s.answers(none, "GET", "one:7")
+	s.answers(":1\r\n", "INCR", "one:7")
 	s.refuses("db: N", "COPY", "one:7", "views:7", "DB", "1")
 	s.answers(ok, "SELECT", "1")
 	s.refuses("db: N", "INCR", "views:7")

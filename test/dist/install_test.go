@@ -113,7 +113,7 @@ func TestPurgeLeavesWhatIsNotHeatsinksOwn(t *testing.T) {
 	s.dpkg(t, "--install", built(t, "*_"+runtime.GOARCH+".deb")[0])
 	stays := map[string]bool{
 		state + "/hot.json": false, state + "/history.json": false, state + "/controls.json": false, state + "/redis.json": false,
-		state + "/.hot.json8674665223082153551": false, token: false,
+		state + "/mostread.json": false, state + "/.hot.json8674665223082153551": false, token: false,
 		state + "/shop.db": true, state + "/notes.json": true, etc + "/redis-password": true,
 	}
 	for name := range stays {

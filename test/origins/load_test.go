@@ -26,7 +26,7 @@ func TestAMissingKeyIsLoadedAsAStringOrAHash(t *testing.T) {
 		r.expect(c, "GET title:1", bulk("post 1"), "HGET stats:1 editor", null, "HLEN stats:1", ":2", "GET other:1", null)
 		equal(r, r.queries(s), asked)
 
-		for _, id := range []string{"99", "x' OR '1'='1", "0 OR 1=1", "../title/1", "..", "\xff\x00"} {
+		for _, id := range []string{"99", "x' OR '1'='1", "x OR 1=1", "../title/1", "..", "\xff\x00"} {
 			equal(r, c.Do("GET", "title:"+id), null)
 		}
 		equal(r, s.Stats().Loads.Failed, 0)

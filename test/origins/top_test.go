@@ -156,14 +156,13 @@ func TestIdsThatAreAbsentOrFailDoNotKeepOthersOut(t *testing.T) {
 		r.web.ServeHTTP(w, request)
 	}))
 	t.Cleanup(failing.Close)
-	config := strings.Replace(r.config(topRule("top: 22")), r.web.URL, failing.URL, 1)
+	config := strings.Replace(r.config(topRule("top: 21")), r.web.URL, failing.URL, 1)
 	s := sidecartest.Start(t, r.upstream, "--config", sidecartest.ConfigFile(t, config))
 	r.eventually("the sidecar is ready", s.Ready)
 	c := s.Dial()
 	for range 5 {
 		readTitles(c, 1, []int{666})
 		readTitles(c, 1, ids(101, 130))
-		r.expect(c, "MULTI", ok, "SELECT 99", "+QUEUED", "GET title:1", "+QUEUED", "DISCARD", ok)
 	}
 	readTitles(c, 3, ids(1, 20))
 	readTitles(c, 1, ids(1000, 1600)) // a scan, of more ids than the list has room for
@@ -171,8 +170,8 @@ func TestIdsThatAreAbsentOrFailDoNotKeepOthersOut(t *testing.T) {
 	r.redis.Do("FLUSHALL")
 	r.awaitRestored(s)
 	equal(r, r.inRedis(ids(1, 20)), 20)
-	equal(r, progress(s).Failed, 2)
-	equal(r, progress(s).Keys, 22+progress(s).Absent)
+	equal(r, progress(s).Failed, 1)
+	equal(r, progress(s).Keys, 21+progress(s).Absent)
 }
 
 func TestTheMostReadKeysWaitForAnOriginThatIsDown(t *testing.T) {

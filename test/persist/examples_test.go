@@ -19,7 +19,7 @@ import (
 func manual(t *testing.T, heading string) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/persist.md")
-	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```\\w+\n(.*?)```").FindSubmatch(page)
+	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```\\w*\n(.*?)```").FindSubmatch(page)
 	if block == nil {
 		t.Fatalf("the manual has no %s: %v", heading, err)
 	}
@@ -132,29 +132,18 @@ func TestAThousandViewsAcrossAKillAndAnOutage(t *testing.T) {
 func TestTheFirstExample(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		s := sidecartest.Start(w.t, w.addr, w.example("Writing counters back")...)
-		send(w.t, s.Dial(), "SET views:7 200", "INCR views:7")
+		expect(w.t, s.Dial(), "INCR views:7", ":201\r\n")
 		s.Stop()
 		w.expectColumn("views", 7, 201)
-	})
-}
-
-func TestAGuardKeepsARestartedCounterFromItsRow(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := sidecartest.Start(w.t, w.addr, w.example("Counters that restart")...)
-		send(w.t, s.Dial(), "SET views:7 9") // as text, it is more than 200
-		w.awaitEvent(s, "not written: the query matched no row")
-		w.expectColumn("views", 7, 200)
-		send(w.t, s.Dial(), "SET views:7 1000")
-		w.awaitColumn("views", 7, 1000)
 	})
 }
 
 func TestUniqueVisitors(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		s := sidecartest.Start(w.t, w.addr, w.example("Unique visitors")...)
-		send(w.t, s.Dial(), "PFADD visitors:7 alice", "PFADD visitors:7 bob", "PFADD visitors:7 alice")
+		send(w.t, s.Dial(), "PFADD visitors:7 alice", "PFADD visitors:7 bob", "PFADD visitors:7 alice", "DEL visitors:7", "PFADD visitors:7 alice")
 		s.Stop()
-		w.expectColumn("visitors", 7, 2)
+		w.expectColumn("visitors", 7, 3)
 	})
 }
 
@@ -189,5 +178,10 @@ func TestAFlashSale(t *testing.T) {
 			w.t.Errorf("%d of 400 units were sold", sold)
 		}
 		w.awaitText("SELECT units FROM products", "0")
+		w.db.Exec("UPDATE products SET units = units + 30")
+		send(w.t, a.Dial(), "DEL stock:7")
+		if sold = w.crowd(1, "HEATSINK.TAKE stock:7 1", a.Addr, b.Addr); sold != 30 {
+			w.t.Errorf("%d of 30 more units were sold", sold)
+		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"syscall"
 	"testing"
 
 	"heatsink/internal/origintest"
@@ -12,71 +11,38 @@ import (
 	"heatsink/internal/sidecartest"
 )
 
-// awaitRead returns when a sidecar has read a string that it is to write.
-func (w *world) awaitRead() {
-	w.t.Helper()
-	w.await("the value is read", func() bool { return w.nodes[0].Calls("strlen") > 0 })
-}
-
-func TestTheMarkIsKeptIfTheValueMovedDuringTheUpdate(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := w.start(views(soon))
-		unlock := w.lockPost(1)
-		send(w.t, s.Dial(), "MULTI", "SET views:1 5", "EXEC")
-		w.awaitRead()
-		w.await("no other mark is on its way", func() bool {
-			for _, name := range w.stored("due") {
-				w.direct("DEL " + name)
-			}
-			return s.Stats().Persist.OverdueSeconds > 0
-		})
-		w.direct("SET views:1 9")
-		unlock()
-		w.awaitColumn("views", 1, 9)
-	})
-}
-
 func TestOneSidecarWritesAndAnotherTakesOverAfterItsCrash(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		holder, other := w.spawn(views(soon)), w.start(views(soon))
-		send(w.t, other.Dial(), "SET views:1 5")
-		w.awaitColumn("views", 1, 5)
+		send(w.t, other.Dial(), "INCRBY views:1 5", "GET views:2", "GET views:3")
+		w.awaitColumn("views", 1, 205)
 		if got := other.Stats().Persist; got.Written > 0 || got.Locks > 0 || stat(w.t, holder.AdminURL, "persist_locks") != 1 {
 			w.t.Errorf("the sidecar without the lock has %+v", got)
 		}
 
 		unlock := w.lockPost(2)
-		send(w.t, other.Dial(), "SET views:2 6")
-		w.await("it is being written", func() bool { return stat(w.t, holder.AdminURL, "persist_overdue_seconds") > 0 })
-		w.direct("SET views:3 7") // as if the holder had not got to mark it
+		send(w.t, other.Dial(), "INCRBY views:2 6")
+		w.await("it is marked", func() bool { return len(w.stored("[dt][ua]*")) > 0 })
+		w.direct("INCRBY views:3 7") // as if the holder had not got to mark it
 		holder.Kill()
 		unlock()
-		w.awaitColumn("views", 2, 6)
-		w.awaitColumn("views", 3, 7)
+		w.awaitColumn("views", 2, 206)
+		w.awaitColumn("views", 3, 207)
 		w.awaitEvent(other, "this sidecar writes views:<id>")
 	})
 }
 
-func TestAStalledHolderDoesNotUndoItsSuccessor(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		stalled, successor := w.spawn(views(soon)), w.start(views(soon))
-		unlock := w.lockPost(1)
-		c := successor.Dial()
-		send(w.t, c, "SET views:1 5")
-		w.awaitRead()
-		stalled.Signal(syscall.SIGSTOP)
-		send(w.t, c, "SET views:1 9")
-		w.await("the lock changes hands", func() bool { return successor.Stats().Persist.Locks == 1 })
-		unlock()
-
-		stalled.Signal(syscall.SIGCONT)
-		w.await("it finds that out", func() bool { return stat(w.t, stalled.AdminURL, "persist_locks") == 0 })
-		w.awaitNoMarks()
-		w.expectColumn("views", 1, 9)
-		if n := stat(w.t, stalled.AdminURL, "persist_transactions"); n > 0 {
-			w.t.Errorf("the stalled sidecar committed %d times", n)
-		}
-	})
+func TestAChangeWithoutAMarkIsFoundAfterAnySidecarsCrash(t *testing.T) {
+	w := onSQLite(t)
+	w.start(added(soon))
+	other := w.spawn(added(soon))
+	w.await("the holder has heard of it", func() bool { return strings.Count(w.direct("HKEYS "+w.stored("state")[0]), "sidecar:") == 2 })
+	w.direct("ACL SETUSER default -zadd")
+	send(t, redistest.Dial(t, other.Addr), "INCRBY views:1 5", "DEL views:1")
+	other.Kill()
+	w.direct("ACL SETUSER default +zadd")
+	w.await("the holder misses it", func() bool { return strings.Count(w.direct("HKEYS "+w.stored("state")[0]), "sidecar:") == 1 })
+	w.awaitColumn("views", 1, 205)
 }
 
 func TestBadRowsDoNotBlockTheRest(t *testing.T) {
@@ -91,7 +57,7 @@ func TestBadRowsDoNotBlockTheRest(t *testing.T) {
 		w.await("each is counted", func() bool { return s.Stats().Persist.Retried >= 4 })
 		w.expectColumn("views", 3, 200)
 
-		w.direct("SET views:3 3") // only the kept mark can bring this to the database
+		w.direct("INCRBY views:3 6") // only the kept mark can bring this to the database
 		w.awaitColumn("views", 3, 3)
 		if got := s.Stats().Persist; got.Failures > 0 {
 			w.t.Errorf("bad rows counted as an outage: %+v", got)
@@ -99,27 +65,9 @@ func TestBadRowsDoNotBlockTheRest(t *testing.T) {
 	})
 }
 
-func TestALockedRowDoesNotBlockTheRest(t *testing.T) {
-	t.Parallel()
-	for _, kind := range []origintest.Kind{origintest.MariaDB, origintest.Postgres} { // SQLite locks no single row
-		t.Run(string(kind), func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t, servers.Database(t, kind), redistest.Start(t))
-			w.timeout = "500ms"
-			s := w.start(views(soon))
-			unlock := w.lockPost(1)
-			send(t, s.Dial(), "MSET views:1 1 views:2 2 views:3 3")
-			w.awaitColumn("views", 2, 2)
-			w.awaitColumn("views", 3, 3)
-			unlock()
-			w.awaitColumn("views", 1, 1)
-		})
-	}
-}
-
 func TestABrokenQueryKeepsItsMarksAndShowsInTheMetrics(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		s := w.start(strings.Replace(views(soon), "SET views", "SET seen", 1))
+		s := w.start(strings.Replace(copied(soon), "SET views", "SET seen", 1))
 		send(w.t, s.Dial(), "MSET views:1 1 views:2 2")
 		w.awaitEvent(s, "writing views:<id> fails")
 		w.await("the backlog ages", func() bool {
@@ -148,30 +96,35 @@ func TestItGoesOnWhileRedisIsFull(t *testing.T) {
 	})
 }
 
-func TestRepairFindsDirectWritesInEveryDatabase(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := w.start("\n  - {match: \"views:4\"}" + views("every: 1h, repair: 1s"))
-		c := redistest.Dial(w.t, w.addr)
-		for i := range 25 { // more than one step of SCAN
-			send(w.t, c, "MSET"+strings.Join(fillers(100*i, 100), ""))
-		}
-		send(w.t, c, "MSET views:1 1 views:4 4", "SELECT 2", "SET views:2 2", "SELECT 11", "SET views:3 3")
-		for id := 1; id <= 3; id++ {
-			w.awaitColumn("views", id, id)
-		}
-		w.awaitEvent(s, "a repair pass has marked every key of views:<id>")
-		w.expectColumn("views", 4, 200) // an earlier rule has that key
-		if n := w.nodes[0].Calls("keys"); n > 0 {
-			w.t.Errorf("KEYS ran %d times", n)
-		}
-	})
-}
-
 func fillers(from, n int) (pairs []string) {
 	for i := range n {
 		pairs = append(pairs, fmt.Sprintf(" other:%d x", from+i))
 	}
 	return pairs
+}
+
+func TestRepairFindsDirectWrites(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start("\n  - {match: \"views:4\"}" + views("every: 1h, repair: 1s") + strings.Replace(sizes, soon, "every: 1h, repair: 1s", 1))
+	send(t, s.Dial(), "MGET views:1 views:2 views:3 views:5")
+	c := redistest.Dial(t, w.addr)
+	for i := range 25 { // more than one step of SCAN
+		send(t, c, "MSET"+strings.Join(fillers(100*i, 100), ""))
+	}
+	w.db.Exec("UPDATE posts SET views = 900 WHERE id = 5")
+	send(t, c, "SET views:4 4", "SET views:6 0", "DEL views:3", "INCR views:3", "INCRBY views:1 7", "DECRBY views:2 7", "SADD visitors:1 a b")
+	w.awaitColumn("views", 1, 207)
+	w.awaitColumn("views", 2, 193)
+	w.awaitColumn("visitors", 1, 2)
+	for passes := s.Stats().Persist.Repairs; s.Stats().Persist.Repairs < passes+4; {
+		seen := s.Stats().Persist.Repairs
+		w.await("another pass ends", func() bool { return s.Stats().Persist.Repairs > seen })
+	}
+	s.Stop()
+	w.expectColumn("views", 3, 200) // it was lost, and started again
+	w.expectColumn("views", 4, 200) // an earlier rule has that key
+	w.expectColumn("views", 5, 900) // its key has not changed
+	w.expectColumn("views", 6, 200) // its key did not come from the row
 }
 
 func TestOnACluster(t *testing.T) {
@@ -180,17 +133,14 @@ func TestOnACluster(t *testing.T) {
 		awaitAll := func(value int) {
 			w.await("every row has its value", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", value) == "70" })
 		}
+		c, pairs := w.start(views(soon)).Dial(), "MSET other x"
 		for id := 1; id <= 70; id++ {
-			w.direct(fmt.Sprintf("SET views:%d 1", id))
+			pairs += fmt.Sprintf(" views:%d 1", id)
 		}
-		s := w.start(views(soon))
-		awaitAll(1) // by the repair pass
-		for _, node := range w.nodes {
-			if node.Do("DBSIZE") == ":0\r\n" || node.Calls("zrangebyscore") == 0 || node.Calls("keys") > 0 {
-				w.t.Errorf("%s has no keys or no marks, or ran KEYS", node.Addr)
-			}
-		}
+		send(w.t, c, pairs, "DEL views:1 views:2 views:3")
+		awaitAll(1)
 
+		// The first gives a primary another first slot, and so another shard.
 		for _, name := range []string{w.stored("lock")[0], "views:1"} {
 			to := w.nodes[0]
 			if w.cluster.Owner(name) == to {
@@ -198,47 +148,97 @@ func TestOnACluster(t *testing.T) {
 			}
 			w.cluster.MoveSlot(w.cluster.Slot(name), to)
 		}
-		c := s.Dial()
 		for id := 1; id <= 70; id++ {
-			send(w.t, c, fmt.Sprintf("INCR views:%d", id))
+			key := fmt.Sprint("views:", id)
+			send(w.t, c, "INCR "+key, "MULTI", "INCR "+key, "EXEC", "EVAL "+addOne+" 1 "+key)
 		}
-		awaitAll(2)
+		awaitAll(4)
+	})
+}
+
+func TestAPrimaryThatHangsHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
+	w := newWorld(t, servers.Database(t, origintest.SQLite), cluster.Servers...)
+	w.cluster = cluster
+	s := w.start(views("every: 500ms, repair: 1h"))
+	c := s.Dial()
+	for _, hung := range w.nodes { // in turn, since any may have a key that the others need
+		before, stuck := map[int]int{}, 0
+		for id := 1; id <= 10; id++ {
+			if before[id] = number(t, send(t, c, fmt.Sprint("GET views:", id))); cluster.Owner(fmt.Sprint("views:", id)) == hung {
+				stuck = id
+			}
+		}
+		send(t, c, fmt.Sprint("INCR views:", stuck))
+		hung.Freeze()
+		for id := 1; id <= 10; id++ {
+			if key := fmt.Sprint("views:", id); cluster.Owner(key) != hung {
+				send(t, c, "INCR "+key)
+			}
+		}
+		for id := 1; id <= 10; id++ {
+			if cluster.Owner(fmt.Sprint("views:", id)) != hung {
+				w.awaitColumn("views", id, before[id]+1)
+			}
+		}
+		w.await("overdue rises", func() bool {
+			return s.Stats().Persist.OverdueSeconds > 0 || w.column("views", stuck) != fmt.Sprint(before[stuck])
+		})
+		hung.Thaw()
+		w.awaitColumn("views", stuck, before[stuck]+1)
+		w.await("overdue falls", func() bool { return s.Stats().Persist.OverdueSeconds == 0 })
+	}
+}
+
+func TestADatabaseThatIsReadOnlyIsAnOutage(t *testing.T) {
+	onEachDatabase(t, func(w *world) {
+		s := w.start(views(soon))
+		w.awaitWritten(s)
+		w.db.SetReadOnly(true)
+		c := s.Dial()
+		send(w.t, c, "INCR views:1", "DEL views:1")
+		w.await("overdue rises", func() bool { return s.Stats().Persist.OverdueSeconds > 0 })
+		expect(w.t, c, "GET views:1", redistest.Bulk("201"))
+		if got := s.Stats().Persist; got.Retried > 0 {
+			w.t.Errorf("a row was blamed: %+v", got)
+		}
+		w.db.SetReadOnly(false)
+		w.awaitColumn("views", 1, 201)
 	})
 }
 
 func TestThePermissionsInTheManualAreEnough(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		w.direct("ACL SETUSER sidecar on >pw ~heatsink:* ~views:* +eval +evalsha +time +scan +info +select +@string +@hash +@sortedset +pttl +type +del")
-		w.direct("SET views:1 1")
-		s := sidecartest.Start(w.t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(views(never)))...)
-		w.awaitColumn("views", 1, 1)
-		send(w.t, s.Dial(), "SELECT 1", "SET views:2 2")
-		s.Stop()
-		w.expectColumn("views", 2, 2)
-		if got := s.Stats().Persist; got.Failures > 0 {
-			w.t.Errorf("got %+v: %v", got, s.Logs.All())
-		}
-	})
+	w := onSQLite(t)
+	rights := strings.Split(manual(t, "Access"), "\n")
+	w.direct("ACL SETUSER sidecar on >pw ~views:* " + strings.TrimPrefix(rights[0], "sidecar:"))
+	w.direct("ACL SETUSER app on >pw ~views:* +incr +del " + strings.TrimPrefix(rights[1], "clients:"))
+	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(views(soon)))...)
+	send(t, s.Dial(), "AUTH app pw", "INCR views:1", "SET views:2 2", "MULTI", "INCR views:1", "EXEC", "DEL views:1")
+	w.awaitColumn("views", 1, 202)
+	w.awaitColumn("views", 2, 2)
+	s.Stop()
+	if logs := s.Logs.FilterMessageSnippet("persist").All(); len(logs) > 0 {
+		t.Errorf("the log has %v", logs)
+	}
 }
 
 func TestAStopKeepsTheLockThroughASlowTransaction(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := w.start(views(never))
-		unlock, stopped := w.lockPost(1), make(chan struct{})
-		send(w.t, s.Dial(), "SET views:1 5")
-		go func() {
-			defer close(stopped)
-			s.Stop()
-		}()
-		w.awaitRead()
-		lock, least := w.stored("lock")[0], math.MaxInt
-		w.await("the lock is renewed", func() bool {
-			ttl := number(w.t, w.direct("PTTL "+lock))
-			least = min(least, ttl)
-			return ttl > least
-		})
-		unlock()
-		<-stopped
-		w.expectColumn("views", 1, 5)
+	w := onSQLite(t)
+	s := w.start(views(never))
+	send(t, s.Dial(), "SET views:1 5")
+	w.await("the ledger is read", func() bool { return w.nodes[0].Calls("hkeys") > 0 })
+	unlock := w.lockPost(1)
+	stopped := stopInBackground(t, s)
+	lock, least := w.stored("state")[0], math.MaxInt
+	lock = strings.TrimSuffix(lock, "state") + "lock"
+	w.await("it takes the lock to stop", func() bool { return strings.Contains(w.direct("GET "+lock), "stopping") })
+	w.await("the lock is renewed", func() bool {
+		ttl := number(t, w.direct("PTTL "+lock))
+		least = min(least, ttl)
+		return ttl > least
 	})
+	unlock()
+	stopped()
+	w.expectColumn("views", 1, 5)
 }

@@ -7,16 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 	"heatsink/internal/sidecartest"
 )
-
-// onSQLite is for what does not depend on the database.
-func onSQLite(t *testing.T) *world {
-	t.Parallel()
-	return newWorld(t, servers.Database(t, origintest.SQLite), redistest.Start(t))
-}
 
 // startToReload is start, and also returns a function that replaces the rules.
 func (w *world) startToReload(rules string) (s *sidecartest.Sidecar, reload func(rules string)) {
@@ -66,32 +59,33 @@ func TestAStopRightAfterARuleIsRemovedWritesItsKeys(t *testing.T) {
 
 func TestARuleThatComesBackRepairsWhatItMissed(t *testing.T) {
 	w := onSQLite(t)
-	s, reload := w.startToReload(views(never))
+	s, reload := w.startToReload(views(soon))
+	send(t, s.Dial(), "GET views:1")
 	reload(" []")
-	w.await("it lets go", func() bool { return len(w.stored("[ls]*")) == 0 })
-	send(t, s.Dial(), "SET views:1 5")
+	w.await("it lets go", func() bool { return len(w.stored("lock")) == 0 })
+	send(t, s.Dial(), "INCRBY views:1 5")
 	reload(views(never))
-	w.awaitColumn("views", 1, 5)
+	w.awaitColumn("views", 1, 205)
 }
 
-func TestMarksThatRedisRefusesAreTriedAtABoundedRate(t *testing.T) {
-	const keys, perSecond = 5000, 20_000
+func TestMarksThatRedisRefusesAreTriedAtABoundedRateAndKept(t *testing.T) {
+	const keys = 5000
 	w := onSQLite(t)
-	w.direct("ACL SETUSER sidecar on >pw ~views:* +@all")
-	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(views(never)))...)
+	w.direct("ACL SETUSER sidecar on >pw ~* +@all -zadd")
+	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(copied(never)))...)
 	var pairs strings.Builder
 	for i := range keys {
 		fmt.Fprintf(&pairs, " views:%d 1", i)
 	}
-	began, tries := time.Now(), 0
+	began := time.Now()
 	send(t, s.Dial(), "MSET"+pairs.String())
-	for round := 1; round <= 6; round++ {
-		w.await("each is tried once more", func() bool {
-			tries = w.nodes[0].Calls("pttl")
-			return tries >= round*keys
-		})
+	for round := uint64(1); round <= 4; round++ {
+		w.await("they are tried once more", func() bool { return s.Stats().Persist.Failures >= round })
 	}
-	if took := time.Since(began); float64(tries) > keys+perSecond*took.Seconds() {
+	if tries, took := w.nodes[0].Calls("zcard"), time.Since(began); tries > 2+int(took/(100*time.Millisecond)) {
 		t.Errorf("%d tries in %v", tries, took)
 	}
+	w.direct("ACL SETUSER sidecar +zadd")
+	w.await("all are marked", func() bool { return s.Stats().Persist.Backlog == keys })
+	w.direct("FLUSHALL") // or the stop would look for all their rows
 }

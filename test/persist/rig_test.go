@@ -37,18 +37,39 @@ func (m thenStopServers) Run() int {
 	return m.M.Run()
 }
 
-// The ends of a persist section. With both, only a stop or an expiry writes a key.
+// The ends of a persist section. With never, only a stop writes a key.
 const (
 	soon  = "every: 50ms, repair: 1h"
 	never = "every: 1h"
 )
 
-// views is a rule that writes one string for each post.
+// views is a rule that loads and writes one string for each post.
 func views(schedule string) string {
 	return `
   - match: "views:<id>"
+    load: {origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}
     persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], ` + schedule + "}\n"
 }
+
+// copied is views for keys that hold the truth.
+func copied(schedule string) string {
+	return `
+  - match: "views:<id>"
+    persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [value, id], overwrite: true, ` + schedule + "}\n"
+}
+
+// added is views for keys that hold only what is to be added.
+func added(schedule string) string {
+	return `
+  - match: "views:<id>"
+    persist: {origin: shop, query: "UPDATE posts SET views = views + ? WHERE id = ?", args: [delta.value, id], ` + schedule + "}\n"
+}
+
+// stats is a rule that loads and writes a hash for each post.
+const stats = `
+  - match: "stats:<id>"
+    load: {origin: shop, query: "SELECT views, likes, visitors FROM posts WHERE id = ?", args: [id], as: hash}
+    persist: {origin: shop, query: "UPDATE posts SET views = ?, likes = ? WHERE id = ?", args: [field.views, field.likes, id], ` + soon + "}\n"
 
 // world is a Redis and a database with posts 1 to 10, each with 200 views and no likes.
 type world struct {
@@ -58,11 +79,12 @@ type world struct {
 	nodes   []*redistest.Server
 	cluster *redistest.Cluster
 
-	timeout string // of the origin
+	url, timeout string // of the origin
+	sentinel     int    // the views that awaitWritten has added
 }
 
 func newWorld(t *testing.T, db *origintest.Database, nodes ...*redistest.Server) *world {
-	w := &world{t: t, db: db, addr: nodes[0].Addr, nodes: nodes, timeout: "30s"}
+	w := &world{t: t, db: db, addr: nodes[0].Addr, nodes: nodes, url: db.URL, timeout: "30s"}
 	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views BIGINT CHECK (views >= 0), likes BIGINT, visitors BIGINT)")
 	db.Fill("posts", 10, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", i) })
 	return w
@@ -71,6 +93,23 @@ func newWorld(t *testing.T, db *origintest.Database, nodes ...*redistest.Server)
 func onEachDatabase(t *testing.T, test func(*world)) {
 	t.Parallel()
 	servers.Each(t, func(t *testing.T, db *origintest.Database) { test(newWorld(t, db, redistest.Start(t))) })
+}
+
+// onSQLite is for what does not depend on the database.
+func onSQLite(t *testing.T) *world {
+	t.Parallel()
+	return newWorld(t, servers.Database(t, origintest.SQLite), redistest.Start(t))
+}
+
+// onEachServer is for what SQLite lacks: users, and locks of single rows.
+func onEachServer(t *testing.T, test func(*world)) {
+	t.Parallel()
+	for _, kind := range []origintest.Kind{origintest.MariaDB, origintest.Postgres} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			test(newWorld(t, servers.Database(t, kind), redistest.Start(t)))
+		})
+	}
 }
 
 // onACluster gives the databases one cluster in turn, since it is slow to start.
@@ -96,7 +135,7 @@ func (w *world) inDialect(yaml string) string {
 }
 
 func (w *world) yaml(rules string) string {
-	return fmt.Sprintf("origins:\n  shop: {url: %q, timeout: %s}\nrules:%s", w.db.URL, w.timeout, w.inDialect(rules))
+	return fmt.Sprintf("origins:\n  shop: {url: %q, timeout: %s}\nrules:%s", w.url, w.timeout, w.inDialect(rules))
 }
 
 func (w *world) flags(yaml string, more ...string) []string {
@@ -121,10 +160,10 @@ func (w *world) awaitFirstPasses(rules string) {
 	w.t.Helper()
 	w.await("the first repair passes end", func() bool {
 		ended := 0
-		for _, name := range w.stored("repair") {
+		for _, name := range w.stored("state") {
 			ended += number(w.t, w.direct("HEXISTS "+name+" ended"))
 		}
-		return ended >= strings.Count(rules, "persist:")
+		return ended >= strings.Count(rules, "persist:")*len(w.nodes)
 	})
 }
 
@@ -152,10 +191,20 @@ func (w *world) direct(command string) string {
 // stored returns the names of persist's keys that end in what.
 func (w *world) stored(what string) (names []string) {
 	for _, node := range w.nodes {
-		found := node.Do("SCAN", "0", "COUNT", "100000", "MATCH", "heatsink:persist:v1:*:"+what)
+		found := node.Do("SCAN", "0", "COUNT", "100000", "MATCH", "heatsink:persist:v2:*:"+what)
 		names = append(names, regexp.MustCompile(`heatsink:[^\r]*`).FindAllString(found, -1)...)
 	}
 	return names
+}
+
+// awaitWritten returns when all that was acknowledged before is in the rows. A mark is
+// made a tick after its write, so it first sees one of its own through.
+func (w *world) awaitWritten(s *sidecartest.Sidecar) {
+	w.t.Helper()
+	send(w.t, s.Dial(), "INCR views:10")
+	w.sentinel++
+	w.awaitColumn("views", 10, 200+w.sentinel)
+	w.awaitNoMarks()
 }
 
 func (w *world) awaitNoMarks() {
@@ -208,6 +257,13 @@ func send(t *testing.T, c *redistest.Conn, commands ...string) (last string) {
 		}
 	}
 	return last
+}
+
+func expect(t *testing.T, c *redistest.Conn, command, want string) {
+	t.Helper()
+	if got := c.Do(strings.Fields(command)...); got != want {
+		t.Fatalf("%s: got %q, want %q", command, got, want)
+	}
 }
 
 func number(t *testing.T, reply string) int {

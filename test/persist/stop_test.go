@@ -40,8 +40,8 @@ func TestWriteBackHasTimeLeftAfterClientsThatNeverFinish(t *testing.T) {
 	unlock()
 	stopped()
 	w.expectColumn("views", 1, 5)
-	if listed := w.stored("sidecars"); len(listed) > 0 {
-		t.Errorf("%v still has the sidecar, so the next will take its stop for a crash", listed)
+	if state := w.direct("HGETALL " + w.stored("state")[0]); strings.Contains(state, "sidecar:") {
+		t.Errorf("%q still has the sidecar, so the next will take its stop for a crash", state)
 	}
 }
 
@@ -53,7 +53,7 @@ func TestAStopTriesAgainWhileTheDatabaseIsOnlySlow(t *testing.T) {
 		send(w.t, s.Dial(), "SET views:1 5")
 
 		stopped := stopInBackground(w.t, s)
-		w.await("a write times out", func() bool { return s.Origins().Origins[0].Failures > 0 })
+		w.await("it tries again", func() bool { return s.Origins().Origins[0].Requests > 3 })
 		unlock()
 		stopped()
 		w.expectColumn("views", 1, 5)

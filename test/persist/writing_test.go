@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"heatsink/internal/admin"
 	"heatsink/internal/sidecartest"
@@ -15,10 +14,10 @@ import (
 const (
 	fields = `
   - match: "stats:<id>"
-    persist: {origin: shop, query: "UPDATE posts SET views = ?, likes = ? WHERE id = ?", args: [field.views, field.likes, id], ` + soon + "}\n"
+    persist: {origin: shop, query: "UPDATE posts SET views = ?, likes = ? WHERE id = ?", args: [field.views, field.likes, id], overwrite: true, ` + soon + "}\n"
 	sizes = `
   - match: "visitors:<id>"
-    persist: {origin: shop, query: "UPDATE posts SET visitors = ? WHERE id = ?", args: [count, id], ` + soon + "}\n"
+    persist: {origin: shop, query: "UPDATE posts SET visitors = ? WHERE id = ?", args: [count, id], overwrite: true, ` + soon + "}\n"
 )
 
 func TestValuesFieldsAndSizesAreWrittenOnSchedule(t *testing.T) {
@@ -63,73 +62,32 @@ func TestACleanStopWritesEverythingInBatches(t *testing.T) {
 		if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE id > 100 AND views = id - 100"); got != fmt.Sprint(posts) {
 			w.t.Errorf("%s of %d rows were written", got, posts)
 		}
-		if got := s.Stats().Persist; got.Written <= posts || got.Transactions > 4 { // a handover may repeat one
+		if got := s.Stats().Persist; got.Written != posts+1 || got.Transactions > posts/4 {
 			w.t.Errorf("got %+v, want every row, in a few transactions", got)
 		}
 		holder.Stop()
-		if left := w.stored("*"); len(left) != 1 || !strings.HasSuffix(left[0], ":repair") {
+		if left := w.stored("*"); len(left) != 1 || !strings.HasSuffix(left[0], ":state") {
 			w.t.Errorf("left in Redis: %q", left)
 		}
 	})
 }
 
-func TestAKeyIsWrittenBeforeItExpires(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		c := w.start(views(never)).Dial()
-		send(w.t, c, "SET views:1 5", "SET views:3 7")
-		w.await("they are marked for much later", func() bool { return len(w.stored("due")) > 0 })
-		send(w.t, c, "EXPIRE views:1 4", "SET views:2 6 EX 4")
-		w.awaitColumn("views", 1, 5)
-		w.awaitColumn("views", 2, 6)
-		w.expectColumn("views", 3, 200)
-		if ttl := number(w.t, w.direct("TTL views:1")); ttl == -1 || ttl > 4 {
-			w.t.Errorf("the TTL has become %d", ttl)
-		}
+func TestWhatTheQueryCannotTakeIsCountedAndLeavesTheRow(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(copied(soon) + fields + sizes)
+	send(t, s.Dial(), "DEL views:1", "HSET stats:3 views 9", "RPUSH views:4 a", "SET visitors:5 text",
+		"SET views:6 "+strings.Repeat("1", 70_000), "SET views:404 1")
+	w.await("each is passed over", func() bool {
+		got := s.Stats().Persist
+		return got.Missing >= 1 && got.Unfit >= 4 && got.Unmatched >= 1
 	})
-}
-
-func TestAMissingKeyOrFieldIsNeverWritten(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := w.start(views(soon) + fields + sizes)
-		send(w.t, s.Dial(), "MULTI", "SET views:1 5", "DEL views:1", "SADD visitors:2 a", "SREM visitors:2 a",
-			"HSET stats:3 views 9", "RPUSH views:4 a", "SET visitors:5 text", "SET views:6 "+strings.Repeat("1", 70_000),
-			"SET views:404 1", "EXEC")
-		w.await("each is passed over", func() bool {
-			got := s.Stats().Persist
-			return got.Missing >= 2 && got.Unfit >= 4 && got.Unmatched >= 1
-		})
-		w.awaitNoMarks()
-		w.awaitEvent(s, "not written: it lacks a field")
-		if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE views = 200 AND likes = 0 AND visitors = 0"); got != "10" || s.Stats().Persist.Written > 0 {
-			w.t.Errorf("%s of 10 rows are as they were; %+v", got, s.Stats().Persist)
-		}
-	})
-}
-
-func TestAHotCounterStillMergesAndIsMarkedRarely(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		began := time.Now()
-		s := w.start(views(never))
-		c, sent := s.Dial(), 0
-		s.JoinLane(c)
-		w.await("most of a pipeline's increments are merged", func() bool {
-			before := s.Stats().MergeSaved
-			// INCR is summed only just after Redis has accepted one, which a slow machine misses.
-			send(w.t, c, slices.Repeat([]string{"INCRBY views:1 1"}, 200)...)
-			sent += 200
-			return sent >= 1000 && s.Stats().MergeSaved-before > 100
-		})
-		w.await("the key is marked", func() bool { return len(w.stored("due")) == 1 })
-		if got := w.direct("ZRANGE " + w.stored("due")[0] + " 0 -1"); got != "*1\r\n$9\r\n0:views:1\r\n" {
-			w.t.Errorf("the marks are %q", got)
-		}
-		// Each marking asks for the TTL once, and comes a tick after the last.
-		if marked := w.nodes[0].Calls("pttl"); marked > 2+int(time.Since(began)/(100*time.Millisecond)) {
-			w.t.Errorf("%d increments were marked %d times", sent, marked)
-		}
-		s.Stop()
-		w.expectColumn("views", 1, sent)
-	})
+	w.awaitNoMarks()
+	w.awaitEvent(s, "not written: ")
+	if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE views = 200 AND likes = 0 AND visitors = 0"); got != "10" || s.Stats().Persist.Written > 0 {
+		t.Errorf("%s of 10 rows are as they were; %+v", got, s.Stats().Persist)
+	}
+	send(t, s.Dial(), "HSET stats:3 likes 1")
+	w.awaitColumn("views", 3, 9)
 }
 
 func TestWritesInTransactionsAndScriptsCount(t *testing.T) {
@@ -141,8 +99,8 @@ func TestWritesInTransactionsAndScriptsCount(t *testing.T) {
 		send(w.t, s.Dial(), "SET views:2 1")
 		w.awaitColumn("views", 2, 1) // a mark made while it was queued would have gone by now
 		send(w.t, c, "EXEC", "EVAL return(redis.call('INCRBY',KEYS[1],33)) 1 views:3")
-		w.awaitColumn("views", 1, 11)
-		w.awaitColumn("views", 3, 33)
+		w.awaitColumn("views", 1, 211)
+		w.awaitColumn("views", 3, 233)
 		w.expectColumn("views", 4, 200)
 	})
 }
@@ -167,6 +125,7 @@ func TestSplitKeysAndStockAreWrittenWhole(t *testing.T) {
     stock: 4
     max_age: 1m
     persist: {origin: shop, query: "UPDATE posts SET likes = ? WHERE id = ?", args: [value, id], every: 1h}
+    load: {origin: shop, query: "SELECT likes FROM posts WHERE id = ?", args: [id]}
 `
 		const units = 1_000_000
 		s, writer := w.start(rules), w.start(rules)
@@ -182,19 +141,29 @@ func TestSplitKeysAndStockAreWrittenWhole(t *testing.T) {
 		})
 		both()
 		writer.Stop()
-		w.expectColumn("views", 1, sent)
+		w.expectColumn("views", 1, 200+sent)
 		w.expectColumn("likes", 1, units-sent)
 	})
 }
 
-func TestOtherDatabasesThanZero(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		s := w.start(views(soon))
-		w.direct("SET views:1 99")
-		send(w.t, s.Dial(), "SELECT 3", "SET views:1 5", "MULTI", "SELECT 4", "SET views:2 6", "EXEC")
-		w.awaitColumn("views", 1, 5)
-		w.awaitColumn("views", 2, 6)
-	})
+func TestARuleHasTheDatabaseOfItsUpstreamOrItsOwn(t *testing.T) {
+	w := onSQLite(t)
+	s := sidecartest.Start(t, "redis://"+w.addr+"/3", w.flags(w.yaml(views(soon)+stats+"    db: 4\n"))...)
+	c := s.Dial()
+	send(t, c, "SELECT 3", "INCR views:1", "HINCRBY stats:2 likes 1", "MULTI", "SELECT 4", "HINCRBY stats:2 likes 5", "EXEC", "HINCRBY stats:2 likes 2")
+	w.awaitColumn("views", 1, 201)
+	w.awaitColumn("likes", 2, 7)
+}
+
+func TestAWriteBehindASelectThatFailsIsWritten(t *testing.T) {
+	w := onSQLite(t)
+	c := w.start(views(soon)).Dial()
+	if got := send(t, c, "MULTI", "SELECT 99", "SET views:7 5", "EXEC"); got != "*2\r\n-ERR DB index is out of range\r\n+OK\r\n" {
+		t.Errorf("got %q", got)
+	}
+	w.awaitColumn("views", 7, 5)
+	send(t, c, "INCR views:7")
+	w.awaitColumn("views", 7, 6)
 }
 
 func TestItGoesOnInObserveMode(t *testing.T) {
@@ -205,8 +174,9 @@ func TestItGoesOnInObserveMode(t *testing.T) {
 			if err := s.SetMode(w.t.Context(), mode); err != nil {
 				w.t.Fatal(err)
 			}
-			send(w.t, c, fmt.Sprintf("SET views:%d 5", id+1))
-			w.awaitColumn("views", id+1, 5)
+			key := fmt.Sprint("views:", id+1)
+			send(w.t, c, fmt.Sprint("SET ", key, " ", number(w.t, send(w.t, c, "GET "+key))+1), "INCR "+key)
+			w.awaitColumn("views", id+1, 202)
 		}
 	})
 }
@@ -223,18 +193,18 @@ func TestAReloadAddsChangesAndRemovesARule(t *testing.T) {
 		}
 		c := s.Dial()
 		send(w.t, c, "SET views:1 5")
-		reload(views(never))
+		reload(copied(never))
 		w.awaitColumn("views", 1, 5)
 		w.awaitNoMarks()
 
 		send(w.t, c, "SET views:2 6")
-		reload(strings.Replace(views(soon), "SET views", "SET likes", 1))
+		reload(strings.Replace(copied(soon), "SET views", "SET likes", 1))
 		send(w.t, c, "SET views:3 7")
 		w.awaitColumn("likes", 3, 7)
-		w.expectColumn("likes", 2, 0)
-
+		send(w.t, c, "SET views:4 8")
 		reload(" []")
 		w.awaitColumn("likes", 2, 6)
-		w.await("it lets go", func() bool { return len(w.stored("[ls]*")) == 0 })
+		w.awaitColumn("likes", 4, 8)
+		w.await("it lets go", func() bool { return len(w.stored("lock")) == 0 })
 	})
 }

@@ -1,19 +1,16 @@
--- Moves the marks that are due first to taken, and returns all that are there, those of
--- an unfinished claim too. A change from now on makes a new mark, which settle leaves.
--- KEYS: due, taken. ARGV: the claim, the most to return, milliseconds to look ahead.
-local room = ARGV[2] - math.max(redis.call('HLEN', KEYS[2]) - 1, 0)
-local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', whole(now() + ARGV[3]), 'WITHSCORES', 'LIMIT', 0, math.max(room, 0))
-for i = 1, #due, 2 do
-  redis.call('ZREM', KEYS[1], due[i])
-  redis.call('HSETNX', KEYS[2], due[i], due[i + 1])
-end
+-- Claims the marks that are due, and sees whether Redis has gone back in time: its state then
+-- has an older clock than the ledger. Returns what backlog.claim reads, or {} without the lock.
+-- KEYS: due, taken, lock, state. ARGV: as for move, then milliseconds to look ahead, the term,
+-- and the ledger's id, clock and cutoff.
+local ledger, clock, void = unpack(redis.call('HMGET', KEYS[4], 'ledger', 'clock', 'void'))
+if redis.call('GET', KEYS[3]) ~= ARGV[4] or ledger ~= ARGV[5] then return {} end
 
-local marks = {}
-for _, mark in ipairs(redis.call('HKEYS', KEYS[2])) do
-  if mark ~= CLAIM then marks[#marks + 1] = mark end
+local time, lost = now(), tonumber(clock or 0) < tonumber(ARGV[6])
+local marks = move(whole(time + ARGV[3]))
+clock, void = math.max(time, ARGV[6] + 1), math.max(void or 0, lost and ARGV[7] or 0)
+if #marks > 0 or lost then
+  mayWriteWhenFull(KEYS[4])
+  redis.call('HSET', KEYS[4], 'clock', whole(clock), 'void', whole(void))
 end
-if #marks > 0 then
-  mayWriteWhenFull(KEYS[1])
-  redis.call('HSET', KEYS[2], CLAIM, ARGV[1])
-end
-return marks
+local first = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
+return {clock, void, lost and 1 or 0, first and math.max(first - time, 0) or -1, marks}

@@ -1,7 +1,7 @@
--- Returns the number of marks, the milliseconds since the first fell due, and those until the last does.
+-- Returns the number of marks, and the milliseconds until the first and the last are due.
 -- KEYS: due, taken.
 local time, size = now(), redis.call('ZCARD', KEYS[1])
-local first = math.min(time, tonumber(redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] or time))
+local first = tonumber(redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] or time)
 local taken = redis.call('HGETALL', KEYS[2])
 for i = 1, #taken, 2 do
   if taken[i] ~= CLAIM then
@@ -10,4 +10,4 @@ for i = 1, #taken, 2 do
   end
 end
 local last = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or time
-return {size, time - first, last - time}
+return {size, first - time, last - time}

@@ -1,0 +1,13 @@
+-- drop forgets the batches up to an id, which the row has, and reports whether there were any.
+local function drop(id)
+  local found = false
+  while r.batches[1] and r.batches[1].id <= id do
+    r.settled, r.writer, found = table.remove(r.batches, 1).id, nil, true
+    r.agreed = r.batches[1] and r.batches[1].id or now
+  end
+  return found
+end
+
+-- wait returns the milliseconds until the next batch is due, or -1 if there is none.
+local function wait() return r.batches[1] and math.max(r.batches[1].id + rule.every - now, 0) or -1 end
+

@@ -1,0 +1,59 @@
+-- A key's record, which is one MessagePack map. docs/persist.md lists its fields.
+--
+-- A part is what one argument of the query reads: 'v' for the value, 'n' for the count,
+-- or 'f' and a field. Its value is text, false if it is missing, or UNFIT.
+local VERSION, UNFIT, MAX_SIZE, MAX_BATCHES = 1, true, 65536, 4
+local GRACE = 60000 -- milliseconds by which a record with nothing to write outlives its key
+local COUNTERS = {string = 'PFCOUNT', set = 'SCARD', zset = 'ZCARD', list = 'LLEN', hash = 'HLEN', stream = 'XLEN'}
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- KEYS[1] is the key, and KEYS[2] its record. ARGV starts with the rule, as ruleArgs
+-- writes it, and the script's own arguments are from number `own` on.
+local key, own = KEYS[1], 5 + ARGV[4]
+local rule = {every = tonumber(ARGV[2]), parts = {unpack(ARGV, 5, own - 1)}}
+for flag in ARGV[1]:gmatch('%a+') do rule[flag] = true end
+
+local packed = redis.call('GET', KEYS[2])
+local r = packed and cmsgpack.unpack(packed) or {v = VERSION, seen = {}, batches = {}, agreed = now}
+if r.v ~= VERSION then error('heatsink: this key has changes from a later version of heatsink', 0) end
+
+local function save()
+  local ttl = r.gone and 0 or redis.call('PTTL', key)
+  if #r.batches > 0 or ttl == -1 then
+    redis.call('SET', KEYS[2], cmsgpack.pack(r))
+  else
+    redis.call('SET', KEYS[2], cmsgpack.pack(r), 'PX', whole(math.max(ttl, 0) + GRACE))
+  end
+end
+
+-- A full Redis refuses a script's first write only if that may take memory. This one
+-- cannot. A save must follow.
+local function mayWriteWhenFull() redis.pcall('PERSIST', KEYS[2]) end
+
+-- read returns the key's parts and type, or nil if it is missing.
+local function read()
+  local kind, values = redis.call('TYPE', key).ok, {}
+  if kind == 'none' then return nil end
+  for _, part in ipairs(rule.parts) do
+    local value = UNFIT
+    if part == 'n' then
+      local count = COUNTERS[kind] and redis.pcall(COUNTERS[kind], key)
+      if type(count) == 'table' and not count.err:find('WRONGTYPE') and not count.err:find('INVALIDOBJ') then error(count.err, 0) end
+      if type(count) == 'number' then value = whole(count) end
+    elseif kind == (part == 'v' and 'string' or 'hash') then
+      if part == 'v' then value = redis.call('GET', key) else value = redis.call('HGET', key, part:sub(2)) end
+      if rule.marker and value == ARGV[3] then value = false elseif value and #value > MAX_SIZE then value = UNFIT end
+    end
+    values[part] = value
+  end
+  return values, kind
+end
+
+-- write gives a part of the key a value, and keeps the TTL.
+local function write(part, value)
+  if part == 'v' then return redis.call('SET', key, value, 'KEEPTTL') end
+  return redis.call('HSET', key, part:sub(2), value)
+end
+

@@ -1,0 +1,54 @@
+-- Gives a writer the changes that are due, as one batch. Returns a word and a number, and
+-- for 'batch' and 'foreign' more, as parseTaken reads it.
+-- Own arguments: the writer's ledger and round, a foreign round that has been fenced off,
+-- the id up to which all is written, 'all' to take what is not due, and the time until which
+-- an older version of heatsink may have written the row.
+local ledger, round, fenced, written, all, upgraded = unpack(ARGV, own, own + 5)
+local UNMATCHED_LIFE = 86400000 -- for which changes wait for a row, once their key has gone
+if r.agreed < tonumber(written) then r.unproven = rule.loads end -- Redis may have gone back in time
+local dropped = drop(tonumber(written))
+if r.writer and r.writer.ledger ~= ledger and r.writer.round ~= fenced then
+  return {'foreign', 0, r.writer.ledger, r.writer.round}
+end
+if r.gone and r.unmatched and r.batches[1] and r.batches[#r.batches].id + UNMATCHED_LIFE < now then dropped = drop(math.huge) end
+local found = look()
+r.span = nil -- of a client that may not run MULTI
+
+local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]
+local horizon = (all == 'all' or found and not r.gone or r.agreed == 0) and math.huge or now - rule.every
+if not b or b.id > horizon and not r.writer then
+  if not b and absolute then r.agreed, found = now, true end
+  if (found or dropped) and (packed or not r.gone) then
+    mayWriteWhenFull()
+    save()
+  end
+  for _, value in pairs(r.seen) do
+    if value == UNFIT and not r.gone then return {'unfit', wait()} end
+  end
+  return {r.gone and 'missing' or 'same', wait()}
+end
+
+local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
+while not again and r.batches[2] and r.batches[2].id <= horizon do
+  local later = table.remove(r.batches, 2)
+  for part, c in pairs(later.changes) do
+    local sum = b.changes[part] or {by = '0'}
+    b.changes[part] = {by = add(sum.by, c.by, 1), fixed = sum.fixed or c.fixed, said = c.said or sum.said}
+  end
+  for part, value in pairs(later.to) do
+    if type(value) == 'string' or not b.changes[part] then b.to[part] = value end
+  end
+  b.id = later.id
+end
+b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
+mayWriteWhenFull()
+save()
+
+local function flag(on) return on and 1 or 0 end
+local reply = {'batch', b.id, flag(absolute), flag(again), flag(r.unproven)}
+for _, part in ipairs(rule.parts) do
+  local c, to = b.changes[part], b.to[part]
+  if to == nil then to = r.seen[part] end
+  reply[#reply + 1] = {type(to) == 'string' and to or flag(to), c and c.by or '', flag(c and c.fixed), c and c.said or ''}
+end
+return reply

@@ -1,0 +1,274 @@
+package persist
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
+)
+
+var (
+	chaosSeed   = flag.Uint64("seed", 1, "of the faults and the clients' commands")
+	chaosRounds = flag.Int("rounds", 2, "how often each fault comes")
+)
+
+const chaosRules = `
+  - match: "views:<id:int>"
+    load: {origin: shop, query: "SELECT n FROM counts WHERE id = ?", args: [id], ttl: 400ms}
+    persist: {origin: shop, query: "UPDATE counts SET n = ? WHERE id = ?", args: [value, id], every: 50ms}
+  - match: "stats:<id:int>"
+    load: {origin: shop, query: "SELECT n, id FROM counts WHERE id = ?", args: [id], as: hash, ttl: 1h}
+    persist: {origin: shop, query: "UPDATE counts SET n = ? WHERE id = ?", args: [field.n, id], every: 200ms}
+  - match: "points:<id:int>"
+    persist: {origin: shop, query: "UPDATE counts SET n = n + ? WHERE id = ?", args: [delta.value, id], every: 50ms}
+  - match: "likes:<id:int>"
+    split: 4
+    load: {origin: shop, query: "SELECT n FROM counts WHERE id = ?", args: [id]}
+    persist: {origin: shop, query: "UPDATE counts SET n = ? WHERE id = ?", args: [value, id], every: 100ms}
+  - match: "stock:<id:int>"
+    stock: 4
+    load: {origin: shop, query: "SELECT n FROM counts WHERE id = ?", args: [id]}
+    persist: {origin: shop, query: "UPDATE counts SET n = ? WHERE id = ?", args: [value, id], every: 100ms}
+`
+
+const startCount = 10_000_000
+
+// tally is one row, its key, and what has been done to them.
+type tally struct {
+	id    int
+	key   string
+	sign  int64      // of a client's step
+	paths [][]string // each takes one step
+
+	acknowledged, sent atomic.Int64
+	edits              int64
+	least              int64 // the furthest that the row has been seen to get, in steps
+}
+
+// chaos is two sidecars with busy clients.
+type chaos struct {
+	*world
+	random   *rand.Rand
+	tallies  []*tally
+	sidecars [2]atomic.Pointer[sidecartest.Process]
+	steps    atomic.Int64
+	stop     func()
+}
+
+func newChaos(w *world) *chaos {
+	w.timeout = "1s"
+	w.db.Exec("CREATE TABLE counts (id INTEGER PRIMARY KEY, n BIGINT)")
+	adding := [][]string{paths["summed"], paths["plain"], paths["transaction"], paths["script"], paths["get and set"]}
+	c := &chaos{world: w, random: rand.New(rand.NewPCG(*chaosSeed, 0)), tallies: []*tally{
+		{key: "views", sign: 1, paths: adding},
+		{key: "views", sign: 1, paths: [][]string{paths["transaction"], {"MULTI", "INCR KEY", "DEL KEY", "EXEC"}}},
+		{key: "stats", sign: 1, paths: [][]string{{"HINCRBY KEY n 1"}, {"MULTI", "HINCRBY KEY n 1", "PEXPIRE KEY 30", "EXEC"}}},
+		{key: "points", sign: 1, paths: append(adding, []string{"MULTI", "INCR KEY", "PEXPIRE KEY 1", "EXEC"})},
+		{key: "likes", sign: 1, paths: [][]string{paths["summed"]}},
+		{key: "likes", sign: 1, paths: adding},
+		{key: "stock", sign: -1, paths: [][]string{{"HEATSINK.TAKE KEY 1"}}},
+	}}
+	for i, t := range c.tallies {
+		t.id, t.key = i+1, fmt.Sprint(t.key, ":", i+1)
+		w.db.Exec("INSERT INTO counts VALUES (?, ?)", t.id, startCount)
+	}
+	c.respawn(0)
+	c.respawn(1)
+	c.startClients()
+	return c
+}
+
+func (c *chaos) respawn(i int) {
+	c.sidecars[i].Store(sidecartest.Spawn(c.t, c.addr, c.flags(c.yaml(chaosRules))...))
+}
+
+func (c *chaos) startClients() {
+	var stopped atomic.Bool
+	var clients sync.WaitGroup
+	for i := range 6 {
+		random := rand.New(rand.NewPCG(*chaosSeed, uint64(i+1)))
+		clients.Go(func() {
+			for !stopped.Load() {
+				conn, err := redistest.TryDial(c.t, c.sidecars[i%2].Load().Addr, nil)
+				if err != nil {
+					time.Sleep(10 * time.Millisecond)
+					continue
+				}
+				for !stopped.Load() && c.step(conn, random) {
+					time.Sleep(time.Millisecond)
+				}
+				conn.Close()
+			}
+		})
+	}
+	c.stop = func() {
+		stopped.Store(true)
+		clients.Wait()
+	}
+	c.t.Cleanup(c.stop)
+}
+
+// step reports whether the connection is still there.
+func (c *chaos) step(conn *redistest.Conn, random *rand.Rand) bool {
+	t := c.tallies[random.IntN(len(c.tallies))]
+	t.sent.Add(1)
+	var reply string
+	for _, command := range withKey(t.paths[random.IntN(len(t.paths))], t.key) {
+		var err error
+		if reply, err = conn.TryDo(strings.Fields(command)...); err != nil {
+			return false
+		} else if command == "MULTI" && reply[0] == '-' {
+			break
+		}
+	}
+	if strings.HasPrefix(reply, "-") || strings.Contains(reply, "\n-") || t.sign < 0 && reply != ":1\r\n" {
+		t.sent.Add(-1) // it is known not to have run
+	} else {
+		t.acknowledged.Add(1)
+		c.steps.Add(1)
+	}
+	return true
+}
+
+// stepsIn returns how many steps a row has had.
+func (c *chaos) stepsIn(t *tally) int64 {
+	return t.sign * (int64(number(c.t, c.db.Text("SELECT n FROM counts WHERE id = ?", t.id))) - startCount - t.edits)
+}
+
+// goOn lets the clients work, and checks that no row has gone back or got ahead of them.
+func (c *chaos) goOn() {
+	for range 3 {
+		target := c.steps.Load() + 30
+		c.await("the clients get on", func() bool { return c.steps.Load() >= target })
+		for _, t := range c.tallies {
+			steps := c.stepsIn(t)
+			if sent := t.sent.Load(); steps < t.least || steps > sent {
+				c.t.Fatalf("the row of %s has %d steps; it had %d, and %d were sent", t.key, steps, t.least, sent)
+			}
+			t.least = steps
+		}
+	}
+}
+
+func (c *chaos) faults() map[string]func() {
+	pause := func() { time.Sleep(time.Duration(100+c.random.IntN(600)) * time.Millisecond) }
+	eachKey := func(command string) func() {
+		return func() {
+			for _, t := range c.tallies {
+				c.direct(strings.Replace(command, "KEY", t.key, 1))
+			}
+		}
+	}
+	return map[string]func(){
+		"deletion": eachKey("DEL KEY"),
+		"expiry":   eachKey("PEXPIRE KEY 20"),
+		"eviction": func() {
+			eachKey("EXPIRE KEY 3600")()
+			c.direct("CONFIG SET maxmemory-policy volatile-random")
+			c.direct("CONFIG SET maxmemory 1")
+			pause()
+			c.direct("CONFIG SET maxmemory 0")
+		},
+		"redis stalls": func() { c.direct("CLIENT PAUSE 700 WRITE") },
+		"sidecar stalls": func() {
+			p := c.sidecars[c.random.IntN(2)].Load()
+			p.Signal(syscall.SIGSTOP)
+			pause()
+			p.Signal(syscall.SIGCONT)
+		},
+		"kill": func() {
+			i := c.random.IntN(2)
+			c.sidecars[i].Load().Kill()
+			c.respawn(i)
+		},
+		"outage": func() {
+			c.db.Stop()
+			pause()
+			c.db.Restart()
+			c.await("the database is back", func() bool { return c.db.DB.Ping() == nil })
+		},
+		"edit": func() {
+			for _, t := range c.tallies {
+				by := int64(c.random.IntN(1000) - 300)
+				c.db.Exec("UPDATE counts SET n = n + ? WHERE id = ?", by, t.id)
+				t.edits += by
+			}
+		},
+	}
+}
+
+// finish waits until each row has all the steps that were acknowledged, less those that may be lost.
+func (c *chaos) finish(mayLose map[*tally]int64) {
+	c.stop()
+	for _, t := range c.tallies {
+		// A take of a sidecar that was killed is folded, and a lock taken over, only after some seconds.
+		for deadline := time.Now().Add(time.Minute); c.stepsIn(t) < t.acknowledged.Load()-mayLose[t] && time.Now().Before(deadline); {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+	c.awaitNoMarks()
+	for _, t := range c.tallies {
+		steps, acknowledged, sent := c.stepsIn(t), t.acknowledged.Load(), t.sent.Load()
+		c.t.Logf("%s: %d acknowledged, %d in the row, %d sent", t.key, acknowledged, steps, sent)
+		if steps < max(acknowledged-mayLose[t], t.least) || steps > sent {
+			c.t.Errorf("%s is wrong with -seed %d", t.key, *chaosSeed)
+		}
+	}
+}
+
+func TestEachRowEndsRightWhateverFails(t *testing.T) {
+	t.Parallel()
+	var own origintest.Servers // since it stops them
+	t.Cleanup(own.Close)
+	own.Each(t, func(t *testing.T, db *origintest.Database) {
+		c := newChaos(newWorld(t, db, redistest.Start(t)))
+		faults := c.faults()
+		names := []string{"deletion", "expiry", "eviction", "redis stalls", "sidecar stalls", "kill", "outage", "edit"}
+		for range *chaosRounds {
+			for _, i := range c.random.Perm(len(names)) {
+				c.goOn()
+				faults[names[i]]()
+			}
+		}
+		c.goOn()
+		c.finish(nil)
+	})
+}
+
+func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {
+	onEachDatabase(t, func(w *world) {
+		c := newChaos(w)
+		mayLose := make(map[*tally]int64)
+		for _, losesAll := range []bool{false, true} {
+			c.goOn()
+			w.direct("SAVE")
+			saved := make(map[*tally]int64)
+			for _, t := range c.tallies {
+				saved[t] = t.sent.Load()
+			}
+			for _, t := range c.tallies {
+				w.await("the row has more than the snapshot", func() bool { return c.stepsIn(t) > saved[t] })
+			}
+			if losesAll {
+				w.direct("FLUSHALL")
+				w.direct("SAVE")
+			}
+			w.nodes[0].Stop()
+			for _, t := range c.tallies {
+				mayLose[t] = t.sent.Load() - c.stepsIn(t)
+			}
+			w.nodes[0].Restart()
+		}
+		c.goOn()
+		c.finish(mayLose)
+	})
+}

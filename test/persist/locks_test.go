@@ -1,0 +1,125 @@
+package persist
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+)
+
+// keepChanging increments 100 posts until the function that it returns is called, which says how often.
+func (w *world) keepChanging(rule string) (stop func() int, written func() uint64) {
+	w.db.Fill("posts", 90, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", 10+i) })
+	s := w.start(rule)
+	var commands strings.Builder
+	for id := 1; id <= 100; id++ {
+		fmt.Fprintf(&commands, "INCR views:%d\r\n", id)
+	}
+	var stopped atomic.Bool
+	var changing sync.WaitGroup
+	c, times := s.Dial(), 0
+	changing.Go(func() {
+		for ; !stopped.Load(); times++ {
+			_ = c.TrySendRaw(commands.String())
+			for range 100 {
+				if reply, err := c.TryRead(); err != nil || reply[0] != ':' {
+					w.t.Errorf("got %q, %v", reply, err)
+					return
+				}
+			}
+		}
+	})
+	stop = func() int {
+		stopped.Store(true)
+		changing.Wait()
+		return times
+	}
+	w.t.Cleanup(func() { stop() })
+	return stop, func() uint64 { return s.Stats().Persist.Written }
+}
+
+func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
+	t.Parallel()
+	for name, rule := range map[string]string{"merged": views(soon), "deltas": added(soon)} {
+		t.Run(name, func(t *testing.T) {
+			onEachServer(t, func(w *world) {
+				stop, written := w.keepChanging(rule)
+				edits := 0
+				// It takes its rows in the other order, and holds the first until the write-back has come by.
+				for _, order := range [][2]int{{2, 10}, {99, 1}, {50, 100}, {2, 10}, {99, 1}} {
+					tx, err := w.db.DB.Begin()
+					for _, id := range order {
+						if err == nil {
+							_, err = tx.Exec(fmt.Sprint("UPDATE posts SET views = views + 1000 WHERE id = ", id))
+						}
+						before := written()
+						w.await("the others are written", func() bool { return written() > before+50 })
+					}
+					if err != nil {
+						w.t.Fatal(err)
+					} else if err := tx.Commit(); err != nil {
+						w.t.Fatal(err)
+					}
+					edits += 2000
+				}
+				w.awaitText("SELECT SUM(views) FROM posts", fmt.Sprint(100*(200+stop())+edits))
+			})
+		})
+	}
+}
+
+func TestLockedRowsHoldUpNoOthers(t *testing.T) {
+	onEachServer(t, func(w *world) {
+		stop, _ := w.keepChanging(views(soon))
+		var unlocks []func()
+		for id := 10; id <= 80; id += 10 {
+			unlocks = append(unlocks, w.lockPost(id))
+		}
+		want := 200 + stop()
+		w.await("the others are written", func() bool {
+			return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ? AND (id % 10 > 0 OR id > 80)", want) == "92"
+		})
+		waiting := "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '%FOR UPDAT_%' AND id <> CONNECTION_ID()"
+		if w.db.Kind == origintest.Postgres {
+			waiting = "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+		}
+		if got := number(w.t, w.db.Text(waiting)); got > 1 {
+			w.t.Errorf("%d sessions wait for a row", got)
+		}
+		for _, unlock := range unlocks {
+			unlock()
+		}
+		w.awaitText(fmt.Sprint("SELECT COUNT(*) FROM posts WHERE views = ", want), "100")
+	})
+}
+
+func TestWithoutTheRightToCreateTheLedger(t *testing.T) {
+	onEachServer(t, func(w *world) {
+		w.url = w.db.LimitedURL()
+		s := w.start(views(soon) + strings.ReplaceAll(added(soon), "views", "likes"))
+		send(w.t, s.Dial(), "INCR views:1", "INCRBY likes:1 5", "DEL likes:1")
+		w.awaitColumn("views", 1, 201)
+		w.awaitEvent(s, "writing likes:<id> fails")
+		w.expectColumn("likes", 1, 0)
+
+		_, statement, _ := strings.Cut(fmt.Sprint(s.Logs.FilterMessageSnippet("writing likes").All()[0].ContextMap()["error"]), "create it with: ")
+		w.db.Exec(statement)
+		w.awaitColumn("likes", 1, 5)
+	})
+}
+
+func TestBehindPgBouncer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, servers.Database(t, origintest.Postgres), redistest.Start(t))
+	w.url = w.db.PooledURL()
+	for want := 201; want <= 203; want++ { // each meets the session of the one before
+		s := w.start(views(soon))
+		send(t, s.Dial(), "DEL views:1", "INCR views:1")
+		w.awaitColumn("views", 1, want)
+		s.Stop()
+	}
+}

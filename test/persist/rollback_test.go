@@ -1,0 +1,70 @@
+package persist
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
+)
+
+// goBackInTime has Redis return to a moment at which it held changes that have since been written.
+func (w *world) goBackInTime(remember, goBack func()) {
+	s := w.start(views(soon) + strings.ReplaceAll(added(soon), "views", "likes"))
+	both := func(n int) { send(w.t, s.Dial(), fmt.Sprint("INCRBY views:1 ", n), fmt.Sprint("INCRBY likes:1 ", n)) }
+	awaitBoth := func(n int) {
+		w.t.Helper()
+		w.awaitColumn("views", 1, 200+n)
+		w.awaitColumn("likes", 1, n)
+		w.awaitNoMarks()
+	}
+	send(w.t, s.Dial(), "GET views:1")
+	unlock := w.lockPost(1)
+	both(5)
+	remember()
+	unlock()
+	awaitBoth(5)
+	both(500)
+	awaitBoth(505)
+
+	goBack()
+	w.awaitServed(s, "GET views:1", redistest.Bulk("205"))
+	both(1)
+	awaitBoth(506)
+	w.awaitEvent(s, "Redis has gone back in time")
+	w.awaitServed(s, "GET views:1", redistest.Bulk("706"))
+	s.Stop()
+	awaitBoth(506)
+}
+
+func (w *world) awaitServed(s *sidecartest.Sidecar, command, want string) {
+	w.t.Helper()
+	w.await(command+" gives "+want, func() bool {
+		c := s.Dial()
+		defer c.Close()
+		got, _ := c.TryDo(strings.Fields(command)...)
+		return got == want
+	})
+}
+
+func TestARestartFromASnapshotNeitherLowersARowNorAddsTwice(t *testing.T) {
+	onEachDatabase(t, func(w *world) { w.goBackInTime(func() { w.direct("SAVE") }, w.nodes[0].Restart) })
+}
+
+func TestNorDoesAFailoverToAReplicaThatLags(t *testing.T) {
+	t.Parallel()
+	primary := redistest.Start(t)
+	replica, relay := redistest.StartReplica(t, primary), redistest.StartRelay(t, primary.Addr)
+	w := newWorld(t, servers.Database(t, origintest.SQLite), primary)
+	w.addr = relay.Addr
+	w.goBackInTime(func() {
+		w.await("the replica has caught up", func() bool { return replica.Do("GET", "likes:1") == redistest.Bulk("5") })
+		replica.Do("REPLICAOF", "NO", "ONE")
+	}, func() {
+		relay.PointAt(replica.Addr)
+		primary.Stop()
+		w.nodes[0] = replica
+	})
+}

@@ -1,0 +1,139 @@
+//go:build upgrade
+
+package persist
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
+)
+
+// released is the commit of the last release.
+const released = "37b2071"
+
+func buildRelease(t *testing.T) string {
+	dir := t.TempDir()
+	build := exec.Command("sh", "-c", `git archive `+released+` | tar -x -C "$0" && cd "$0" && go build -o heatsink .`, dir)
+	build.Dir = "../.."
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return filepath.Join(dir, "heatsink")
+}
+
+// The rules before the upgrade, after its first step, and after the optional second.
+var (
+	before = views("every: 200ms") + strings.ReplaceAll(strings.Replace(copied("every: 200ms"), "overwrite: true, ", "", 1), "views", "likes")
+	first  = strings.ReplaceAll(views("every: 200ms")+strings.ReplaceAll(copied("every: 200ms"), "views", "likes"), "<id>", "<id:int>")
+	second = strings.ReplaceAll(views("every: 200ms")+strings.ReplaceAll(added("every: 200ms"), "views", "likes"), "<id>", "<id:int>")
+)
+
+func (w *world) startRelease(binary string) (addr string, p *redistest.Program) {
+	p = redistest.StartProgram(w.t, binary, "--upstream", w.addr, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
+		"--config", sidecartest.ConfigFile(w.t, w.yaml(before)))
+	w.await("it listens", func() bool {
+		if found := regexp.MustCompile(`"listen": ?\["([^"]+)`).FindStringSubmatch(p.Output()); found != nil {
+			addr = found[1]
+		}
+		return addr != ""
+	})
+	return addr, p
+}
+
+// It follows the changelog, with clients that move to the other sidecar while one is replaced.
+func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
+	binary := buildRelease(t)
+	servers.Each(t, func(t *testing.T, db *origintest.Database) {
+		w := newWorld(t, db, redistest.Start(t))
+		var addrs [2]atomic.Value
+		var old [2]*redistest.Program
+		for i := range old {
+			var addr string
+			addr, old[i] = w.startRelease(binary)
+			addrs[i].Store(addr)
+		}
+
+		var acknowledged, unanswered atomic.Int64
+		var stopped atomic.Bool
+		var clients sync.WaitGroup
+		for i := range 4 {
+			clients.Go(func() {
+				for n := 0; !stopped.Load(); n++ {
+					c, err := redistest.TryDial(t, addrs[(i+n)%2].Load().(string), nil)
+					for step := 0; err == nil && step < 50; step++ {
+						key := fmt.Sprint([]string{"views:", "likes:"}[step%2], 1+step%5)
+						var reply string
+						if reply, err = c.TryDo("INCR", key); err == nil && reply[0] == ':' {
+							acknowledged.Add(1)
+						} else if err != nil {
+							unanswered.Add(1)
+						}
+						time.Sleep(time.Millisecond)
+					}
+					if c != nil {
+						c.Close()
+					}
+				}
+			})
+		}
+		stop := func() {
+			stopped.Store(true)
+			clients.Wait()
+		}
+		defer stop()
+		inRows := func() int64 { return int64(number(t, db.Text("SELECT SUM(views + likes - 200) FROM posts"))) }
+		var most int64
+		goOn := func(d time.Duration) {
+			for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+				n := inRows()
+				if n < most {
+					t.Fatalf("the rows have fallen from %d to %d", most, n)
+				}
+				most = n
+			}
+		}
+
+		var upgraded [2]*sidecartest.Sidecar
+		var files [2]string
+		for i := range old {
+			goOn(2 * time.Second)
+			old[i].Signal(syscall.SIGTERM)
+			w.await("it has stopped", old[i].Exited)
+			flags := w.flags(w.yaml(first))
+			upgraded[i], files[i] = sidecartest.Start(t, w.addr, flags...), flags[1]
+			addrs[i].Store(upgraded[i].Addr)
+		}
+		goOn(10 * time.Second)
+		for i, s := range upgraded {
+			if err := os.WriteFile(files[i], []byte(w.yaml(second)), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			s.Reload()
+			goOn(time.Second)
+		}
+		stop()
+		upgraded[0].Stop()
+		upgraded[1].Stop()
+
+		var inRedis int64
+		for id := 1; id <= 5; id++ {
+			inRedis += int64(number(t, w.direct(fmt.Sprint("GET views:", id))) - 200 + number(t, w.direct(fmt.Sprint("GET likes:", id))))
+		}
+		t.Logf("%d acknowledged, %d unanswered, %d in Redis, %d in the rows", acknowledged.Load(), unanswered.Load(), inRedis, inRows())
+		if n := inRows(); n != inRedis || n < acknowledged.Load() || n > acknowledged.Load()+unanswered.Load() {
+			t.Error("they do not agree")
+		}
+	})
+}
