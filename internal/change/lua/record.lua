@@ -1,4 +1,4 @@
--- A key's record, which is one MessagePack map. docs/persist.md lists its fields.
+-- A key's record, which is one JSON object. docs/persist.md lists its fields.
 --
 -- A part is what one argument of the query reads: 'v' for the value, 'n' for the count,
 -- or 'f' and a field. Its value is text, false if it is missing, or UNFIT.
@@ -16,15 +16,15 @@ local rule = {every = tonumber(ARGV[2]), parts = {unpack(ARGV, 5, own - 1)}}
 for flag in ARGV[1]:gmatch('%a+') do rule[flag] = true end
 
 local packed = redis.call('GET', KEYS[2])
-local r = packed and cmsgpack.unpack(packed) or {v = VERSION, seen = {}, batches = {}, agreed = now}
+local r = packed and cjson.decode(packed) or {v = VERSION, seen = {}, batches = {}, agreed = now}
 if r.v ~= VERSION then error('heatsink: this key has changes from a later version of heatsink', 0) end
 
 local function save()
   local ttl = r.gone and 0 or redis.call('PTTL', key)
   if #r.batches > 0 or ttl == -1 then
-    redis.call('SET', KEYS[2], cmsgpack.pack(r))
+    redis.call('SET', KEYS[2], cjson.encode(r))
   else
-    redis.call('SET', KEYS[2], cmsgpack.pack(r), 'PX', whole(math.max(ttl, 0) + GRACE))
+    redis.call('SET', KEYS[2], cjson.encode(r), 'PX', whole(math.max(ttl, 0) + GRACE))
   end
 end
 
