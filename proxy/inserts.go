@@ -5,6 +5,7 @@ import (
 
 	"heatsink/internal/command"
 	"heatsink/internal/resp"
+	"heatsink/internal/upstream"
 )
 
 // A feature can put commands of its own in a client's transaction. They are queued as
@@ -16,20 +17,26 @@ func (k *call) Inserted() (int, bool) {
 	c := k.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.seam.inserted + len(k.inserts), c.multiSent && !c.seam.unpaired && !c.session.raw
+	return c.seam.inserted, c.multiSent && !c.seam.unpaired && !c.session.raw
 }
 
-func (k *call) Insert(args ...string) { k.inserts = append(k.inserts, args) }
+func (k *call) Enclose(before, after []string) {
+	s := &k.client.seam
+	if k.inserts = append(k.inserts, before); s.closers == nil {
+		s.closers = make(map[string][]string)
+	}
+	s.closers[string(upstream.AppendCommand(nil, after...))] = after
+}
 
-func (c *client) forwardWith(inserts [][]string, r *request) error {
+// insert queues commands ahead of the one that is being forwarded.
+func (c *client) insert(commands ...[]string) {
 	c.resolveLater()
 	c.awaitLane()
-	for _, args := range inserts {
+	for _, args := range commands {
 		c.stagePrivate(args...)
 	}
-	c.seam.inserted += len(inserts)
-	c.server.counts.sentByRules.Add(uint64(len(inserts)))
-	return c.forward(r)
+	c.seam.inserted += len(commands)
+	c.server.counts.sentByRules.Add(uint64(len(commands)))
 }
 
 // hidden is what the client must not see of the open transaction's results.

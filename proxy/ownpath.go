@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -30,6 +32,10 @@ func (c *client) forward(r *request) error {
 	}
 	if c.seam.inserted > 0 && (unpairsInTransaction(r.effect) || r.effect == command.Reply) {
 		return c.refuseOnOwn(r, redcon.AppendError(nil, unpairedError))
+	}
+	if c.seam.closers != nil && (r.effect == command.Select || r.effect == command.Exec) {
+		c.insert(slices.Collect(maps.Values(c.seam.closers))...)
+		c.seam.closers = nil
 	}
 	c.resolveLater()
 	c.awaitLane()
@@ -90,7 +96,7 @@ func (c *client) prepare(r *request, n *note) []byte {
 	case command.Multi, command.Exec, command.Discard, command.Reset:
 		n.selects, n.db = c.selectQueued && r.effect == command.Exec && c.rules.Any((*rules.Policy).UsesOrigin), c.countedDB
 		if c.multiSent = r.effect == command.Multi; !c.multiSent {
-			c.selectQueued, c.seam.inserted = false, 0
+			c.selectQueued, c.seam.inserted, c.seam.closers = false, 0, nil
 		}
 	case command.Reply:
 		// Redis goes on replying, and the replies are dropped here. So every

@@ -25,11 +25,12 @@ const (
 type seam struct {
 	call        call
 	run         run
-	later       []*answer   // those still to be waited for
-	transaction []rules.Key // watched or queued; their names are owned
-	wrote       bool        // a feature has written for the client, on any node
-	inserted    int         // commands that features have put in the open transaction
-	unpaired    bool        // a command has been sent after which their replies could not be hidden
+	later       []*answer           // those still to be waited for
+	transaction []rules.Key         // watched or queued; their names are owned
+	wrote       bool                // a feature has written for the client, on any node
+	inserted    int                 // commands that features have put in the open transaction
+	closers     map[string][]string // those that they have yet to; at most maxTransactionKeys
+	unpaired    bool                // a command has been sent after which their replies could not be hidden
 	callers     callers
 }
 
@@ -59,7 +60,8 @@ func (c *client) dispatchWithFeatures(r *request) error {
 	case k.reply != nil:
 		return c.refuseOnOwn(r, k.reply)
 	case k.inserts != nil:
-		return c.forwardWith(k.inserts, r)
+		c.insert(k.inserts...)
+		return c.forward(r)
 	}
 
 	if len(r.keys) == 0 || r.reach != 0 || r.spec.Flags.Has(command.Write) || slices.ContainsFunc(c.seam.later, r.sharesKeyWith) {

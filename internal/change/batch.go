@@ -19,6 +19,7 @@ type Ask struct {
 	Writer
 	Fenced   string // a round of another ledger, which can no longer commit
 	Written  int64  // the id up to which the row has every batch
+	Void     int64  // the time up to which it had every change, before Redis went back in time
 	All      bool   // also what is not due yet
 	Upgraded int64  // the time until which an older heatsink may have written the row
 }
@@ -29,7 +30,7 @@ func (k Key) Take(a Ask) script.Call {
 	if a.All {
 		all = "all"
 	}
-	return k.Call(takeScript, a.Ledger, a.Round, a.Fenced, itoa(a.Written), all, itoa(a.Upgraded))
+	return k.Call(takeScript, a.Ledger, a.Round, a.Fenced, itoa(a.Written), itoa(a.Void), all, itoa(a.Upgraded))
 }
 
 // Finding is what a Take has found. It is spelled as the script returns it.
@@ -54,7 +55,8 @@ type Taken struct {
 
 // Batch is changes that are written together, once.
 type Batch struct {
-	ID       int64 // when the last of them began, in milliseconds of Redis's clock; it only grows
+	ID       int64 // about when it began, in milliseconds of Redis's clock; it only grows
+	Changed  int64 // when the last of them was made
 	Absolute bool  // an older heatsink may have written some of them
 	Again    bool  // it has been taken before, with an unknown outcome
 	Unproven bool  // the key's value did not come from the row
@@ -80,9 +82,12 @@ func ParseTaken(parts []Part, reply redcon.RESP) Taken {
 		t.Holder = Writer{e[2].String(), e[3].String()}
 		return t
 	case Changed:
-		t.Batch = Batch{ID: e[1].Int(), Absolute: e[2].Int() == 1, Again: e[3].Int() == 1, Unproven: e[4].Int() == 1, Steps: make(map[Part]Step, len(parts))}
+		t.Batch = Batch{
+			ID: e[1].Int(), Changed: e[2].Int(), Absolute: e[3].Int() == 1, Again: e[4].Int() == 1, Unproven: e[5].Int() == 1,
+			Steps: make(map[Part]Step, len(parts)),
+		}
 		for i, part := range parts {
-			f := script.Elements(e[5+i])
+			f := script.Elements(e[6+i])
 			step := Step{By: f[1].String(), Fixed: f[2].Int() == 1, Said: f[3].String()}
 			if f[0].Type == redcon.Bulk {
 				step.To = f[0].String()
@@ -107,7 +112,10 @@ type Row map[Part]string
 // Settle ends a batch that has been committed. With the row as it was before and after
 // that, the key is brought up to the row. It may be repeated.
 func (k Key) Settle(id int64, before, after Row) script.Call {
-	args := []string{"", itoa(id)}
+	return k.settle([]string{"", itoa(id)}, before, after)
+}
+
+func (k Key) settle(args []string, before, after Row) script.Call {
 	for _, part := range Parts(k.Policy) {
 		if after != nil {
 			args = append(args, before.encode(part), after.encode(part))
@@ -123,13 +131,13 @@ func (r Row) encode(part Part) string {
 	return ""
 }
 
-// Release gives back a batch that is known not to have been committed. One that has
-// matched no row is dropped a day after its key has gone.
-func (k Key) Release(w Writer, unmatched bool) script.Call {
+// Release gives back a batch that the row is known not to have. If the row is given, the key
+// becomes that plus its changes. An unmatched batch is dropped a day after its key has gone.
+func (k Key) Release(w Writer, unmatched bool, row Row) script.Call {
 	if unmatched {
-		return k.Call(settleScript, w.Round, "unmatched")
+		return k.settle([]string{w.Round, "unmatched"}, nil, row)
 	}
-	return k.Call(settleScript, w.Round, "failed")
+	return k.settle([]string{w.Round, "failed"}, nil, row)
 }
 
 // Adopt has the key's present value written as it is.

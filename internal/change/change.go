@@ -124,7 +124,7 @@ func PartOf(p *rules.Policy, arg rules.Arg) Part {
 	return ""
 }
 
-// Field returns the part's field as Redis has it, or "" if it is none.
+// Field returns the part's field as Redis has it. For Value it is "", as in load.Parts.
 func (p Part) Field() string { return string(p[1:]) }
 
 // Parts lists each part of a rule once. The count comes before the value, since

@@ -2,6 +2,7 @@ package change
 
 import (
 	"bytes"
+	"slices"
 
 	"heatsink/internal/command"
 )
@@ -35,9 +36,13 @@ func kindOf(spec *command.Spec, args [][]byte, key []byte) kind {
 	case "set", "setex", "psetex", "mset":
 		if spec.Overwrites(args, len(args)) {
 			return replaces
+		} else if slices.ContainsFunc(args[min(3, len(args)):], func(option []byte) bool { return bytes.EqualFold(option, []byte("nx")) }) {
+			return raises
 		}
 		return sets
-	case "setnx", "getset", "msetnx", "msetex", "hset", "hmset", "hsetnx", "hsetex", "copy", "restore":
+	case "setnx", "msetnx", "hsetnx": // they only give a count its start
+		return raises
+	case "getset", "msetex", "hset", "hmset", "hsetex", "copy", "restore":
 		return sets
 	case "pfadd", "pfmerge", "sadd", "lpush", "rpush":
 		return raises

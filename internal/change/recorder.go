@@ -92,32 +92,15 @@ func (r *Recorder) Serve(call rules.Call) {
 		return
 	}
 	mayGuard := !slices.ContainsFunc(targets, func(t target) bool { return !r.MayGuard(call.Identity(t.DB), t.Key) })
-	switch {
+	switch inserted, mayInsert := call.Inserted(); {
 	case call.Queued():
-		r.serveQueued(call, targets, mayGuard)
-	case spec.Effect == command.Exec:
-		r.serveExec(call, targets, mayGuard)
-	case mayGuard && !slices.ContainsFunc(targets, func(t target) bool { return t.kind != deletes }):
-		// The record has all that came before.
-	case !mayGuard || !r.serveWrite(call, targets):
-		r.serveAnnounced(call, targets)
-	}
-}
-
-func (r *Recorder) serveQueued(call rules.Call, targets []target, mayGuard bool) {
-	for _, t := range targets {
-		if n, ok := call.Inserted(); ok && mayGuard {
-			call.Insert(t.guard("begin", n == 0)...)
+		for i, t := range targets {
+			if mayGuard && mayInsert {
+				call.Enclose(t.guard("begin", inserted+i == 0), target{Key: t.Key}.guard("finish", false))
+			}
 		}
-	}
-}
-
-func (r *Recorder) serveExec(call rules.Call, targets []target, mayGuard bool) {
-	if n, _ := call.Inserted(); n == 0 || !mayGuard {
+	case spec.Effect == command.Exec && mayGuard && inserted > 0:
+	case spec.Effect == command.Exec || !mayGuard || !r.serveWrite(call, targets):
 		r.serveAnnounced(call, targets)
-		return
-	}
-	for _, t := range targets {
-		call.Insert(t.guard("finish", false)...)
 	}
 }

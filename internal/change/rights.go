@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,9 +52,9 @@ func (r *Recorder) MayGuard(client rules.Transactor, k Key) bool {
 	if last, current := r.rights.get(id); current {
 		return last
 	}
-	replies, err := client.Do(target{Key: k}.guard("try", true))
+	replies, err := client.Do(target{Key: k}.guard("try", true), target{Key: k}.guard("try", false))
 	if err == nil {
-		err = script.RefusalIn(replies[0])
+		err = cmp.Or(script.RefusalIn(replies[0]), script.RefusalIn(replies[1]))
 	}
 	granted := !script.Forbidden(err)
 	if r.rights.put(id, granted); !granted && !r.rights.warned.Swap(true) {

@@ -110,7 +110,8 @@ func (r *Recorder) runWrites(id queueID, writes []*write) {
 }
 
 // guarded returns the commands of writes with their guards, and where each write starts.
-// A run of one kind on a key shares its guard.
+// A run that only raises a key, or only deletes it, shares its guard. In any other, a
+// deletion and the next write would look like a fall.
 func guarded(writes []*write) (commands [][]string, places []int) {
 	var begun []target
 	kinds := make(map[string]kind)
@@ -120,7 +121,7 @@ func guarded(writes []*write) (commands [][]string, places []int) {
 			if last == "" {
 				begun = append(begun, t)
 			}
-			if kinds[t.Name] = t.kind; last != t.kind || last == runsScript { // one script's DEL is not the next one's fall
+			if kinds[t.Name] = t.kind; last != t.kind || last != raises && last != deletes {
 				commands = append(commands, t.guard("begin", len(commands) == 0))
 			}
 		}

@@ -11,7 +11,6 @@ import (
 
 	"heatsink/internal/config"
 	"heatsink/internal/origin"
-	"heatsink/internal/persist"
 	"heatsink/internal/rules"
 	"heatsink/internal/secrets"
 )
@@ -125,26 +124,6 @@ func (c *checker) checkOrigin(ctx context.Context, cfg origin.Config) {
 			c.checkPersist(ctx, o, name, p)
 		}
 	})
-}
-
-func (c *checker) checkPersist(ctx context.Context, o *origin.Origin, name string, p *rules.Policy) {
-	uses, waits := persist.NeedsLedger(p)
-	if !uses {
-		return
-	}
-	switch exists, err := o.CheckLedger(ctx); {
-	case err == nil && exists:
-		c.ok("%s: the ledger table can be used", name)
-	case err == nil:
-		c.ok("%s: the ledger table will be created at the first write", name)
-	case waits:
-		c.fail("%s: nothing is written without the ledger table: %v. Create it with: %s", name, err, o.LedgerStatement())
-	default:
-		c.warn("%s: without the ledger table a crash can have a change written twice: %v. Create it with: %s", name, err, o.LedgerStatement())
-	}
-	if !waits && (p.Load.Query == "" || p.Load.Origin != p.Persist.Origin && o.Prepare(ctx, p.Load.Query, len(p.Load.Args)) != nil) {
-		c.warn("%s: its load does not run in the origin %s, so edits made there are not seen; delta.* keeps them", name, p.Persist.Origin)
-	}
 }
 
 type query struct {

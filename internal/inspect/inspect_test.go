@@ -228,3 +228,18 @@ func TestCheckPrintsTheLedgersStatementIfTheUserMayNotRunIt(t *testing.T) {
 		check(t, limited, "ok…ledger table can be used")
 	})
 }
+
+func TestCheckWarnsOfAPersistThatWillSurprise(t *testing.T) {
+	t.Parallel()
+	db := servers.Database(t, origintest.SQLite)
+	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER)")
+	const set, get = `origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?"`, `{origin: shop, query: "SELECT views FROM posts WHERE id = ?", args: [id]}`
+	check(t, load(t, fmt.Sprintf(`
+origins: {shop: {url: %q}, other: {url: %q}}
+rules:
+  - {match: "a:<id:int>:*", load: %[3]s, persist: {%[4]s, args: [value, id]}}
+  - {match: "b:<id:int>", load: %[3]s, persist: {%[4]s, args: [count, id]}}
+  - {match: "c:<id:int>", load: {origin: other, query: "SELECT n FROM elsewhere"}, persist: {%[4]s, args: [value, id]}}`,
+		db.URL, servers.Database(t, origintest.SQLite).URL, get, set), "--upstream", redistest.Start(t).Addr),
+		"warn rule 1…several keys", "warn rule 2…delta.count", "warn rule 3…edits made there", "FAIL rule 3…load query")
+}

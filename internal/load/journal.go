@@ -27,7 +27,7 @@ import (
 // that a load needs no node but its key's.
 
 const (
-	sweepEvery = time.Second
+	sweepEvery = 3 * time.Second
 	// maxSwept is how many entries of a journal one sweep looks at.
 	maxSwept = 256
 )

@@ -94,8 +94,8 @@ type claim struct {
 	more bool          // another may be due at once
 	next time.Duration // until another is due, or negative if there is none
 
-	clock int64 // Redis's, as the shard's state now has it
-	void  int64 // the id up to which batches were written before Redis went back in time
+	clock int64 // Redis's, and later than the ledger's
+	void  int64 // the time up to which changes were written before Redis went back in time
 	lost  bool  // that has just been found
 }
 

@@ -34,7 +34,7 @@ const (
 type page struct {
 	// Clock is what the shard's state in Redis had when these batches were taken. If it is
 	// ever found with less, Redis has gone back in time, and the batches that it then holds
-	// up to Cutoff have been written before.
+	// whose last change was no later than Cutoff are taken to have been written.
 	Clock   int64   `json:"clock"`
 	Cutoff  int64   `json:"cutoff"`
 	Batches []entry `json:"batches"` // committed, and perhaps not settled
@@ -109,7 +109,7 @@ func (p page) ids() map[key]int64 {
 
 // advance adds rows to the ledger in their own transaction. Call the function that it
 // returns once that has committed.
-func (l *ledger) advance(tx *origin.Tx, rows []*row, clock int64, every time.Duration) (committed func(), err error) {
+func (l *ledger) advance(tx *origin.Tx, rows []*row, clock int64) (committed func(), err error) {
 	next := page{Clock: clock, Cutoff: l.page.Cutoff}
 	for k, id := range l.unsettled {
 		next.Batches = append(next.Batches, entry{k.db, []byte(k.name), id})
@@ -117,7 +117,7 @@ func (l *ledger) advance(tx *origin.Tx, rows []*row, clock int64, every time.Dur
 	for _, w := range rows {
 		if w.outcome == written {
 			next.Batches = append(next.Batches, entry{w.db, []byte(w.name), w.ID})
-			next.Cutoff = max(next.Cutoff, min(w.ID, clock-every.Milliseconds())) // one that was not due vouches for no other
+			next.Cutoff = max(next.Cutoff, w.Changed)
 		}
 	}
 	if !l.kept {

@@ -42,7 +42,8 @@ type term struct {
 	ledger ledger
 	repair chan struct{} // holds one; says that a pass is wanted
 
-	slowRow bool // one was put off because it was locked, or the database was slow
+	proven  *rule // whose load has been seen to read what it writes
+	slowRow bool  // one was put off because it was locked, or the database was slow
 }
 
 // beat says that this sidecar is alive, and measures the backlog. It also sends more.

@@ -12,8 +12,8 @@ import (
 
 func TestAHotKeyHasOneNoteAndAllocatesNothing(t *testing.T) {
 	n, name := newNotes(new(counts)), []byte("views:"+strings.Repeat("7", 100))
-	if allocs := testing.AllocsPerRun(100, func() { n.add(0, name, nil)() }); allocs > 0 || n.len() != 1 {
-		t.Errorf("%v allocations, and %d notes", allocs, n.len())
+	if allocs := testing.AllocsPerRun(100, func() { n.add(0, name, nil)() }); allocs > 0 || len(n.byKey) != 1 {
+		t.Errorf("%v allocations, and %d notes", allocs, len(n.byKey))
 	}
 }
 
@@ -26,8 +26,8 @@ func TestChangesPastTheLimitAskForARepair(t *testing.T) {
 		a.p.notes.add(0, []byte(keys[i].name), nil)
 	}
 	a.expect(keys)
-	if got := a.p.Stats(); a.p.notes.len() != maxNotes || !a.p.notes.lost.Load() || len(a.unmarked) != maxNotes || got.Dropped != 6 {
-		t.Errorf("%d notes, and %+v", a.p.notes.len(), got)
+	if got := a.p.Stats(); len(a.p.notes.byKey) != maxNotes || !a.p.notes.lost.Load() || len(a.unmarked) != maxNotes || got.Dropped != 6 {
+		t.Errorf("%d notes, and %+v", len(a.p.notes.byKey), got)
 	}
 	_, _, err := a.beat()
 	if a.must(err); r.redis.Do("HEXISTS", a.backlog.name("state"), "wanted") != ":1\r\n" {

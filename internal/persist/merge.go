@@ -17,6 +17,7 @@ type merged struct {
 	unread  change.Row      // those of them that the load does not give
 	problem string          // why there are no args
 
+	adds         bool // an argument is a sum, and so needs the row's value
 	differs      bool // a value is not the key's, so the row has been edited
 	alreadyThere bool // each part that has changed is in the row as the key has it
 }
@@ -55,6 +56,7 @@ func (m *merged) bind(w *row, arg rules.Arg, part change.Part, current change.Ro
 	if has && part != change.Count {
 		m.values[part] = value
 	}
+	m.adds = m.adds || changed && !step.Fixed && !w.Absolute && !arg.Delta && part != change.Count
 	m.differs = m.differs || inRow && (has == step.Missing || !change.Equal(value, step.To))
 	m.alreadyThere = m.alreadyThere && (!changed || notNull && change.Equal(text, step.To))
 

@@ -80,9 +80,3 @@ func (n *notes) take() map[key]note {
 	n.byKey = make(map[key]note)
 	return taken
 }
-
-func (n *notes) len() int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return len(n.byKey)
-}

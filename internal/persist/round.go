@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -54,6 +55,9 @@ func (t *term) write(ctx context.Context, ahead time.Duration) (claim, error) {
 		return r.claim, err
 	}
 	rows, err := r.take(ctx)
+	if err == nil && len(rows) > 0 {
+		_, err = r.backlog.call(stampScript, "state", strconv.FormatInt(r.claim.clock, 10))
+	}
 	if err == nil {
 		err = r.storeAll(ctx, rows)
 	}
@@ -122,7 +126,7 @@ func (r *round) take(ctx context.Context) (rows []*row, err error) {
 	until, active := r.upgrade.until()
 	asks, keys := make(map[key]change.Ask), r.fold(r.ours())
 	for _, k := range keys {
-		asks[k] = change.Ask{Writer: r.writer, Written: max(r.claim.void, r.ledger.written[k]), All: r.ahead > 0 || active, Upgraded: until}
+		asks[k] = change.Ask{Writer: r.writer, Written: r.ledger.written[k], Void: r.claim.void, All: r.ahead > 0 || active, Upgraded: until}
 	}
 	for try := 0; len(keys) > 0 && err == nil; try++ {
 		foreign := make(map[change.Writer][]key)
@@ -230,12 +234,12 @@ func (r *round) settle(rows []*row) {
 		if w := byKey[k]; w.outcome == written || w.outcome == needless {
 			return r.rule.key(k).Settle(w.ID, w.before, w.after)
 		}
-		return r.rule.key(k).Release(r.writer, byKey[k].outcome != failed)
+		return r.rule.key(k).Release(r.writer, byKey[k].outcome != failed, byKey[k].lacking)
 	}, func(k key, reply redcon.RESP, err error) {
 		switch outcome := byKey[k].outcome; {
 		case err != nil || outcome == failed: // its mark stays claimed, unless it has a retry
-		case outcome == unmatched || outcome == unfit: // a later change, or a repair, tries again
-			r.keep(k, ended)
+		case outcome != written && outcome != needless: // a later change, or a repair, tries again
+			r.keep(k, change.Wait(reply))
 		case byKey[k].Again && r.ahead > 0 && change.Wait(reply) >= 0: // it was taken alone
 			delete(r.ledger.unsettled, k)
 			r.marks, r.claim.more = append(r.marks, mark{k, 0}), true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"heatsink/internal/change"
 	"heatsink/internal/load"
@@ -20,6 +21,7 @@ const (
 	unknown                  // its COMMIT got no answer
 	written                  // by this round
 	needless                 // its changes cancel out, or the row has them
+	unseen                   // the query has run, and the load does not show it, so the changes are kept to be added again
 	unmatched                // there is no such row yet
 	unfit                    // the query cannot be given its arguments
 )
@@ -34,6 +36,7 @@ type row struct {
 	outcome       outcome
 	why           string     // it is unfit
 	before, after change.Row // with after, the key is brought up to the row
+	lacking       change.Row // likewise, for a row that does not have the batch
 }
 
 // matters reports whether a batch has anything for the database.
@@ -128,7 +131,7 @@ func (r *round) readBack(tx *origin.Tx, name string) (change.Row, []origin.Colum
 // writeRow merges three ways: it adds the key's change to what the row holds now.
 func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	var columns []origin.Column
-	if w.before, w.after = w.fetched, nil; r.readsBack {
+	if w.before, w.after, w.lacking = w.fetched, nil, nil; r.readsBack {
 		if w.before, columns, err = r.readBack(tx, w.name); err != nil {
 			return err
 		}
@@ -142,6 +145,9 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	case w.Again && !r.ledger.kept && w.before != nil && m.alreadyThere:
 		w.outcome = needless
 		return nil
+	case w.absent && m.adds && isUpdate(r.rule.Persist.Query): // any row that it matched would be reset
+		w.outcome = unmatched
+		return nil
 	}
 	if matched, err := tx.Exec(r.rule.Persist.Query, m.args...); err != nil || matched == 0 {
 		w.outcome = unmatched
@@ -150,7 +156,7 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	w.outcome = written
 	switch {
 	case w.Absolute || r.rule.Load == nil || r.rule.Persist.Overwrite:
-	case m.differs && r.readsBack:
+	case r.readsBack && (m.differs || w.absent || r.proven != r.rule):
 		return r.verify(tx, w, m)
 	case r.readsBack || !change.HasDeltas(r.rule.Policy):
 		w.after = m.values
@@ -158,23 +164,29 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	return nil
 }
 
-// verify reads a row again that was not as the key had it. If the write does not show
-// there, load reads something else than persist writes, and that was no edit.
+func isUpdate(query string) bool {
+	words := strings.Fields(query)
+	return strings.EqualFold(words[0], "update")
+}
+
+var errHidden = errors.Join(origin.ErrRefused, errors.New("the load does not find the row that persist has written, whose count would so start from zero"))
+
+// verify reads a row again, since the key is to be brought up to it. A write may not show
+// there: it was rounded away or held at a bound, or the load reads another column.
 func (r *round) verify(tx *origin.Tx, w *row, m merged) error {
 	after, _, err := r.readBack(tx, w.name)
+	moved := after != nil && !maps.Equal(after, w.before)
 	switch {
-	case err != nil || after == nil:
-	case !maps.Equal(after, w.before) || maps.EqualFunc(m.values, w.before, change.Equal):
-		for part, text := range m.unread {
-			after[part] = text
+	case err != nil:
+	case after == nil && m.adds:
+		return errHidden
+	case moved || after != nil && maps.EqualFunc(m.values, after, change.Equal):
+		if maps.Copy(after, m.unread); moved {
+			r.proven = r.rule
 		}
 		w.after = after
-	case w.Unproven:
-		w.after = m.values
-	case !change.HasDeltas(r.rule.Policy):
-		if own := r.merge(w, nil, nil); own.problem == "" {
-			_, err = tx.Exec(r.rule.Persist.Query, own.args...)
-		}
+	case m.adds && !change.HasDeltas(r.rule.Policy):
+		w.outcome, w.lacking = unseen, after
 	}
 	return err
 }

@@ -12,6 +12,7 @@ var lua embed.FS
 var (
 	markScript    = script.Compose(lua, "prelude", "mark")
 	claimScript   = script.Compose(lua, "prelude", "move", "claim")
+	stampScript   = script.Compose(lua, "prelude", "stamp")
 	emptyScript   = script.Compose(lua, "prelude", "move", "empty")
 	settleScript  = script.Compose(lua, "prelude", "settle")
 	measureScript = script.Compose(lua, "prelude", "measure")

@@ -91,6 +91,9 @@ func (r *round) putOff(w *row, why error) {
 		r.slowRow = true
 		r.retry(w.key, refusedDelays, "the database is slow", why)
 	default:
+		if r.readsBack && !w.Absolute { // an edit may be why, and clients must see it
+			w.lacking = w.before
+		}
 		r.retry(w.key, refusedDelays, "the database refused its row", why)
 	}
 }
@@ -111,7 +114,7 @@ func (r *round) commit(ctx context.Context, rows []*row, wait time.Duration) (n 
 				return err
 			}
 		}
-		if committed, err = r.ledger.advance(tx, rows[:n], r.claim.clock, r.rule.Persist.Every); err != nil {
+		if committed, err = r.ledger.advance(tx, rows[:n], r.claim.clock); err != nil {
 			return err
 		}
 		return r.confirm()
@@ -161,7 +164,7 @@ func (r *round) count(rows []*row) {
 	r.p.counts.transactions.Add(1)
 	for _, w := range rows {
 		switch w.outcome {
-		case written:
+		case written, unseen:
 			r.p.counts.written.Add(1)
 		case unmatched:
 			r.p.counts.unmatched.Add(1)

@@ -80,12 +80,13 @@ type Call interface {
 
 	// Rewrite replaces the command with another on the same keys.
 	Rewrite(args ...string)
-	// Inserted returns how many commands have been given to Insert in the open
-	// transaction, and whether more may be.
+	// Inserted returns how many commands Enclose has put in the open transaction, and
+	// whether it may put more.
 	Inserted() (n int, ok bool)
-	// Insert queues a command in the client's transaction, just before this one or EXEC.
-	// The client sees nothing of it, but if Redis will not queue it the transaction fails.
-	Insert(args ...string)
+	// Enclose queues two commands in the client's transaction: one just before this command,
+	// and one before the next SELECT or EXEC, unless an equal one waits for that. The client
+	// sees nothing of them, but if Redis will not queue one the transaction fails.
+	Enclose(before, after []string)
 	// Answer takes over reply, and gives it in place of Redis's. Without a Runner
 	// it must be an error, which also fails a transaction.
 	Answer(reply []byte)

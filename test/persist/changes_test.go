@@ -113,10 +113,14 @@ func TestASetOfWhatTheApplicationHasJustPutInTheRowAddsNothing(t *testing.T) {
 
 func TestAKeyThatWasLeftInRedisChangesNoRow(t *testing.T) {
 	w := onSQLite(t)
-	w.direct("MSET views:1 0 views:2 0")
-	s := w.start(views(soon), "--observe")
-	send(t, s.Dial(), "INCR views:2")
-	w.awaitColumn("views", 2, 201)
+	w.direct("MSET views:1 0 views:2 0 views:3 0")
+	w.direct("HSET stats:4 other 1")
+	s := w.start(views(soon)+stats, "--observe")
+	send(t, s.Dial(), "INCR views:2", "GET views:3", "SET views:3 1", "HSETNX stats:4 views 0", "HINCRBY stats:4 views 1",
+		"MULTI", "DEL views:5", "SET views:5 0 NX", "INCR views:5", "EXEC")
+	for id := 2; id <= 5; id++ {
+		w.awaitColumn("views", id, 201)
+	}
 	s.Stop()
 	w.expectColumn("views", 1, 200)
 }

@@ -72,22 +72,27 @@ func TestAWriteAfterTheScriptsAreFlushedIsRecorded(t *testing.T) {
 	w.expectColumn("views", 1, 200+len(paths))
 }
 
-func TestAUserWhoMayUseOnlyItsOwnKeysIsPersistedToo(t *testing.T) {
-	w := onSQLite(t)
-	w.direct("ACL SETUSER app on >pw ~views:* ~likes:* +@all")
-	s := w.start(views(never) + strings.ReplaceAll(added(never), "views", "likes"))
-	for _, path := range paths {
-		for _, key := range []string{"views:1", "likes:1"} {
-			send(t, s.Dial(), slices.Concat([]string{"AUTH app pw"}, withKey(path, key), []string{"DEL " + key})...)
-		}
+func TestAUserWhoMayNotRunGuardsIsPersistedToo(t *testing.T) {
+	t.Parallel()
+	for _, rights := range []string{"~views:* ~likes:* +@all", "~* +@all -evalsha"} {
+		t.Run(rights, func(t *testing.T) {
+			w := onSQLite(t)
+			w.direct("ACL SETUSER app on >pw " + rights)
+			s := w.start(views(never) + strings.ReplaceAll(added(never), "views", "likes"))
+			for _, path := range paths {
+				for _, key := range []string{"views:1", "likes:1"} {
+					send(t, s.Dial(), slices.Concat([]string{"AUTH app pw"}, withKey(path, key), []string{"DEL " + key})...)
+				}
+			}
+			send(t, s.Dial(), "AUTH app pw", "DECRBY views:2 199", "SET views:3 5", "GET views:4", "SET views:4 1")
+			w.awaitEvent(s, "not recorded in one step")
+			s.Stop()
+			for id, want := range map[int]int{1: 200 + len(paths), 2: 1, 3: 5, 4: 1} {
+				w.expectColumn("views", id, want)
+			}
+			w.expectColumn("likes", 1, len(paths))
+		})
 	}
-	send(t, s.Dial(), "AUTH app pw", "DECRBY views:2 199", "SET views:3 5", "GET views:4", "SET views:4 1")
-	w.awaitEvent(s, "not recorded in one step")
-	s.Stop()
-	for id, want := range map[int]int{1: 200 + len(paths), 2: 1, 3: 5, 4: 1} {
-		w.expectColumn("views", id, want)
-	}
-	w.expectColumn("likes", 1, len(paths))
 }
 
 func TestAGuardDoesNotKeepAKeyAlive(t *testing.T) {
@@ -106,9 +111,9 @@ func TestAGuardDoesNotKeepAKeyAlive(t *testing.T) {
 func TestARecordWithNothingToWriteExpiresAfterItsKey(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(strings.Replace(views(soon), "args: [id]}", "args: [id], ttl: 1h}", 1))
-	send(t, s.Dial(), "INCR views:1", "INCR views:2", "DEL views:2")
+	send(t, s.Dial(), "INCR views:1", "INCR views:2", "DEL views:2", "GET views:3", "EXPIRE views:3 7200")
 	w.awaitWritten(s)
-	for id, most := range map[int]int{1: 3660, 2: 60} {
+	for id, most := range map[int]int{1: 3660, 2: 60, 3: 7260} {
 		record := strings.Fields(w.direct(fmt.Sprint("KEYS heatsink:change:v1:*:views:", id)))[2]
 		if ttl := number(t, w.direct("TTL "+record)); ttl > most || ttl < most-50 {
 			t.Errorf("%s has %d s to live, want %d", record, ttl, most)

@@ -2,8 +2,10 @@ package persist
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
@@ -67,4 +69,45 @@ func TestNorDoesAFailoverToAReplicaThatLags(t *testing.T) {
 		primary.Stop()
 		w.nodes[0] = replica
 	})
+}
+
+func TestNorDoesARestartAfterAStopHasWrittenEarly(t *testing.T) {
+	const posts = 600 // more than the ledger lists
+	w := onSQLite(t)
+	w.db.Fill("posts", posts-10, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", 10+i) })
+	s := w.start(added(never))
+	var commands []string
+	for id := 1; id <= posts; id++ {
+		commands = append(commands, fmt.Sprint("INCR views:", id))
+	}
+	send(t, s.Dial(), commands...)
+	w.await("all are marked", func() bool { return s.Stats().Persist.Backlog == posts })
+	w.direct("SAVE")
+	s.Stop()
+	w.nodes[0].Restart()
+	w.start(added(never)).Stop()
+	w.awaitNoMarks()
+	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = 201", fmt.Sprint(posts))
+}
+
+func TestNorDoSubKeysThatASnapshotHasUnfolded(t *testing.T) {
+	w := onSQLite(t)
+	rule := views(soon) + "    split: 4\n    max_age: 1m\n"
+	s, sent := w.start(rule), 0
+	c, control := s.Dial(), redistest.Dial(t, w.addr)
+	w.await("a snapshot has more in the sub-keys than in the key", func() bool {
+		send(t, c, slices.Repeat([]string{"INCR views:1"}, 20)...)
+		sent += 20
+		defer w.direct("CLIENT UNPAUSE")
+		return number(t, send(t, control, "CLIENT PAUSE 10000 WRITE", "SAVE", "GET views:1")) < 200+sent
+	})
+	s.Stop()
+	w.expectColumn("views", 1, 200+sent)
+	time.Sleep(time.Second) // the least that Redis takes to lose data and come back
+	w.nodes[0].Restart()
+
+	s = w.start(rule)
+	send(t, s.Dial(), "GET views:1", "INCR views:1")
+	s.Stop()
+	w.expectColumn("views", 1, 201+sent)
 }

@@ -8,6 +8,6 @@ local function drop(id)
   return found
 end
 
--- wait returns the milliseconds until the next batch is due, or -1 if there is none.
-local function wait() return r.batches[1] and math.max(r.batches[1].id + rule.every - now, 0) or -1 end
+-- wait returns the milliseconds until the nth batch is due, or -1 if there is none.
+local function wait(n) return r.batches[n] and math.max(r.batches[n].id + rule.every - now, 0) or -1 end
 

@@ -9,11 +9,11 @@ elseif step == 'finish' then
   finish()
 elseif step == 'try' then
   look()
+elseif step == 'done' then
+  look(kind)
 else
-  local announced = {kind = kind, till = now + 2000}
-  if step == 'done' then r.announced = announced end
   look()
-  r.announced = kind ~= 'delete' and announced or nil
+  r.announced = kind ~= 'delete' and {kind = kind, till = now + 2000} or nil
 end
 save()
 return 0

@@ -1,12 +1,14 @@
--- batch returns the batch that a change goes into. One that is due takes no more, so
--- that a Redis which has gone back in time holds it apart from all later changes.
+-- batch returns the batch that a change goes into. One that is due takes no more, and a
+-- change that was made long before it is seen has its own. So a Redis that has gone back
+-- in time holds what may have been written apart from all later changes.
 local function batch()
-  local n = #r.batches
+  local n, made = #r.batches, r.span and r.span.made
   local last = r.batches[n]
-  if not last or last.taken or last.id + rule.every <= now and n < MAX_BATCHES then
-    last = {id = math.max(now, (last and last.id or r.settled or 0) + 1), changes = {}, to = {}}
+  if not last or last.taken or (last.id + rule.every <= now or last.made ~= made) and n < MAX_BATCHES then
+    last = {id = math.max(now, (last and last.id or r.settled or 0) + 1), made = made, changes = {}, to = {}}
     r.batches[n + 1] = last
   end
+  last.changed = math.max(last.changed or 0, made or now)
   for part, value in pairs(r.seen) do
     if type(value) == 'string' or not last.changes[part] then last.to[part] = value end
   end
@@ -21,7 +23,7 @@ local function note(part, from, to, sets)
   local c = changes[part] or {by = '0'}
   local adds = isNumber(to) and (from == false or isNumber(from))
   if adds then c.by = add(c.by, add(to, from or '0', -1), 1) end
-  if not adds or sets and (not from or r.unproven) then c.fixed = true elseif sets then c.said = to end
+  if not adds or sets and not from then c.fixed = true elseif sets then c.said = to end
   changes[part] = c
 end
 
@@ -36,10 +38,11 @@ local function restarted(part, from, to, kind)
 end
 
 -- lookAtNothing is look for a missing key. That is no change, unless its last member was taken.
-local function lookAtNothing(kind)
+-- A script does not say which it did, and is believed if there was just one.
+local function lookAtNothing(ran)
   if r.gone then return false end
   local size = r.seen.n
-  if r.collection and isNumber(size) and (kind == 'other' or kind == 'script' and rule.overwrite) then
+  if r.collection and isNumber(size) and (ran == 'other' or ran == 'script' and (rule.overwrite or size == '1')) then
     r.seen.n = '0'
     note('n', size, '0')
   end
@@ -49,12 +52,13 @@ end
 
 -- look records how the key differs from what was last seen, and reports whether it does.
 -- In a span, the kind of command that has run since is known. Outside one, the writer
--- was a direct client, or one whose command could only be announced.
-local function look()
+-- was a direct client, or one whose command could only be announced. `ran` is the kind of
+-- such a command that has just been answered.
+local function look(ran)
   local span = r.span or {}
-  local kind = span.kind or r.announced and r.announced.till > now and r.announced.kind
+  local kind = span.kind or ran or r.announced and r.announced.till > now and r.announced.kind
   local values, shape = read()
-  if not values then return lookAtNothing(kind) end
+  if not values then return lookAtNothing(span.kind or ran) end
 
   local before, appeared, sets = r.seen, r.gone, kind == 'set' or kind == 'replace'
   if span.standIn then values.n = before.n end -- it has only some of the key

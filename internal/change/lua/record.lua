@@ -21,7 +21,9 @@ if r.v ~= VERSION then error('heatsink: this key has changes from a later versio
 
 local function save()
   local ttl = r.gone and 0 or redis.call('PTTL', key)
-  if #r.batches > 0 or ttl == -1 then
+  if r.gone and not (next(r.seen) or r.batches[1] or r.span or r.absent or r.announced) then
+    redis.pcall('DEL', KEYS[2])
+  elseif #r.batches > 0 or ttl == -1 then
     redis.call('SET', KEYS[2], cjson.encode(r))
   else
     redis.call('SET', KEYS[2], cjson.encode(r), 'PX', whole(math.max(ttl, 0) + GRACE))

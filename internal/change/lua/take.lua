@@ -1,12 +1,19 @@
 -- Gives a writer the changes that are due, as one batch. Returns a word and a number, and
 -- for 'batch' and 'foreign' more, as parseTaken reads it.
 -- Own arguments: the writer's ledger and round, a foreign round that has been fenced off,
--- the id up to which all is written, 'all' to take what is not due, and the time until which
--- an older version of heatsink may have written the row.
-local ledger, round, fenced, written, all, upgraded = unpack(ARGV, own, own + 5)
+-- the id up to which all is written, the time up to which all was written before Redis went
+-- back in time, 'all' to take what is not due, and the time until which an older version of
+-- heatsink may have written the row.
+local ledger, round, fenced, written, void, all, upgraded = unpack(ARGV, own, own + 6)
 local UNMATCHED_LIFE = 86400000 -- for which changes wait for a row, once their key has gone
-if r.agreed < tonumber(written) then r.unproven = rule.loads end -- Redis may have gone back in time
+if r.agreed < tonumber(void) then r.unproven = rule.loads end
 local dropped = drop(tonumber(written))
+for i = #r.batches, 1, -1 do
+  if r.batches[i].changed <= tonumber(void) then
+    table.remove(r.batches, i)
+    dropped, r.writer = true, i > 1 and r.writer or nil
+  end
+end
 if r.writer and r.writer.ledger ~= ledger and r.writer.round ~= fenced then
   return {'foreign', 0, r.writer.ledger, r.writer.round}
 end
@@ -23,9 +30,9 @@ if not b or b.id > horizon and not r.writer then
     save()
   end
   for _, value in pairs(r.seen) do
-    if value == UNFIT and not r.gone then return {'unfit', wait()} end
+    if value == UNFIT and not r.gone then return {'unfit', wait(1)} end
   end
-  return {r.gone and 'missing' or 'same', wait()}
+  return {r.gone and 'missing' or 'same', wait(1)}
 end
 
 local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
@@ -38,14 +45,14 @@ while not again and r.batches[2] and r.batches[2].id <= horizon do
   for part, value in pairs(later.to) do
     if type(value) == 'string' or not b.changes[part] then b.to[part] = value end
   end
-  b.id = later.id
+  b.id, b.changed = later.id, math.max(b.changed, later.changed)
 end
 b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()
 
 local function flag(on) return on and 1 or 0 end
-local reply = {'batch', b.id, flag(absolute), flag(again), flag(r.unproven)}
+local reply = {'batch', b.id, b.changed, flag(absolute), flag(again), flag(r.unproven)}
 for _, part in ipairs(rule.parts) do
   local c, to = b.changes[part], b.to[part]
   if to == nil then to = r.seen[part] end

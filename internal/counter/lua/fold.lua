@@ -1,10 +1,11 @@
 -- Adds to the key what it has not absorbed of some snapshots. An older snapshot, or
 -- one of another epoch, adds nothing. Returns how many sums the key could not take,
--- and 1 if the epoch should close because the key was changed behind its back.
+-- and 1 if the epoch should close because the key was changed behind its back,
+-- and the time of the fold before.
 -- KEYS: record, key. ARGV: epoch, '1' if the snapshots are final, then for each:
 -- shard, sequence number, count, and that many pairs of field and sum.
 local record, key = KEYS[1], KEYS[2]
-if currentEpoch() ~= ARGV[1] or redis.call('HEXISTS', record, 'closed') == 1 then return {0, 0} end
+if currentEpoch() ~= ARGV[1] or redis.call('HEXISTS', record, 'closed') == 1 then return {0, 0, 0} end
 
 local deltas, fields, absorbed = {}, {}, {}
 local at = 3
@@ -22,7 +23,7 @@ while at <= #ARGV do
   at = last + 1
 end
 
-local quota, units = unpack(redis.call('HMGET', record, 'quota', 'units'))
+local quota, units, folded = unpack(redis.call('HMGET', record, 'quota', 'units', 'folded'))
 local stock, ttl = quota ~= '0', redis.call('PTTL', key)
 local spoiled = ttl ~= -1 or stock and redis.pcall('GET', key) ~= units
 
@@ -50,4 +51,4 @@ if #fields > 0 then
   redis.call('HSET', record, 'moved', time, 'units', whole(units + (stock and deltas.s or 0)))
 end
 if ARGV[2] == '1' then redis.call('HSET', record, 'closed', 1) end
-return {dropped, spoiled and 1 or 0}
+return {dropped, spoiled and 1 or 0, tonumber(folded)}

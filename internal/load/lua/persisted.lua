@@ -28,7 +28,9 @@ if kind and (writing or r.settled ~= r.loadedAfter) then
 end
 look()
 local result = step(keys, args)
-if not kind or result == 'lost' or result == 'present' and (putAt == 3 or missing or kind == 'absent') then return result end
+-- The key may be another's, or have been written since it was stored. Only in the second case is it the row's.
+local confirming = not missing and putAt > 3
+if not kind or result == 'lost' or result == 'present' and (not confirming or kind == 'absent') then return result end
 
 local row = {}
 if kind == 'string' then row.v = args[putAt + 2] end

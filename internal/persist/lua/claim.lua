@@ -7,10 +7,10 @@ if redis.call('GET', KEYS[3]) ~= ARGV[4] or ledger ~= ARGV[5] then return {} end
 
 local time, lost = now(), tonumber(clock or 0) < tonumber(ARGV[6])
 local marks = move(whole(time + ARGV[3]))
-clock, void = math.max(time, ARGV[6] + 1), math.max(void or 0, lost and ARGV[7] or 0)
-if #marks > 0 or lost then
+void = math.max(void or 0, lost and ARGV[7] or 0)
+if lost then
   mayWriteWhenFull(KEYS[4])
-  redis.call('HSET', KEYS[4], 'clock', whole(clock), 'void', whole(void))
+  redis.call('HSET', KEYS[4], 'clock', ARGV[6], 'void', whole(void))
 end
 local first = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
-return {clock, void, lost and 1 or 0, first and math.max(first - time, 0) or -1, marks}
+return {math.max(time, ARGV[6] + 1), void, lost and 1 or 0, first and math.max(first - time, 0) or -1, marks}

@@ -1,0 +1,72 @@
+package persist
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"heatsink/internal/redistest"
+)
+
+func TestARowThatTheLoadDoesNotFindIsNotReset(t *testing.T) {
+	w := onSQLite(t)
+	w.db.Exec("UPDATE posts SET visitors = 1")
+	hides := strings.NewReplacer(`WHERE id = ?", args: [id]`, `WHERE id = ? AND visitors = 0", args: [id]`)
+	upsert := strings.NewReplacer(`"views:`, `"upsert:`, "UPDATE posts SET views = ? WHERE id = ?",
+		"INSERT INTO posts (views, id) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET views = excluded.views")
+	s := w.start(hides.Replace(views(soon) + upsert.Replace(views(soon))))
+	send(t, s.Dial(), "INCR views:1", "INCR upsert:2")
+	w.await("both are put off", func() bool { return s.Stats().Persist.Unmatched > 0 && s.Stats().Persist.Retried > 0 })
+	w.awaitText("SELECT MIN(views) FROM posts", "200")
+
+	w.db.Exec("UPDATE posts SET visitors = 0")
+	send(t, s.Dial(), "INCR views:1", "INCR upsert:2")
+	w.awaitColumn("views", 1, 202)
+	w.awaitColumn("views", 2, 202)
+}
+
+func TestAWriteThatIsRoundedAwayUndoesNoEditAndStillCounts(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(strings.Replace(views(soon), "SET views = ?", "SET views = CAST(? AS INTEGER)", 1))
+	c := s.Dial()
+	send(t, c, "GET views:1")
+	w.db.Exec("UPDATE posts SET views = 700")
+	send(t, c, "INCRBYFLOAT views:1 0.5")
+	w.awaitServed(s, "GET views:1", redistest.Bulk("700.5"))
+	w.expectColumn("views", 1, 700)
+	send(t, c, "INCRBYFLOAT views:1 0.5")
+	w.awaitColumn("views", 1, 701)
+}
+
+func TestAnEditThatGetsARowRefusedReachesTheKey(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(views(soon) + "    stock: 4\n")
+	send(t, s.Dial(), "GET views:1")
+	w.db.Exec("UPDATE posts SET views = 0")
+	send(t, s.Dial(), "HEATSINK.TAKE views:1 1")
+	w.awaitServed(s, "GET views:1", redistest.Bulk("-1"))
+	expect(t, s.Dial(), "HEATSINK.TAKE views:1 1", ":0\r\n")
+}
+
+func TestADeletionAmongOtherWritesIsNoChange(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(newVisitors + added(never) + `  - match: "stats:<id>"
+    persist: {origin: shop, query: "UPDATE posts SET likes = likes + ? WHERE id = ?", args: [delta.field.likes, id], every: 1h}
+`)
+	c := s.Dial()
+	send(t, c, "HSET stats:1 other 1")
+	send(t, c, slices.Repeat([]string{"HINCRBYFLOAT stats:1 likes 1", "HINCRBYFLOAT stats:1 likes 1", "HDEL stats:1 likes"}, 50)...)
+	send(t, c, "RPUSH visitors:1 a b c d", "BLPOP visitors:1 1")
+	send(t, c, "DEL visitors:1")
+	send(t, c, slices.Repeat([]string{"SADD visitors:2 a", "EVAL return(redis.call('SREM',KEYS[1],'a')) 1 visitors:2"}, 3)...)
+	send(t, c, "MULTI", "INCR views:1", "SELECT 1", "EXEC")
+	w.direct("DEL views:1")
+	s.Stop()
+	w.expectColumn("likes", 1, 100)
+	w.expectColumn("visitors", 1, 3)
+	w.expectColumn("visitors", 2, 0)
+	w.expectColumn("views", 1, 201)
+	if got := w.direct("INFO keyspace"); strings.Contains(got, "db1") {
+		t.Errorf("something is left in database 1: %q", got)
+	}
+}
