@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -69,4 +70,22 @@ func TestADeletionAmongOtherWritesIsNoChange(t *testing.T) {
 	if got := w.direct("INFO keyspace"); strings.Contains(got, "db1") {
 		t.Errorf("something is left in database 1: %q", got)
 	}
+}
+
+func TestSalesInBucketsOutlastTheStockAndItsRecord(t *testing.T) {
+	w := onSQLite(t)
+	w.db.Exec("UPDATE posts SET views = 1000000")
+	s := w.start(views("every: 10ms") + "    stock: 4\n    max_age: 1m\n")
+	c, control, sold := s.Dial(), redistest.Dial(t, w.addr), 0
+	// As an eviction would, while the record has no change and the buckets do.
+	w.await("they are evicted", func() bool {
+		w.awaitColumn("views", 1, 1_000_000-sold)
+		w.awaitNoMarks()
+		send(t, c, slices.Repeat([]string{"HEATSINK.TAKE views:1 1"}, 20)...)
+		sold += 20
+		return control.Do("EVAL", `if redis.call('GET', 'views:1') ~= ARGV[1] then return 0 end
+			return redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*')))`, "0", fmt.Sprint(1_000_000-sold+20)) == ":2\r\n"
+	})
+	s.Stop()
+	w.expectColumn("views", 1, 1_000_000-sold)
 }

@@ -21,6 +21,9 @@ local function begin(kind)
   if kind == 'replace' and not rule.delta or r.gone and (kind == 'delete' or span.kind and wasThere) then
     span.anew, span.standIn, span.blind = true, nil, nil -- the client itself starts the key again
   elseif r.gone and not span.anew and (rule.loads and (r.absent or 0) < now or kind == 'fold' and rule.stock) then
+    if kind == 'fold' and rule.stock and not r.seen.v and not rule.overwrite then -- or its sales would go with it
+      r.seen.v, r.unproven = '0', rule.loads
+    end
     standIn(span)
   end
   local ttl = redis.call('PTTL', key)
