@@ -11,7 +11,8 @@ import (
 )
 
 const persistMethod = "Each counter is incremented once through a sidecar, on all cores, which is then told to stop. The time is that of the stop,\n" +
-	"in which it writes them all to an SQLite file with the default journal and syncing. The peak is its resident size (VmHWM) before that."
+	"in which it writes them all to an SQLite file with the default journal and syncing. The peak is its resident size (VmHWM) before that.\n" +
+	"Redis's CPU is for all that it does for one key: to take the increment, with its load and mark, and to have the row written."
 
 const persistConfig = `origins:
   shop: {url: "sqlite://%s"}
@@ -29,7 +30,7 @@ var persistRules = []struct{ name, fields string }{
 }
 
 func persistSection() section {
-	t := newTable("Rule", "Changed keys:", "Seconds:", "Rows a second:", "Peak, MiB:")
+	t := newTable("Rule", "Changed keys:", "Seconds:", "Rows a second:", "Peak, MiB:", "Redis's CPU for the increment, µs:", "For the row, µs:")
 	var rows []row
 	for i, rule := range persistRules {
 		rows = append(rows, row{rule.name, func(r *rig) error { return measurePersist(r, t, i, 100_000) }})
@@ -55,7 +56,8 @@ func measurePersist(r *rig, out *table, rule, keys int) error {
 	if err != nil {
 		return err
 	}
-	if err := changeCounters(heatsink, keys); err != nil {
+	changing, err := r.redis.cpuFor(func() error { return changeCounters(heatsink, keys) })
+	if err != nil {
 		return err
 	}
 	peak, err := heatsink.peakMemory()
@@ -64,7 +66,8 @@ func measurePersist(r *rig, out *table, rule, keys int) error {
 	}
 
 	began := time.Now()
-	if err := heatsink.finish(); err != nil {
+	writing, err := r.redis.cpuFor(heatsink.finish)
+	if err != nil {
 		return err
 	}
 	seconds := time.Since(began).Seconds()
@@ -73,7 +76,8 @@ func measurePersist(r *rig, out *table, rule, keys int) error {
 	if err := db.QueryRow("SELECT COUNT(*) FROM posts WHERE views = id").Scan(&right); err != nil || right != keys {
 		return errors.Join(err, fmt.Errorf("%d of %d rows have their value", right, keys))
 	}
-	out.add(persistRules[rule].name, whole(keys), hundredths(seconds), whole(float64(keys)/seconds), mebibytes(peak))
+	out.add(persistRules[rule].name, whole(keys), hundredths(seconds), whole(float64(keys)/seconds), mebibytes(peak),
+		whole(changing.Microseconds()/int64(keys)), whole(writing.Microseconds()/int64(keys)))
 	return nil
 }
 
@@ -100,6 +104,16 @@ func (s *server) awaitStat(name string, want int) error {
 			return err
 		}
 	}
+}
+
+// cpuFor returns the CPU time that the process uses while work runs.
+func (p *process) cpuFor(work func() error) (time.Duration, error) {
+	before, err := p.cpu()
+	if err == nil {
+		err = work()
+	}
+	after, unread := p.cpu()
+	return after - before, errors.Join(err, unread)
 }
 
 // finish has the process stop cleanly, and waits until it has.
