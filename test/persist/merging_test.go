@@ -33,7 +33,7 @@ func TestAWriteThatIsRoundedAwayUndoesNoEditAndStillCounts(t *testing.T) {
 	send(t, c, "GET views:1")
 	w.db.Exec("UPDATE posts SET views = 700")
 	send(t, c, "INCRBYFLOAT views:1 0.5")
-	w.awaitServed(s, "GET views:1", redistest.Bulk("700.5"))
+	w.awaitServed(s, "700.5")
 	w.expectColumn("views", 1, 700)
 	send(t, c, "INCRBYFLOAT views:1 0.5")
 	w.awaitColumn("views", 1, 701)
@@ -45,7 +45,7 @@ func TestAnEditThatGetsARowRefusedReachesTheKey(t *testing.T) {
 	send(t, s.Dial(), "GET views:1")
 	w.db.Exec("UPDATE posts SET views = 0")
 	send(t, s.Dial(), "HEATSINK.TAKE views:1 1")
-	w.awaitServed(s, "GET views:1", redistest.Bulk("-1"))
+	w.awaitServed(s, "-1")
 	expect(t, s.Dial(), "HEATSINK.TAKE views:1 1", ":0\r\n")
 }
 

@@ -32,22 +32,23 @@ func (w *world) goBackInTime(remember, goBack func()) {
 	awaitBoth(505)
 
 	goBack()
-	w.awaitServed(s, "GET views:1", redistest.Bulk("205"))
+	w.awaitServed(s, "205")
 	both(1)
 	awaitBoth(506)
 	w.awaitEvent(s, "Redis has gone back in time")
-	w.awaitServed(s, "GET views:1", redistest.Bulk("706"))
+	w.awaitServed(s, "706")
 	s.Stop()
 	awaitBoth(506)
 }
 
-func (w *world) awaitServed(s *sidecartest.Sidecar, command, want string) {
+// awaitServed waits until a sidecar gives this value for views:1.
+func (w *world) awaitServed(s *sidecartest.Sidecar, want string) {
 	w.t.Helper()
-	w.await(command+" gives "+want, func() bool {
+	w.await("views:1 is "+want, func() bool {
 		c := s.Dial()
 		defer c.Close()
-		got, _ := c.TryDo(strings.Fields(command)...)
-		return got == want
+		got, _ := c.TryDo("GET", "views:1")
+		return got == redistest.Bulk(want)
 	})
 }
 
