@@ -117,12 +117,12 @@ func guarded(writes []*write) (commands [][]string, places []int) {
 	kinds := make(map[string]kind)
 	for _, w := range writes {
 		for _, t := range w.targets {
-			last := kinds[t.Name]
+			last, step := kinds[t.Name], "next"
 			if last == "" {
-				begun = append(begun, t)
+				begun, step = append(begun, t), "begin"
 			}
 			if kinds[t.Name] = t.kind; last != t.kind || last != raises && last != deletes {
-				commands = append(commands, t.guard("begin", len(commands) == 0))
+				commands = append(commands, t.guard(step, len(commands) == 0))
 			}
 		}
 		places, commands = append(places, len(commands)), append(commands, w.commands...)

@@ -193,7 +193,8 @@ func (f flight) call(s step, args ...string) (redcon.RESP, error) {
 	k := f.key
 	call := script.Call{Script: s.plain, Keys: []string{k.Name}, Args: args}
 	if k.persistedBy(f.policy) {
-		call = k.under(f.policy).Call(s.persisted, append([]string{strconv.FormatBool(f.reason == forPersisting), strconv.Itoa(s.putAt)}, args...)...)
+		own := []string{strconv.FormatBool(f.reason == forPersisting), strconv.FormatBool(s == confirmStep), strconv.Itoa(s.putAt)}
+		call = k.under(f.policy).Call(s.persisted, append(own, args...)...)
 	}
 	call.Keys = append(call.Keys, k.stateName(), k.receiptName(), k.exemptionName())
 	return call.Run(f.runner)

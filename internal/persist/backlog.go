@@ -116,6 +116,15 @@ func (b backlog) claim(term string, l *ledger, ahead time.Duration) (claim, erro
 	return c, nil
 }
 
+// stamp comes between the taking of a claim's changes and their commit.
+func (b backlog) stamp(c claim, l *ledger) error {
+	reply, err := b.call(stampScript, "state", strconv.FormatInt(c.clock, 10), strconv.FormatInt(l.page.Clock, 10))
+	if err == nil && reply.Int() == 0 {
+		return errNotHeld
+	}
+	return err
+}
+
 func (b backlog) settle(c claim, marks []mark) error {
 	_, err := b.call(settleScript, "due taken", appendMarks([]string{c.id}, marks)...)
 	return err

@@ -51,6 +51,36 @@ func TestAChangeIsWrittenOnceWhereverItsWriterDiesOrStalls(t *testing.T) {
 	})
 }
 
+func TestNothingIsAddedTwiceWhereverInARoundRedisGoesBackInTime(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(adding, 0)
+	a.do("SET added:1 0", "SET added:2 0", "SET added:3 0")
+	a.finish()
+	const copyAll = `redis.call('SELECT', ARGV[2]) redis.call('FLUSHDB') redis.call('SELECT', ARGV[1])
+		for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', ARGV[2]) end`
+	for step, came := 0, func() bool { return true }; came(); step++ {
+		a.do("INCRBY added:1 5", "INCRBY added:2 5")
+		recording := round{term: a.term, rule: a.rule.Load()}
+		a.must(recording.begin(t.Context()))
+		_, err := recording.take(t.Context())
+		a.must(err)
+		r.redis.Do("EVAL", copyAll, "0", "0", "1")
+		a.finish()
+		for range 2 { // until the ledger no longer lists them
+			a.do("INCR added:3")
+			a.finish()
+		}
+
+		a.must(a.mark([]key{{0, "added:1"}, {0, "added:2"}}, 0))
+		came = a.remote.atStep(step, false, func() { r.redis.Do("EVAL", copyAll, "0", "1", "0") })
+		_ = a.writeDue()
+		a.remote.before = nil
+		a.takeOver()
+		a.finish()
+		r.expectViews(1005+5*step, fmt.Sprint("gone back at step ", step))
+	}
+}
+
 // Without a ledger the lock is confirmed inside the transaction, where a successor cannot
 // run, so the writer is only killed, and before its successor starts.
 func (r *rig) killAtEveryStep(rule int) {

@@ -42,8 +42,7 @@ type term struct {
 	ledger ledger
 	repair chan struct{} // holds one; says that a pass is wanted
 
-	proven  *rule // whose load has been seen to read what it writes
-	slowRow bool  // one was put off because it was locked, or the database was slow
+	slowRow bool // one was put off because it was locked, or the database was slow
 }
 
 // beat says that this sidecar is alive, and measures the backlog. It also sends more.

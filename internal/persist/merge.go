@@ -17,8 +17,8 @@ type merged struct {
 	unread  change.Row      // those of them that the load does not give
 	problem string          // why there are no args
 
-	adds         bool // an argument is a sum, and so needs the row's value
-	differs      bool // a value is not the key's, so the row has been edited
+	needsRow     bool // an argument is the row's value, or a sum with that
+	adds         bool // one is such a sum
 	alreadyThere bool // each part that has changed is in the row as the key has it
 }
 
@@ -56,8 +56,9 @@ func (m *merged) bind(w *row, arg rules.Arg, part change.Part, current change.Ro
 	if has && part != change.Count {
 		m.values[part] = value
 	}
-	m.adds = m.adds || changed && !step.Fixed && !w.Absolute && !arg.Delta && part != change.Count
-	m.differs = m.differs || inRow && (has == step.Missing || !change.Equal(value, step.To))
+	if !arg.Delta && part != change.Count && (!has || !step.Fixed && !w.Absolute) {
+		m.needsRow, m.adds = true, m.adds || changed
+	}
 	m.alreadyThere = m.alreadyThere && (!changed || notNull && change.Equal(text, step.To))
 
 	switch {

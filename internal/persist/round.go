@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -55,8 +54,8 @@ func (t *term) write(ctx context.Context, ahead time.Duration) (claim, error) {
 		return r.claim, err
 	}
 	rows, err := r.take(ctx)
-	if err == nil && len(rows) > 0 {
-		_, err = r.backlog.call(stampScript, "state", strconv.FormatInt(r.claim.clock, 10))
+	if err == nil && len(rows) > 0 && r.ledger.kept {
+		err = r.backlog.stamp(r.claim, &r.ledger)
 	}
 	if err == nil {
 		err = r.storeAll(ctx, rows)

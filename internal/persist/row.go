@@ -145,7 +145,7 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	case w.Again && !r.ledger.kept && w.before != nil && m.alreadyThere:
 		w.outcome = needless
 		return nil
-	case w.absent && m.adds && isUpdate(r.rule.Persist.Query): // any row that it matched would be reset
+	case w.absent && m.needsRow && isUpdate(r.rule.Persist.Query): // any row that it matched would be reset
 		w.outcome = unmatched
 		return nil
 	}
@@ -156,9 +156,9 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	w.outcome = written
 	switch {
 	case w.Absolute || r.rule.Load == nil || r.rule.Persist.Overwrite:
-	case r.readsBack && (m.differs || w.absent || r.proven != r.rule):
+	case r.readsBack:
 		return r.verify(tx, w, m)
-	case r.readsBack || !change.HasDeltas(r.rule.Policy):
+	case !change.HasDeltas(r.rule.Policy):
 		w.after = m.values
 	}
 	return nil
@@ -169,21 +169,21 @@ func isUpdate(query string) bool {
 	return strings.EqualFold(words[0], "update")
 }
 
-var errHidden = errors.Join(origin.ErrRefused, errors.New("the load does not find the row that persist has written, whose count would so start from zero"))
+var errHidden = errors.Join(origin.ErrRefused, errors.New("the load does not find the row that persist has written, whose values would so be reset"))
 
 // verify reads a row again, since the key is to be brought up to it. A write may not show
 // there: it was rounded away or held at a bound, or the load reads another column.
 func (r *round) verify(tx *origin.Tx, w *row, m merged) error {
 	after, _, err := r.readBack(tx, w.name)
-	moved := after != nil && !maps.Equal(after, w.before)
 	switch {
 	case err != nil:
-	case after == nil && m.adds:
+	case after == nil && !w.absent: // the write itself has hidden it, as from `AND units > 0`
+		w.after = m.values
+	case after == nil && m.needsRow:
 		return errHidden
-	case moved || after != nil && maps.EqualFunc(m.values, after, change.Equal):
-		if maps.Copy(after, m.unread); moved {
-			r.proven = r.rule
-		}
+	case after == nil:
+	case !maps.Equal(after, w.before) || maps.EqualFunc(m.values, after, change.Equal):
+		maps.Copy(after, m.unread)
 		w.after = after
 	case m.adds && !change.HasDeltas(r.rule.Policy):
 		w.outcome, w.lacking = unseen, after

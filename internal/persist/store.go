@@ -168,7 +168,7 @@ func (r *round) count(rows []*row) {
 			r.p.counts.written.Add(1)
 		case unmatched:
 			r.p.counts.unmatched.Add(1)
-			r.complain(w.key, "the query matched no row", nil)
+			r.complain(w.key, "no row was found for it", nil)
 		case unfit:
 			r.p.counts.unfit.Add(1)
 			r.complain(w.key, w.why, nil)

@@ -230,7 +230,7 @@ func TestChangesWaitForARowThatIsInsertedLater(t *testing.T) {
 		"INSERT INTO posts (views, likes, id) VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET views = excluded.views, likes = excluded.likes", 1))
 	c := s.Dial()
 	send(t, c, "INCR views:11", "MULTI", "INCR views:11", "EXEC", "DEL views:11", "HINCRBY stats:12 views 3", "DEL stats:12", "HINCRBY stats:12 views 1")
-	w.awaitEvent(s, "the query matched no row")
+	w.awaitEvent(s, "no row was found")
 	expect(t, c, "GET views:11", "$-1\r\n")
 	w.db.Exec("INSERT INTO posts VALUES (11, 40, 0, 0)")
 	expect(t, c, "INCR views:11", ":43\r\n")

@@ -26,6 +26,26 @@ func TestARowThatTheLoadDoesNotFindIsNotReset(t *testing.T) {
 	w.awaitColumn("views", 2, 202)
 }
 
+func TestAHiddenRowKeepsItsOtherColumns(t *testing.T) {
+	w := onSQLite(t)
+	w.db.Exec("UPDATE posts SET visitors = 1, likes = 77")
+	s := w.start(strings.Replace(stats, `WHERE id = ?", args: [id]`, `WHERE id = ? AND visitors = 0", args: [id]`, 1))
+	send(t, s.Dial(), "HSET stats:1 views 5")
+	w.awaitEvent(s, "no row was found")
+	w.db.Exec("UPDATE posts SET visitors = 0")
+	send(t, s.Dial(), "HINCRBY stats:1 views 1")
+	w.awaitColumn("views", 1, 6)
+	w.expectColumn("likes", 1, 77)
+}
+
+func TestAWriteMayHideItsOwnRowFromTheLoad(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(strings.Replace(views(soon), `WHERE id = ?", args: [id]`, `WHERE id = ? AND views > 0", args: [id]`, 1))
+	send(t, s.Dial(), "DECRBY views:1 200")
+	w.awaitWritten(s)
+	w.expectColumn("views", 1, 0)
+}
+
 func TestAWriteThatIsRoundedAwayUndoesNoEditAndStillCounts(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(strings.Replace(views(soon), "SET views = ?", "SET views = CAST(? AS INTEGER)", 1))
@@ -37,6 +57,12 @@ func TestAWriteThatIsRoundedAwayUndoesNoEditAndStillCounts(t *testing.T) {
 	w.expectColumn("views", 1, 700)
 	send(t, c, "INCRBYFLOAT views:1 0.5")
 	w.awaitColumn("views", 1, 701)
+	for range 2 {
+		written := s.Stats().Persist.Written
+		send(t, c, "INCRBYFLOAT views:1 0.5")
+		w.await("it is written", func() bool { return s.Stats().Persist.Written > written })
+	}
+	w.awaitColumn("views", 1, 702)
 }
 
 func TestAnEditThatGetsARowRefusedReachesTheKey(t *testing.T) {
@@ -70,6 +96,18 @@ func TestADeletionAmongOtherWritesIsNoChange(t *testing.T) {
 	if got := w.direct("INFO keyspace"); strings.Contains(got, "db1") {
 		t.Errorf("something is left in database 1: %q", got)
 	}
+}
+
+func TestAQueueThatBlockingPopsKeepEmptyAddsNothing(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(newVisitors)
+	c := s.Dial()
+	for range 100 {
+		send(t, c, "RPUSH visitors:1 job", "BLPOP visitors:1 5")
+	}
+	send(t, c, "RPUSH visitors:1 job")
+	s.Stop()
+	w.expectColumn("visitors", 1, 1)
 }
 
 func TestSalesInBucketsOutlastTheStockAndItsRecord(t *testing.T) {

@@ -72,6 +72,12 @@ func TestNorDoesAFailoverToAReplicaThatLags(t *testing.T) {
 	})
 }
 
+// restartRedis takes as long as Redis is assumed to need to lose data and come back.
+func (w *world) restartRedis() {
+	time.Sleep(time.Second)
+	w.nodes[0].Restart()
+}
+
 func TestNorDoesARestartAfterAStopHasWrittenEarly(t *testing.T) {
 	const posts = 600 // more than the ledger lists
 	w := onSQLite(t)
@@ -85,10 +91,12 @@ func TestNorDoesARestartAfterAStopHasWrittenEarly(t *testing.T) {
 	w.await("all are marked", func() bool { return s.Stats().Persist.Backlog == posts })
 	w.direct("SAVE")
 	s.Stop()
-	w.nodes[0].Restart()
-	w.start(added(never)).Stop()
+	w.restartRedis()
+	s = w.start(added(never))
+	send(t, s.Dial(), commands[100:]...)
+	s.Stop()
 	w.awaitNoMarks()
-	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = 201", fmt.Sprint(posts))
+	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = CASE WHEN id <= 100 THEN 201 ELSE 202 END", fmt.Sprint(posts))
 }
 
 func TestNorDoSubKeysThatASnapshotHasUnfolded(t *testing.T) {
@@ -104,8 +112,7 @@ func TestNorDoSubKeysThatASnapshotHasUnfolded(t *testing.T) {
 	})
 	s.Stop()
 	w.expectColumn("views", 1, 200+sent)
-	time.Sleep(time.Second) // the least that Redis takes to lose data and come back
-	w.nodes[0].Restart()
+	w.restartRedis()
 
 	s = w.start(rule)
 	send(t, s.Dial(), "GET views:1", "INCR views:1")

@@ -9,5 +9,5 @@ local function drop(id)
 end
 
 -- wait returns the milliseconds until the nth batch is due, or -1 if there is none.
-local function wait(n) return r.batches[n] and math.max(r.batches[n].id + rule.every - now, 0) or -1 end
+local function wait(n) return r.batches[n] and math.max(r.batches[n].began + rule.every - now, 0) or -1 end
 

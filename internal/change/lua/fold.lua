@@ -1,14 +1,13 @@
 -- Runs `step`, a script that adds to the key what its sub-keys have had acknowledged. That must
 -- reach the row even if the key has gone, or Redis is full. Its keys follow the record, and
 -- the third number in its reply is the time of the fold before.
-local LATE = 1000
 local args = {}
 for i = own, #ARGV do args[#args + 1] = ARGV[i] end
 mayWriteWhenFull()
 begin('fold')
 local ran, result = pcall(step, {unpack(KEYS, 3)}, args)
 local since = ran and tonumber(result[3])
-if since and since + LATE < now then r.span.made = since end
+if since and since + PAUSE < now then r.span.made = since end
 finish()
 save()
 if not ran then error(result, 0) end

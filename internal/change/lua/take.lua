@@ -23,7 +23,7 @@ r.span = nil -- of a client that may not run MULTI
 
 local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]
 local horizon = (all == 'all' or found and not r.gone or r.agreed == 0) and math.huge or now - rule.every
-if not b or b.id > horizon and not r.writer then
+if not b or b.began > horizon and not r.writer then
   if not b and absolute then r.agreed, found = now, true end
   if (found or dropped) and (packed or not r.gone) then
     mayWriteWhenFull()
@@ -36,17 +36,7 @@ if not b or b.id > horizon and not r.writer then
 end
 
 local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
-while not again and r.batches[2] and r.batches[2].id <= horizon do
-  local later = table.remove(r.batches, 2)
-  for part, c in pairs(later.changes) do
-    local sum = b.changes[part] or {by = '0'}
-    b.changes[part] = {by = add(sum.by, c.by, 1), fixed = sum.fixed or c.fixed, said = c.said or sum.said}
-  end
-  for part, value in pairs(later.to) do
-    if type(value) == 'string' or not b.changes[part] then b.to[part] = value end
-  end
-  b.id, b.changed = later.id, math.max(b.changed, later.changed)
-end
+while not again and r.batches[2] and r.batches[2].began <= horizon do join(1) end
 b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()

@@ -1,11 +1,11 @@
 -- Runs a step of a load on a persisted key, after the functions of package change. The row
 -- lacks the changes in the key's record, so those are added to what the step stores.
--- KEYS: key, record, then the step's others. Own arguments: whether a write is waiting, the
--- place of the arguments of put among the step's or 0 if it has none, then the step's.
+-- KEYS: key, record, then the step's others. Own arguments: whether a write is waiting, whether
+-- the step is confirm, the place of the arguments of put among its own or 0, then the step's.
 local PATIENCE = 2000 -- milliseconds for which a write-back under way is waited for
-local forWrite, putAt = ARGV[own] == 'true', tonumber(ARGV[own + 1])
+local forWrite, confirms, putAt = ARGV[own] == 'true', ARGV[own + 1] == 'true', tonumber(ARGV[own + 2])
 local keys, args = {key, unpack(KEYS, 3)}, {}
-for i = own + 2, #ARGV do args[#args + 1] = ARGV[i] end
+for i = own + 3, #ARGV do args[#args + 1] = ARGV[i] end
 local missing = redis.call('EXISTS', key) == 0
 local writing = r.writer and (not missing or r.writer.at + PATIENCE > now)
 
@@ -29,8 +29,7 @@ end
 look()
 local result = step(keys, args)
 -- The key may be another's, or have been written since it was stored. Only in the second case is it the row's.
-local confirming = not missing and putAt > 3
-if not kind or result == 'lost' or result == 'present' and (not confirming or kind == 'absent') then return result end
+if not kind or result == 'lost' or result == 'present' and (missing or not confirms or kind == 'absent') then return result end
 
 local row = {}
 if kind == 'string' then row.v = args[putAt + 2] end
