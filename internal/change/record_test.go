@@ -49,10 +49,9 @@ func (r recorded) take(a Ask) Taken {
 	return ParseTaken(Parts(r.Policy), reply)
 }
 
-func (r recorded) expectChange(a Ask, want string) {
+func (r recorded) expectChange(want string) {
 	r.t.Helper()
-	a.All = true
-	if got := r.take(a).Steps[Parts(r.Policy)[0]].By; got != want {
+	if got := r.take(Ask{All: true}).Steps[Parts(r.Policy)[0]].By; got != want {
 		r.t.Errorf("it has changed by %q, want %s", got, want)
 	}
 }
@@ -68,7 +67,7 @@ func TestAWriteJustAfterAnotherClientsDeletionStartsFromTheLoadedValue(t *testin
 		if r.share(deletion, "set HSET k title x"); r.c.Do("EXISTS", "k") != ":0\r\n" {
 			t.Errorf("after %s: a hash without its loaded fields is left", deletion)
 		}
-		r.expectChange(Ask{}, "1")
+		r.expectChange("1")
 	}
 }
 
@@ -85,7 +84,7 @@ func TestMembersThatWaitingClientsTookAreCountedThoughAnotherWriteComesFirst(t *
 	for range 3 {
 		r.step("done", changes)
 	}
-	r.expectChange(Ask{}, "2")
+	r.expectChange("2")
 }
 
 func TestAListThatHasExpiredOrBeenDeletedWasNotEmptiedByThePopThatFollows(t *testing.T) {
@@ -104,7 +103,7 @@ func TestAListThatHasExpiredOrBeenDeletedWasNotEmptiedByThePopThatFollows(t *tes
 	r.c.Do("DEL", "k")
 	r.step("done", deletes)
 	pop()
-	r.expectChange(Ask{}, "6")
+	r.expectChange("6")
 }
 
 func TestChangesWithPausesBetweenThemAreDueTogetherAndCanBeToldApart(t *testing.T) {
@@ -121,5 +120,5 @@ func TestChangesWithPausesBetweenThemAreDueTogetherAndCanBeToldApart(t *testing.
 	if wait := r.take(Ask{Void: void}).Wait; wait.Round(time.Hour) != 80*time.Hour {
 		t.Errorf("they are due in %s", wait)
 	}
-	r.expectChange(Ask{}, "3")
+	r.expectChange("3")
 }

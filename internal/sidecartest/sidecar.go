@@ -52,7 +52,14 @@ func Start(t testing.TB, upstream string, flags ...string) *Sidecar {
 			t.Errorf("the sidecar stopped with %v", err)
 		}
 	})
-	t.Cleanup(s.Stop)
+	t.Cleanup(func() {
+		if s.Stop(); t.Failed() {
+			warnings := logs.Filter(func(e observer.LoggedEntry) bool { return e.Level >= zap.WarnLevel }).All()
+			for _, e := range warnings[max(len(warnings)-20, 0):] {
+				t.Log(e.Time.Format("15:04:05.000"), e.Message, e.ContextMap())
+			}
+		}
+	})
 	return s
 }
 

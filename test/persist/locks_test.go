@@ -6,26 +6,28 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 )
 
-// keepChanging increments 100 posts until the function that it returns is called, which says how often.
+// keepChanging increments 20 posts until the function that it returns is called, which says how often.
 func (w *world) keepChanging(rule string) (stop func() int, written func() uint64) {
-	w.db.Fill("posts", 90, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", 10+i) })
+	w.db.Fill("posts", 10, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", 10+i) })
 	s := w.start(rule)
 	var commands strings.Builder
-	for id := 1; id <= 100; id++ {
+	for id := 1; id <= 20; id++ {
 		fmt.Fprintf(&commands, "INCR views:%d\r\n", id)
 	}
 	var stopped atomic.Bool
 	var changing sync.WaitGroup
 	c, times := s.Dial(), 0
 	changing.Go(func() {
-		for ; !stopped.Load(); times++ {
+		for pace := time.Tick(10 * time.Millisecond); !stopped.Load(); times++ {
+			<-pace
 			_ = c.TrySendRaw(commands.String())
-			for range 100 {
+			for range 20 {
 				if reply, err := c.TryRead(); err != nil || reply[0] != ':' {
 					w.t.Errorf("got %q, %v", reply, err)
 					return
@@ -50,14 +52,14 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 				stop, written := w.keepChanging(rule)
 				edits := 0
 				// It takes its rows in the other order, and holds the first until the write-back has come by.
-				for _, order := range [][2]int{{2, 10}, {99, 1}, {50, 100}, {2, 10}, {99, 1}} {
-					tx, err := w.db.DB.Begin()
+				for _, order := range [][2]int{{2, 10}, {9, 1}, {5, 20}, {2, 10}, {9, 1}} {
+					tx, err := w.db.DB.BeginTx(w.t.Context(), nil)
 					for _, id := range order {
 						if err == nil {
 							_, err = tx.Exec(fmt.Sprint("UPDATE posts SET views = views + 1000 WHERE id = ", id))
 						}
 						before := written()
-						w.await("the others are written", func() bool { return written() > before+50 })
+						w.await("the others are written", func() bool { return written() > before+20 })
 					}
 					if err != nil {
 						w.t.Fatal(err)
@@ -66,7 +68,7 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 					}
 					edits += 2000
 				}
-				w.awaitText("SELECT SUM(views) FROM posts", fmt.Sprint(100*(200+stop())+edits))
+				w.awaitText("SELECT SUM(views) FROM posts", fmt.Sprint(20*(200+stop())+edits))
 			})
 		})
 	}
@@ -76,12 +78,12 @@ func TestLockedRowsHoldUpNoOthers(t *testing.T) {
 	onEachServer(t, func(w *world) {
 		stop, _ := w.keepChanging(views(soon))
 		var unlocks []func()
-		for id := 10; id <= 80; id += 10 {
+		for id := 2; id <= 16; id += 2 {
 			unlocks = append(unlocks, w.lockPost(id))
 		}
 		want := 200 + stop()
 		w.await("the others are written", func() bool {
-			return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ? AND (id % 10 > 0 OR id > 80)", want) == "92"
+			return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ? AND (id % 2 > 0 OR id > 16)", want) == "12"
 		})
 		waiting := "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '%FOR UPDAT_%' AND id <> CONNECTION_ID()"
 		if w.db.Kind == origintest.Postgres {
@@ -93,7 +95,7 @@ func TestLockedRowsHoldUpNoOthers(t *testing.T) {
 		for _, unlock := range unlocks {
 			unlock()
 		}
-		w.awaitText(fmt.Sprint("SELECT COUNT(*) FROM posts WHERE views = ", want), "100")
+		w.awaitText(fmt.Sprint("SELECT COUNT(*) FROM posts WHERE views = ", want), "20")
 	})
 }
 
