@@ -148,7 +148,7 @@ func (s Step) Apply(current string, null bool) string {
 	if null {
 		current = "0"
 	}
-	if s.Fixed || !null && current == s.Said || !IsNumber(current) {
+	if s.Fixed || s.Said != "" && (null || current == s.Said) || !IsNumber(current) {
 		return s.To
 	}
 	if sum := Add(current, s.By, 1); !Equal(sum, s.To) {

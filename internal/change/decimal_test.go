@@ -36,6 +36,7 @@ func TestAStepIsAppliedToWhatTheRowHolds(t *testing.T) {
 		{Step{To: "1.20", By: "0.1"}, "1.10", "1.20"},
 		{Step{To: "5", By: "5", Fixed: true}, "1500", "5"},
 		{Step{To: "901", By: "701", Said: "900"}, "900", "901"},
+		{Step{To: "901", By: "701", Said: "900"}, "", "901"},
 		{Step{To: "1005", By: "5"}, "007", "1005"},
 	} {
 		if got := c.step.Apply(c.row, c.row == ""); got != c.want {

@@ -103,7 +103,11 @@ func TestAListThatHasExpiredOrBeenDeletedWasNotEmptiedByThePopThatFollows(t *tes
 	r.c.Do("DEL", "k")
 	r.step("done", deletes)
 	pop()
-	r.expectChange("6")
+	r.share("rise RPUSH k a b")
+	r.c.Do("DEL", "k")
+	time.Sleep(2100 * time.Millisecond) // for longer than a pop takes to be told of
+	pop()
+	r.expectChange("8")
 }
 
 func TestChangesWithPausesBetweenThemAreDueTogetherAndCanBeToldApart(t *testing.T) {

@@ -37,6 +37,18 @@ type row struct {
 	why           string     // it is unfit
 	before, after change.Row // with after, the key is brought up to the row
 	lacking       change.Row // likewise, for a row that does not have the batch
+	unread        change.Row // the values to be written that the load does not give
+}
+
+// unwritten is the row without the batch. What the load does not give is as the key has it.
+func (w *row) unwritten() change.Row {
+	values := maps.Clone(w.before)
+	for part, text := range w.unread {
+		if values != nil && w.Steps[part].By == "" {
+			values[part] = text
+		}
+	}
+	return values
 }
 
 // matters reports whether a batch has anything for the database.
@@ -138,7 +150,7 @@ func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 		w.absent = w.before == nil
 	}
 	m := r.merge(w, w.before, columns)
-	switch w.why = m.problem; {
+	switch w.why, w.unread = m.problem, m.unread; {
 	case m.problem != "":
 		w.outcome = unfit
 		return nil
@@ -175,6 +187,10 @@ var errHidden = errors.Join(origin.ErrRefused, errors.New("the load does not fin
 // there: it was rounded away or held at a bound, or the load reads another column.
 func (r *round) verify(tx *origin.Tx, w *row, m merged) error {
 	after, _, err := r.readBack(tx, w.name)
+	moved := !maps.Equal(after, w.before)
+	if after != nil {
+		maps.Copy(after, m.unread)
+	}
 	switch {
 	case err != nil:
 	case after == nil && !w.absent: // the write itself has hidden it, as from `AND units > 0`
@@ -182,11 +198,10 @@ func (r *round) verify(tx *origin.Tx, w *row, m merged) error {
 	case after == nil && m.needsRow:
 		return errHidden
 	case after == nil:
-	case !maps.Equal(after, w.before) || maps.EqualFunc(m.values, after, change.Equal):
-		maps.Copy(after, m.unread)
+	case moved || maps.EqualFunc(m.values, after, change.Equal):
 		w.after = after
 	case m.adds && !change.HasDeltas(r.rule.Policy):
-		w.outcome, w.lacking = unseen, after
+		w.outcome, w.lacking = unseen, w.unwritten()
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (r *round) putOff(w *row, why error) {
 		r.retry(w.key, refusedDelays, "the database is slow", why)
 	default:
 		if r.readsBack && !w.Absolute { // an edit may be why, and clients must see it
-			w.lacking = w.before
+			w.lacking = w.unwritten()
 		}
 		r.retry(w.key, refusedDelays, "the database refused its row", why)
 	}

@@ -13,12 +13,12 @@ func TestCountsAreSeenToReachTheirOriginUntilItFails(t *testing.T) {
 	t.Parallel()
 	var servers origintest.Servers
 	t.Cleanup(servers.Close)
-	db := servers.Database(t, origintest.SQLite)
+	db := servers.Database(t, origintest.Postgres)
 	db.Exec("CREATE TABLE counts (likes INTEGER)")
 	db.Exec("INSERT INTO counts VALUES (0)")
 	config := sidecartest.ConfigFile(t, fmt.Sprintf(`
-origins: {shop: {url: %q, timeout: 200ms}}
-rules: [{match: likes, persist: {origin: shop, query: "UPDATE counts SET likes = ?", args: [value], overwrite: true, every: 100ms}}]
+origins: {shop: {url: %q, timeout: 5s}}
+rules: [{match: likes, persist: {origin: shop, query: "UPDATE counts SET likes = $1", args: [value], overwrite: true, every: 100ms}}]
 `, db.URL))
 	s := start(t, redistest.Start(t), "--config", config)
 	send(t, s, 1, "INCR", "likes")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
@@ -107,8 +108,15 @@ func TestASetOfWhatTheApplicationHasJustPutInTheRowAddsNothing(t *testing.T) {
 	send(t, s.Dial(), "INCR views:1")
 	w.db.Exec("UPDATE posts SET views = 900 WHERE id = 1")
 	send(t, s.Dial(), "SET views:1 900", "INCR views:1")
+
+	send(t, s.Dial(), "INCR views:2")
+	time.Sleep(time.Second) // which ends its batch
+	w.db.Exec("UPDATE posts SET views = 900 WHERE id = 2")
+	send(t, s.Dial(), "SET views:2 900", "DEL views:2")
+	expect(t, s.Dial(), "GET views:2", redistest.Bulk("900"))
 	s.Stop()
 	w.expectColumn("views", 1, 901)
+	w.expectColumn("views", 2, 900)
 }
 
 func TestAKeyThatWasLeftInRedisChangesNoRow(t *testing.T) {

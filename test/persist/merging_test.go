@@ -65,6 +65,28 @@ func TestAWriteThatIsRoundedAwayUndoesNoEditAndStillCounts(t *testing.T) {
 	w.awaitColumn("views", 1, 702)
 }
 
+func TestAFieldThatTheLoadDoesNotGiveKeepsWhatItWasSetTo(t *testing.T) {
+	w := onSQLite(t)
+	s := w.start(strings.Replace(stats, "SELECT views, likes, visitors", "SELECT views", 1))
+	c := s.Dial()
+	send(t, c, "HSET stats:1 likes 1000")
+	w.awaitColumn("likes", 1, 1000)
+	send(t, c, "HSET stats:1 likes 1005")
+	w.awaitColumn("likes", 1, 1005)
+	w.awaitNoMarks()
+	expect(t, c, "HGET stats:1 likes", redistest.Bulk("1005"))
+
+	for _, commands := range [][]string{{"HINCRBY stats:1 views -500"}, {"HSET stats:1 likes 1010", "HINCRBY stats:1 likes 1"}} {
+		refused := s.Stats().Persist.Retried
+		send(t, c, commands...)
+		w.await("the row is refused", func() bool { return s.Stats().Persist.Retried > refused })
+	}
+	send(t, c, "HINCRBY stats:1 views 501")
+	s.Stop()
+	w.expectColumn("views", 1, 201)
+	w.expectColumn("likes", 1, 1011)
+}
+
 func TestAnEditThatGetsARowRefusedReachesTheKey(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(views(soon) + "    stock: 4\n")
@@ -113,17 +135,17 @@ func TestAQueueThatBlockingPopsKeepEmptyAddsNothing(t *testing.T) {
 func TestSalesInBucketsOutlastTheStockAndItsRecord(t *testing.T) {
 	w := onSQLite(t)
 	w.db.Exec("UPDATE posts SET views = 1000000")
-	s := w.start(views("every: 10ms") + "    stock: 4\n    max_age: 1m\n")
-	c, control, sold := s.Dial(), redistest.Dial(t, w.addr), 0
-	// As an eviction would, while the record has no change and the buckets do.
-	w.await("they are evicted", func() bool {
-		w.awaitColumn("views", 1, 1_000_000-sold)
-		w.awaitNoMarks()
+	s := w.start(views(never) + "    stock: 4\n    max_age: 1m\n")
+	c, control, left, inBuckets := s.Dial(), redistest.Dial(t, w.addr), 1_000_000, 0
+	const evict = `local unfolded = redis.call('GET', 'views:1') - ARGV[1]
+		if unfolded > 0 then redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*'))) end
+		return unfolded`
+	w.await("they are evicted while the buckets have sales", func() bool {
 		send(t, c, slices.Repeat([]string{"HEATSINK.TAKE views:1 1"}, 20)...)
-		sold += 20
-		return control.Do("EVAL", `if redis.call('GET', 'views:1') ~= ARGV[1] then return 0 end
-			return redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*')))`, "0", fmt.Sprint(1_000_000-sold+20)) == ":2\r\n"
+		left -= 20
+		inBuckets = number(t, control.Do("EVAL", evict, "0", fmt.Sprint(left)))
+		return inBuckets > 0
 	})
 	s.Stop()
-	w.expectColumn("views", 1, 1_000_000-sold)
+	w.expectColumn("views", 1, 1_000_000-inBuckets) // the earlier sales were in the record
 }

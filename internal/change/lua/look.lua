@@ -1,5 +1,3 @@
-local HEARSAY = 2000 -- milliseconds within which an announced command and its effect are taken to belong together
-
 -- restarted tells a part that was lost, and is counted from zero again, from one that was
 -- lowered. A HyperLogLog cannot be lowered. For any other, where the command is not known
 -- to lower it, the sign is that it is nearer to zero than to its last value.
@@ -19,12 +17,12 @@ local function emptied(size, kind)
   return true
 end
 
--- lose deals with a collection's members that have all gone. Outside a span, and unless it has
--- expired, the cause may be a command whose 'done' is still to come, such as a blocking pop.
+-- lose deals with a collection's members that have all gone. Outside a span, if it was seen a moment ago
+-- and has not expired, the cause may be a command whose 'done' is still to come, such as a blocking pop.
 local function lose(size)
   if not r.collection or not isNumber(size) then return end
   if r.span and r.span.kind then return emptied(size, r.span.kind) end
-  if r.expires and r.expires <= now then return end
+  if (r.fresh or 0) <= now then return end
   r.missed = {size = add(size, r.missed and r.missed.till >= now and r.missed.size or '0', 1), till = now + HEARSAY}
 end
 

@@ -9,7 +9,8 @@ local function rebase(row, was)
         local c = b.changes[part]
         if c and c.said and c.said == was[part] then c.fixed = true end
         if not c then
-        elseif c.fixed or c.said == value or not isNumber(value or '0') or rule.overwrite or r.agreed == 0 or i == 1 and r.writer then
+        elseif c.fixed or c.said and (c.said == value or c.said == row[part] or not value) or
+          not isNumber(value or '0') or rule.overwrite or r.agreed == 0 or i == 1 and r.writer then
           value = b.to[part]
         else
           value = add(value or '0', c.by, 1)

@@ -4,6 +4,7 @@
 -- or 'f' and a field. Its value is text, false if it is missing, or UNFIT.
 local VERSION, UNFIT, MAX_SIZE = 1, true, 65536
 local GRACE = 60000 -- milliseconds by which a record with nothing to write outlives its key
+local HEARSAY = 2000 -- milliseconds within which an announced command and its effect are taken to belong together
 local COUNTERS = {string = 'PFCOUNT', set = 'SCARD', zset = 'ZCARD', list = 'LLEN', hash = 'HLEN', stream = 'XLEN'}
 
 local clock = redis.call('TIME')
@@ -21,7 +22,7 @@ if r.v ~= VERSION then error('heatsink: this key has changes from a later versio
 
 local function save()
   local ttl = r.gone and 0 or redis.call('PTTL', key)
-  r.expires = r.collection and ttl > 0 and now + ttl or nil
+  r.fresh = r.collection and now + (ttl >= 0 and math.min(ttl, HEARSAY) or HEARSAY) or nil
   if r.gone and not (next(r.seen) or r.batches[1] or r.span or r.absent or r.announced) then
     redis.pcall('DEL', KEYS[2])
   elseif #r.batches > 0 or ttl == -1 then
