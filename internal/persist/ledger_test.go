@@ -125,6 +125,37 @@ func TestAnOverwriteThatHasStalledRollsBack(t *testing.T) {
 	r.expectViews(9, "after the stall")
 }
 
+func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(merging, 0)
+	old := a.upgrade.backlog(0)
+	r.redis.Do("ZADD", old.name("sidecars"), "+inf", "old")
+	a.must(a.upgrade.look())
+	a.do("SET views:1 1000", "SET views:2 1000")
+	a.finish()
+	for i, leaves := range []bool{false, true} {
+		a.do("INCR views:1", "INCR views:2")
+		round := round{term: a.term, rule: a.rule.Load()}
+		a.must(round.begin(t.Context()))
+		rows, err := round.take(t.Context())
+		a.must(err)
+
+		a.do("INCR views:1", "INCR views:2")
+		r.db.Exec("UPDATE posts SET views = ?", 1002+2*i)
+		if r.redis.Do("DEL", old.name("lock")); leaves {
+			r.redis.Do("DEL", old.name("sidecars"))
+		}
+		a.must(a.upgrade.look())
+		if err := round.storeAll(t.Context(), rows); err == nil || len(rows) != 2 {
+			t.Errorf("%d rows, and no error", len(rows))
+		}
+		r.expectViews(1002+2*i, "after its stop")
+		round.settle(rows)
+		a.finish()
+		r.expectViews(1002+2*i, "in the end")
+	}
+}
+
 func TestTheLedgerListsOnlyWhatIsNotSettled(t *testing.T) {
 	r := onSQLite(t)
 	a := r.sidecar(adding, 0)

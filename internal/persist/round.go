@@ -40,8 +40,9 @@ type round struct {
 	writer change.Writer
 	ahead  time.Duration // if not 0, all changes are taken, and no mark is kept for sooner than this
 
-	readsBack bool // the rule's load reads the rows in this origin
-	prepared  bool // the database is known to accept the query
+	oldLock   *string // upgrade.hold, from before the changes were taken
+	readsBack bool    // the rule's load reads the rows in this origin
+	prepared  bool    // the database is known to accept the query
 	locked    []*row
 	marks     []mark // what becomes of each key that has been dealt with
 }
@@ -122,6 +123,7 @@ func (r *round) settleListed() {
 
 // take returns the rows to write, in order, and deals with the other keys.
 func (r *round) take(ctx context.Context) (rows []*row, err error) {
+	r.oldLock = r.upgrade.hold.Load()
 	until, active := r.upgrade.until()
 	asks, keys := make(map[key]change.Ask), r.fold(r.ours())
 	for _, k := range keys {

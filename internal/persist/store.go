@@ -146,12 +146,11 @@ func (r *round) commit(ctx context.Context, rows []*row, wait time.Duration) (n 
 //
 // If A stalls after it has asked, it holds the rows' locks, and B's UPDATE comes last.
 func (r *round) confirm() error {
-	_, upgrading := r.upgrade.until()
-	if r.ledger.kept && !upgrading {
+	if r.ledger.kept && r.oldLock == nil {
 		return nil
 	}
 	answer := make(chan error, 1)
-	r.p.workers.Go(func() { answer <- errors.Join(r.renew(), r.upgrade.confirm()) })
+	r.p.workers.Go(func() { answer <- errors.Join(r.renew(), r.upgrade.confirm(r.oldLock)) })
 	select {
 	case err := <-answer:
 		return err

@@ -2,6 +2,7 @@ package persist
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"math"
 	"slices"
@@ -27,15 +28,16 @@ import (
 const (
 	// oldParts is how many backlogs a rule has in format 1, evenly spread over the slots.
 	oldParts = 8
-	// oldHolder is the value that keeps their lock.
-	oldHolder = "upgrade"
+	// oldHolder starts the value that keeps their lock. The rest is new each time that it is taken.
+	oldHolder = "upgrade:"
 )
 
 // upgrade is a job's dealings with format 1.
 type upgrade struct {
 	*job
-	seen  atomic.Bool  // what that has left is taken over, and ended is known
-	ended atomic.Int64 // when its last sidecar went, by Redis's clock; 0 for never, and the most for not yet
+	seen  atomic.Bool            // what that has left is taken over, and ended is known
+	ended atomic.Int64           // when its last sidecar went, by Redis's clock; 0 for never, and the most for not yet
+	hold  atomic.Pointer[string] // the value of its lock, as last seen; nil unless ended is the most
 
 	looking sync.Mutex
 }
@@ -87,13 +89,14 @@ func (u *upgrade) ensureSeen() error {
 func (u *upgrade) look() error {
 	u.looking.Lock()
 	defer u.looking.Unlock()
-	reply, err := u.backlog(0).call(upgradeScript, "lock sidecars repair upgrade", oldHolder, script.Millis(lockLife))
+	reply, err := u.backlog(0).call(upgradeScript, "lock sidecars repair upgrade", oldHolder+rand.Text(), script.Millis(lockLife))
 	if err != nil {
 		return err
 	}
 	ended := reply.Int()
-	if ended < 0 {
+	if reply.Type == redcon.Bulk {
 		ended = math.MaxInt64
+		u.hold.Store(new(reply.String()))
 	}
 	u.ended.Store(max(ended, u.ended.Load())) // it is not over while their last marks are left
 	for part := range oldParts {
@@ -101,7 +104,9 @@ func (u *upgrade) look() error {
 			return err
 		}
 	}
-	u.ended.Store(ended)
+	if u.ended.Store(ended); ended != math.MaxInt64 {
+		u.hold.Store(nil)
+	}
 	u.seen.Store(true)
 	return nil
 }
@@ -120,14 +125,14 @@ func (u *upgrade) adopt(keys []key) error {
 	return u.markNow(keys)
 }
 
-// confirm fails while a sidecar of format 1 may be writing.
-func (u *upgrade) confirm() error {
-	if _, active := u.until(); !active {
+// confirm fails if a sidecar of format 1 may have written since hold was loaded.
+func (u *upgrade) confirm(hold *string) error {
+	if hold == nil {
 		return nil
 	}
 	home := u.backlog(0)
 	replies, err := home.runner().Do([]string{"GET", home.name("lock")})
-	if err != nil || strings.Contains(string(replies[0]), oldHolder) {
+	if err != nil || *hold != "" && strings.Contains(string(replies[0]), *hold) {
 		return err
 	}
 	return errors.Join(errNotHeld, u.look())

@@ -44,6 +44,15 @@ func (w *world) keepChanging(rule string) (stop func() int, written func() uint6
 	return stop, func() uint64 { return s.Stats().Persist.Written }
 }
 
+// awaitWrites is await for many rows, and waits anew after each that is written.
+func (w *world) awaitWrites(written func() uint64, what string, done func() bool) {
+	w.t.Helper()
+	for !done() {
+		before := written()
+		w.await(what, func() bool { return written() > before || done() })
+	}
+}
+
 func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 	t.Parallel()
 	for name, rule := range map[string]string{"merged": views(soon), "deltas": added(soon)} {
@@ -59,7 +68,7 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 							_, err = tx.Exec(fmt.Sprint("UPDATE posts SET views = views + 1000 WHERE id = ", id))
 						}
 						before := written()
-						w.await("the others are written", func() bool { return written() > before+20 })
+						w.awaitWrites(written, "the others are written", func() bool { return written() > before+20 })
 					}
 					if err != nil {
 						w.t.Fatal(err)
@@ -68,7 +77,8 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 					}
 					edits += 2000
 				}
-				w.awaitText("SELECT SUM(views) FROM posts", fmt.Sprint(20*(200+stop())+edits))
+				want := fmt.Sprint(20*(200+stop()) + edits)
+				w.awaitWrites(written, "the rows have "+want, func() bool { return w.db.Text("SELECT SUM(views) FROM posts") == want })
 			})
 		})
 	}
@@ -76,13 +86,13 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 
 func TestLockedRowsHoldUpNoOthers(t *testing.T) {
 	onEachServer(t, func(w *world) {
-		stop, _ := w.keepChanging(views(soon))
+		stop, written := w.keepChanging(views(soon))
 		var unlocks []func()
 		for id := 2; id <= 16; id += 2 {
 			unlocks = append(unlocks, w.lockPost(id))
 		}
 		want := 200 + stop()
-		w.await("the others are written", func() bool {
+		w.awaitWrites(written, "the others are written", func() bool {
 			return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ? AND (id % 2 > 0 OR id > 16)", want) == "12"
 		})
 		waiting := "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '%FOR UPDAT_%' AND id <> CONNECTION_ID()"
@@ -95,7 +105,7 @@ func TestLockedRowsHoldUpNoOthers(t *testing.T) {
 		for _, unlock := range unlocks {
 			unlock()
 		}
-		w.awaitText(fmt.Sprint("SELECT COUNT(*) FROM posts WHERE views = ", want), "20")
+		w.awaitWrites(written, "all are written", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", want) == "20" })
 	})
 }
 

@@ -38,7 +38,8 @@ func (w *world) goBackInTime(remember, goBack func()) {
 	w.awaitEvent(s, "Redis has gone back in time")
 	w.awaitServed(s, "706")
 	s.Stop()
-	awaitBoth(506)
+	w.expectColumn("views", 1, 706)
+	w.expectColumn("likes", 1, 506)
 }
 
 // awaitServed waits until a sidecar gives this value for views:1.

@@ -22,7 +22,7 @@ local found = look()
 r.span = nil -- of a client that may not run MULTI
 
 local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]
-local horizon = (all == 'all' or found and not r.gone or r.agreed == 0) and math.huge or now - rule.every
+local horizon = (all == 'all' or found and not r.gone or absolute) and math.huge or now - rule.every
 if not b or b.began > horizon and not r.writer then
   if not b and absolute then r.agreed, found = now, true end
   if (found or dropped) and (packed or not r.gone) then
