@@ -1,10 +1,15 @@
 package change
 
 import (
+	"errors"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/redcon"
 
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
+	"heatsink/internal/script"
 	"heatsink/internal/topology"
 )
 
@@ -87,14 +92,13 @@ func (r *Recorder) setEachSlot(runner rules.Transactor, whole *write) {
 	}
 }
 
-// runWrites runs a batch in one transaction. If Redis will not queue it, each write is
-// tried alone. One that it still will not is sent as it is: it gets Redis's own error, or
-// is one that a full Redis takes only outside a transaction.
+// runWrites runs a batch in one transaction. If Redis will not queue it, each write is tried alone.
 func (r *Recorder) runWrites(id queueID, writes []*write) {
 	commands, places := guarded(writes)
 	replies, err := id.runner.Transact(commands...)
+	refusal, refused := errors.AsType[script.Refusal](err)
 	switch w := writes[0]; {
-	case err != nil || replies != nil:
+	case !refused:
 		for i, w := range writes {
 			if w.err = err; err == nil {
 				w.replies = replies[places[i]:][:len(w.commands)]
@@ -104,9 +108,25 @@ func (r *Recorder) runWrites(id queueID, writes []*write) {
 		for alone := range slices.Chunk(writes, 1) {
 			r.runWrites(id, alone)
 		}
+	case w.endsWith(refusal):
+		w.replies = slices.Repeat([][]byte{redcon.AppendError(nil, string(refusal))}, len(w.commands))
 	default:
 		r.runAnnounced(id.runner, w)
 	}
+}
+
+// endsWith reports whether Redis's refusal of a write's transaction is the write's reply. It is
+// if that comes from a state which may end at any moment: sent again as it is, the write could
+// run unguarded. Any other write then gets Redis's own error, or is one that Redis takes only
+// outside a transaction, such as a deletion while it is full or over several slots.
+func (w *write) endsWith(refusal script.Refusal) bool {
+	switch code, _, _ := strings.Cut(string(refusal), " "); code {
+	case "OOM":
+		return !frees(w.commands[0][0], w.targets[0].kind)
+	case "BUSY", "LOADING", "MISCONF", "NOREPLICAS", "READONLY", "MASTERDOWN", "CLUSTERDOWN":
+		return true
+	}
+	return false
 }
 
 // guarded returns the commands of writes with their guards, and where each write starts.

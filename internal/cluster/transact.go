@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"heatsink/internal/resp"
+	"heatsink/internal/script"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 )
 
 // Transact runs commands on one slot inside MULTI, and returns their replies, which are
-// owned. If there are none and no error, nothing has run. The batch must be empty.
+// owned. If the error is a script.Refusal, nothing has run. The batch must be empty.
 //
 // The whole transaction is one part. So it reaches a link in one piece, with no other
 // client's command inside, and a redirect sends all of it again.
@@ -36,6 +37,11 @@ func (r *Router) Transact(now time.Duration, commands []Command) ([][]byte, erro
 			replies[i] = bytes.Clone(replies[i])
 		}
 		return replies, nil
+	}
+	for _, reply := range append(p.queued, r.parts[0].reply) {
+		if refusal := script.RefusalIn(reply); refusal != nil {
+			return nil, refusal
+		}
 	}
 	return resp.Elements(bytes.Clone(r.parts[0].reply)), nil
 }

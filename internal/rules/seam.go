@@ -139,6 +139,6 @@ type Runner interface {
 type Transactor interface {
 	Runner
 	// Transact is Do inside MULTI, for commands on one slot. If Redis refuses to queue
-	// any, or cannot be reached, none has run and there are no replies.
+	// any, none has run, and the error is its first script.Refusal.
 	Transact(commands ...[]string) (replies [][]byte, err error)
 }

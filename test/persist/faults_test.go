@@ -3,6 +3,7 @@ package persist
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -94,6 +95,21 @@ func TestItGoesOnWhileRedisIsFull(t *testing.T) {
 		send(w.t, s.Dial(), "SREM visitors:1 a")
 		w.awaitColumn("visitors", 1, 2)
 	})
+}
+
+// If Redis had room again by then, it would run with no guard in its step.
+func TestAnIncrementThatAFullRedisRefusesIsNotSentAgain(t *testing.T) {
+	w := onSQLite(t)
+	c := w.start(added(never)).Dial()
+	send(t, c, "INCRBYFLOAT views:1 1")
+	w.direct("CONFIG SET maxmemory 1")
+	if got := c.Do("INCRBYFLOAT", "views:1", "1"); !strings.HasPrefix(got, "-OOM ") {
+		t.Errorf("got %q", got)
+	}
+	if got := regexp.MustCompile(`incrbyfloat:.*`).FindString(w.direct("INFO commandstats")); !strings.Contains(got, "rejected_calls=1,") {
+		t.Errorf("Redis counts %s", got)
+	}
+	expect(t, c, "DEL views:1", ":1\r\n")
 }
 
 func fillers(from, n int) (pairs []string) {
