@@ -110,15 +110,34 @@ func TestAListThatHasExpiredOrBeenDeletedWasNotEmptiedByThePopThatFollows(t *tes
 	r.expectChange("8")
 }
 
+// letPass makes the batches older.
+func (r recorded) letPass(d time.Duration) {
+	r.c.Do("EVAL", `local r, ms = cjson.decode(redis.call('GET', KEYS[1])), ARGV[1]
+		for _, b in ipairs(r.batches) do b.id, b.began, b.changed = b.id - ms, b.began - ms, b.changed - ms end
+		redis.call('SET', KEYS[1], cjson.encode(r))`, "1", r.Take(Ask{}).Keys[1], itoa(d.Milliseconds()))
+}
+
+func TestABusyKeyKeepsWhatCameBeforeAPauseApartHoweverLongItsWriterTakes(t *testing.T) {
+	r := newRecorded(t, rules.Arg{Kind: rules.ArgValue, Delta: true}, nil)
+	r.Policy.Persist.Every = time.Millisecond
+	for _, pause := range []time.Duration{time.Hour, 0} {
+		for range 20 {
+			r.share("rise INCR k")
+			r.letPass(time.Millisecond)
+		}
+		r.letPass(pause)
+	}
+	if got := r.take(Ask{Void: time.Now().Add(-time.Hour / 2).UnixMilli()}).Steps[Value].By; got != "20" {
+		t.Errorf("it has changed by %q since", got)
+	}
+}
+
 func TestChangesWithPausesBetweenThemAreDueTogetherAndCanBeToldApart(t *testing.T) {
 	r := newRecorded(t, rules.Arg{Kind: rules.ArgValue, Delta: true}, nil)
 	r.Policy.Persist.Every = 100 * time.Hour
-	const anHourPasses = `local r = cjson.decode(redis.call('GET', KEYS[1]))
-		for _, b in ipairs(r.batches) do b.id, b.began, b.changed = b.id - 36e5, b.began - 36e5, b.changed - 36e5 end
-		redis.call('SET', KEYS[1], cjson.encode(r))`
 	for range 20 {
 		r.share("rise INCR k")
-		r.c.Do("EVAL", anHourPasses, "1", r.Take(Ask{}).Keys[1])
+		r.letPass(time.Hour)
 	}
 	void := time.Now().Add(-210 * time.Minute).UnixMilli()
 	if wait := r.take(Ask{Void: void}).Wait; wait.Round(time.Hour) != 80*time.Hour {

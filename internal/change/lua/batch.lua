@@ -16,15 +16,26 @@ local function join(n)
   b.id, b.changed = later.id, math.max(b.changed, later.changed)
 end
 
+-- makeRoom joins the two batches with the shortest pause between them, or the oldest of those
+-- with a whole one. The first may be with a writer.
+local function makeRoom()
+  local best = 2
+  for n = 3, #r.batches - 1 do
+    if r.batches[n + 1].pause < r.batches[best + 1].pause then best = n end
+  end
+  join(best)
+end
+
 -- batch returns the batch that a change goes into. A change that was made long before it is
 -- seen has its own. Batches that began together are due together.
 local function batch()
   local last, made = r.batches[#r.batches], r.span and r.span.made
   local open = last and not last.taken and last.began + rule.every > now
-  if not open or last.changed + PAUSE <= now or made then
+  local pause = last and not made and math.min(now - last.changed, PAUSE) or PAUSE
+  if not open or pause == PAUSE then
     local id = math.max(now, (last and last.id or r.settled or 0) + 1)
-    last = {id = id, began = open and last.began or now, changed = 0, changes = {}, to = {}}
-    if #r.batches == MAX_BATCHES then join(2) end -- the first may be with a writer
+    last = {id = id, began = open and last.began or now, pause = pause, changed = 0, changes = {}, to = {}}
+    if #r.batches == MAX_BATCHES then makeRoom() end
     r.batches[#r.batches + 1] = last
   end
   last.changed = math.max(last.changed, made or now)
