@@ -112,8 +112,8 @@ func (s *shard) writeAll(ctx context.Context) error {
 		return err
 	}
 	// The marks to write are those due before a moment that stays put, so other
-	// sidecars' traffic cannot keep this going.
-	until := time.Now().Add(max(x.last, 0) + clockSlack)
+	// sidecars' traffic cannot keep this going. A round under way may put marks back for up to every.
+	until := time.Now().Add(max(x.last, s.rule.Load().Persist.Every) + clockSlack)
 	for {
 		err := s.hold(ctx, stopping, func(t *term, ctx context.Context) error { return t.writeUntil(ctx, until) })
 		if !errors.Is(err, errNotHeld) || !clock.Sleep(ctx, tick) {

@@ -3,6 +3,7 @@ package persist
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 )
@@ -154,6 +155,20 @@ func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T
 		a.finish()
 		r.expectViews(1002+2*i, "in the end")
 	}
+}
+
+func TestAStopWritesAKeyWhoseMarkAnotherRoundPutsBack(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(copying, 0)
+	a.do("SET copied:1 5", "SET copied:2 5")
+	other := round{term: a.term, rule: a.rule.Load()}
+	a.must(other.begin(t.Context()))
+	a.extent() // which loads its script
+	a.remote.atStep(1, false, func() { // just after the stop has measured the backlog
+		a.must(a.backlog.settle(other.claim, marksOf(other.claim.keys, time.Minute)))
+	})
+	a.must(a.writeAll(t.Context()))
+	r.expectViews(5, "after the stop")
 }
 
 func TestTheLedgerListsOnlyWhatIsNotSettled(t *testing.T) {
