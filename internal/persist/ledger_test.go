@@ -163,7 +163,7 @@ func TestAStopWritesAKeyWhoseMarkAnotherRoundPutsBack(t *testing.T) {
 	a.do("SET copied:1 5", "SET copied:2 5")
 	other := round{term: a.term, rule: a.rule.Load()}
 	a.must(other.begin(t.Context()))
-	a.extent() // which loads its script
+	a.extent()                         // which loads its script
 	a.remote.atStep(1, false, func() { // just after the stop has measured the backlog
 		a.must(a.backlog.settle(other.claim, marksOf(other.claim.keys, time.Minute)))
 	})
