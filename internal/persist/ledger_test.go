@@ -61,10 +61,7 @@ func TestNothingIsAddedTwiceWhereverInARoundRedisGoesBackInTime(t *testing.T) {
 		for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', ARGV[2]) end`
 	for step, came := 0, func() bool { return true }; came(); step++ {
 		a.do("INCRBY added:1 5", "INCRBY added:2 5")
-		recording := round{term: a.term, rule: a.rule.Load()}
-		a.must(recording.begin(t.Context()))
-		_, err := recording.take(t.Context())
-		a.must(err)
+		a.takeDue() // which records the increments
 		r.redis.Do("EVAL", copyAll, "0", "0", "1")
 		a.finish()
 		for range 2 { // until the ledger no longer lists them
@@ -112,10 +109,7 @@ func TestAnOverwriteThatHasStalledRollsBack(t *testing.T) {
 	r := onSQLite(t)
 	a := r.sidecar(copying, 0)
 	a.do("SET copied:1 5", "SET copied:2 5")
-	round := round{term: a.term, rule: a.rule.Load()}
-	a.must(round.begin(t.Context()))
-	rows, err := round.take(t.Context())
-	a.must(err)
+	round, rows := a.takeDue()
 
 	b := r.sidecar(copying, 0)
 	b.do("SET copied:1 9", "SET copied:2 9")
@@ -136,10 +130,7 @@ func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T
 	a.finish()
 	for i, leaves := range []bool{false, true} {
 		a.do("INCR views:1", "INCR views:2")
-		round := round{term: a.term, rule: a.rule.Load()}
-		a.must(round.begin(t.Context()))
-		rows, err := round.take(t.Context())
-		a.must(err)
+		round, rows := a.takeDue()
 
 		a.do("INCR views:1", "INCR views:2")
 		r.db.Exec("UPDATE posts SET views = ?", 1002+2*i)
@@ -161,8 +152,7 @@ func TestAStopWritesAKeyWhoseMarkAnotherRoundPutsBack(t *testing.T) {
 	r := onSQLite(t)
 	a := r.sidecar(copying, 0)
 	a.do("SET copied:1 5", "SET copied:2 5")
-	other := round{term: a.term, rule: a.rule.Load()}
-	a.must(other.begin(t.Context()))
+	other := a.claimDue()
 	a.extent()                         // which loads its script
 	a.remote.atStep(1, false, func() { // just after the stop has measured the backlog
 		a.must(a.backlog.settle(other.claim, marksOf(other.claim.keys, time.Minute)))

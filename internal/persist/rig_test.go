@@ -181,6 +181,23 @@ func (s *sidecar) do(commands ...string) {
 	}
 }
 
+// claimDue begins a round, and leaves it there.
+func (s *sidecar) claimDue() *round {
+	s.t.Helper()
+	r := &round{term: s.term, rule: s.rule.Load()}
+	s.must(r.begin(s.t.Context()))
+	return r
+}
+
+// takeDue leaves a round just before it writes its rows.
+func (s *sidecar) takeDue() (*round, []*row) {
+	s.t.Helper()
+	r := s.claimDue()
+	rows, err := r.take(s.t.Context())
+	s.must(err)
+	return r, rows
+}
+
 func (s *sidecar) writeDue() error {
 	_, err := s.write(s.t.Context(), 0)
 	return err
