@@ -21,6 +21,20 @@ func hashHerd(key string) *herd {
 	return &herd{key: key, read: "HGETALL " + key, miss: "%0\r\n", write: []string{"HSET " + key + " f v", "EXPIRE " + key + " 3600"}}
 }
 
+// herdSidecars gives the herds' keys their values, and then starts sidecars. One that came
+// first could warm its cache with a nil, and give that until Redis has told it of the write.
+func (r *redis) herdSidecars(n int, newHerd func(string) *herd) (sidecars []*sidecar) {
+	for _, key := range herdKeys {
+		for _, command := range newHerd(key).write {
+			r.do(command)
+		}
+	}
+	for range n {
+		sidecars = append(sidecars, r.sidecar(herdKeys...))
+	}
+	return sidecars
+}
+
 // stampede runs a herd under no rule, and then one under each.
 func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect func(caller int) exchange, want rebuilds) {
 	r.t.Helper()
@@ -31,9 +45,6 @@ func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect
 	gather := func(key string) *herd {
 		h := newHerd(key)
 		h.redis, h.sidecars, h.callers = r, sidecars, connections
-		for _, command := range h.write {
-			r.do(command)
-		}
 		return h
 	}
 	plain, early, lease, extend := gather("plain"), gather("early:k"), gather("lease:k"), gather("extend:k")
@@ -59,13 +70,13 @@ var oneRebuildPerExpiry = rebuilds{noRule: [2]int{callers, callers}, lease: [2]i
 
 func TestFortyClientsOnTwoSidecarsRebuildOnce(t *testing.T) {
 	r := single(t)
-	sidecars := []*sidecar{r.sidecar(herdKeys...), r.sidecar(herdKeys...)}
+	sidecars := r.herdSidecars(2, stringHerd)
 	stampede(r, sidecars, stringHerd, func(caller int) exchange { return multiplex(sidecars[caller%2].Dial()) }, oneRebuildPerExpiry)
 }
 
 func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 	r := threeNodes(t)
-	sidecars := []*sidecar{r.sidecar(herdKeys...), r.sidecar(herdKeys...)}
+	sidecars := r.herdSidecars(2, hashHerd)
 	stampede(r, sidecars, hashHerd, func(caller int) exchange {
 		c := sidecars[caller%2].Dial()
 		expect(t, c, "HELLO 3", "%")
@@ -75,7 +86,7 @@ func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 
 func TestFortyCallersOnOneConnectionNeverStall(t *testing.T) {
 	r := single(t)
-	s := r.sidecar(herdKeys...)
+	s := r.herdSidecars(1, stringHerd)[0]
 	c := s.Dial()
 	showMultiplexing(t, c, "GET early:shared", null)
 	shared := multiplex(c)
