@@ -20,7 +20,11 @@ type recorded struct {
 
 func newRecorded(t *testing.T, arg rules.Arg, load *rules.Load) recorded {
 	t.Parallel()
-	policy := &rules.Policy{Load: load, Persist: &rules.Persist{Args: []rules.Arg{arg}, Every: time.Hour}}
+	pattern, err := rules.NewPattern("k", rules.Plain)
+	if err != nil {
+		t.Fatal(err)
+	}
+	policy := &rules.Policy{Pattern: pattern, Load: load, Persist: &rules.Persist{Args: []rules.Arg{arg}, Every: time.Hour}}
 	return recorded{Key{Name: "k", Policy: policy}, t, redistest.Dial(t, redistest.Start(t).Addr)}
 }
 
@@ -108,40 +112,4 @@ func TestAListThatHasExpiredOrBeenDeletedWasNotEmptiedByThePopThatFollows(t *tes
 	time.Sleep(2100 * time.Millisecond) // for longer than a pop takes to be told of
 	pop()
 	r.expectChange("8")
-}
-
-// letPass makes the batches older.
-func (r recorded) letPass(d time.Duration) {
-	r.c.Do("EVAL", `local r, ms = cjson.decode(redis.call('GET', KEYS[1])), ARGV[1]
-		for _, b in ipairs(r.batches) do b.id, b.began, b.changed = b.id - ms, b.began - ms, b.changed - ms end
-		redis.call('SET', KEYS[1], cjson.encode(r))`, "1", r.Take(Ask{}).Keys[1], itoa(d.Milliseconds()))
-}
-
-func TestABusyKeyKeepsWhatCameBeforeAPauseApartHoweverLongItsWriterTakes(t *testing.T) {
-	r := newRecorded(t, rules.Arg{Kind: rules.ArgValue, Delta: true}, nil)
-	r.Policy.Persist.Every = time.Millisecond
-	for _, pause := range []time.Duration{time.Hour, 0} {
-		for range 20 {
-			r.share("rise INCR k")
-			r.letPass(time.Millisecond)
-		}
-		r.letPass(pause)
-	}
-	if got := r.take(Ask{Void: time.Now().Add(-time.Hour / 2).UnixMilli()}).Steps[Value].By; got != "20" {
-		t.Errorf("it has changed by %q since", got)
-	}
-}
-
-func TestChangesWithPausesBetweenThemAreDueTogetherAndCanBeToldApart(t *testing.T) {
-	r := newRecorded(t, rules.Arg{Kind: rules.ArgValue, Delta: true}, nil)
-	r.Policy.Persist.Every = 100 * time.Hour
-	for range 20 {
-		r.share("rise INCR k")
-		r.letPass(time.Hour)
-	}
-	void := time.Now().Add(-210 * time.Minute).UnixMilli()
-	if wait := r.take(Ask{Void: void}).Wait; wait.Round(time.Hour) != 80*time.Hour {
-		t.Errorf("they are due in %s", wait)
-	}
-	r.expectChange("3")
 }

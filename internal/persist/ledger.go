@@ -34,7 +34,7 @@ const (
 type page struct {
 	// Clock is what the shard's state in Redis had when these batches were taken. If it is
 	// ever found with less, Redis has gone back in time, and the batches that it then holds
-	// whose last change was no later than Cutoff are taken to have been written.
+	// whose first change was no later than Cutoff are taken to have been written.
 	Clock   int64   `json:"clock"`
 	Cutoff  int64   `json:"cutoff"`
 	Batches []entry `json:"batches"` // committed, and perhaps not settled

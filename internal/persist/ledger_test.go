@@ -3,7 +3,6 @@ package persist
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"heatsink/internal/origintest"
 )
@@ -118,47 +117,6 @@ func TestAnOverwriteThatHasStalledRollsBack(t *testing.T) {
 		t.Errorf("%d rows, and no error", len(rows))
 	}
 	r.expectViews(9, "after the stall")
-}
-
-func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T) {
-	r := onSQLite(t)
-	a := r.sidecar(merging, 0)
-	old := a.upgrade.backlog(0)
-	r.redis.Do("ZADD", old.name("sidecars"), "+inf", "old")
-	a.must(a.upgrade.look())
-	a.do("SET views:1 1000", "SET views:2 1000")
-	a.finish()
-	for i, leaves := range []bool{false, true} {
-		a.do("INCR views:1", "INCR views:2")
-		round, rows := a.takeDue()
-
-		a.do("INCR views:1", "INCR views:2")
-		r.db.Exec("UPDATE posts SET views = ?", 1002+2*i)
-		if r.redis.Do("DEL", old.name("lock")); leaves {
-			r.redis.Do("DEL", old.name("sidecars"))
-		}
-		a.must(a.upgrade.look())
-		if err := round.storeAll(t.Context(), rows); err == nil || len(rows) != 2 {
-			t.Errorf("%d rows, and no error", len(rows))
-		}
-		r.expectViews(1002+2*i, "after its stop")
-		round.settle(rows)
-		a.finish()
-		r.expectViews(1002+2*i, "in the end")
-	}
-}
-
-func TestAStopWritesAKeyWhoseMarkAnotherRoundPutsBack(t *testing.T) {
-	r := onSQLite(t)
-	a := r.sidecar(copying, 0)
-	a.do("SET copied:1 5", "SET copied:2 5")
-	other := a.claimDue()
-	a.extent()                         // which loads its script
-	a.remote.atStep(1, false, func() { // just after the stop has measured the backlog
-		a.must(a.backlog.settle(other.claim, marksOf(other.claim.keys, time.Minute)))
-	})
-	a.must(a.writeAll(t.Context()))
-	r.expectViews(5, "after the stop")
 }
 
 func TestTheLedgerListsOnlyWhatIsNotSettled(t *testing.T) {

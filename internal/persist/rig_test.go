@@ -13,12 +13,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"heatsink/internal/change"
 	"heatsink/internal/config"
 	"heatsink/internal/events"
 	"heatsink/internal/origin"
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 	"heatsink/internal/rules"
+	"heatsink/internal/script"
 )
 
 var servers origintest.Servers
@@ -109,7 +111,7 @@ func newRig(t *testing.T, db *origintest.Database, url string) *rig {
 	path := filepath.Join(t.TempDir(), "heatsink.yaml")
 	err := os.WriteFile(path, fmt.Appendf(nil, `
 origins:
-  shop: {url: %q}
+  shop: {url: %q, timeout: 1m}
 rules:
   - match: "views:<id>"
     load: {origin: shop, query: %q, args: [id]}
@@ -130,6 +132,8 @@ rules:
 	}
 	return r
 }
+
+var lookScript = change.Extend(script.New("look() save() return 0"))
 
 // sidecar is a shard that runs only the steps that a test asks for.
 type sidecar struct {
@@ -178,6 +182,15 @@ func (s *sidecar) do(commands ...string) {
 		args := strings.Fields(command)
 		s.redis.Do(args...)
 		s.must(s.mark([]key{{0, args[1]}}, 0))
+	}
+}
+
+// record has the records of keys see what was done to them, as a guard does.
+func (s *sidecar) record(names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lookScript).Run(s.remote)
+		s.must(err)
 	}
 }
 

@@ -1,6 +1,7 @@
 -- The changes that a row lacks are kept in batches, oldest first. A Redis that has gone back in
 -- time must hold what may have been written apart from all later changes. So a batch takes
--- no more once it is due, or after a PAUSE, which is the least that such a return is taken to last.
+-- no more once it is due, or after a PAUSE, which such a return nearly always outlasts. A batch
+-- that has both kinds of change all the same is known by its first, and is dropped whole.
 local PAUSE, MAX_BATCHES = 1000, 6
 
 -- join makes one batch of the nth and the next.
@@ -13,32 +14,37 @@ local function join(n)
   for part, value in pairs(later.to) do
     if type(value) == 'string' or not b.changes[part] then b.to[part] = value end
   end
-  b.id, b.changed = later.id, math.max(b.changed, later.changed)
+  b.id, b.first, b.changed = later.id, math.min(b.first, later.first), math.max(b.changed, later.changed)
 end
 
--- makeRoom joins the two batches with the shortest pause between them, or the oldest of those
--- with a whole one. The first may be with a writer.
+-- pauseAfter weighs the pause after the nth batch. A return in time makes a long one, and
+-- is soon found, so a pause counts for less as it gets older.
+local function pauseAfter(n)
+  local ended = r.batches[n + 1].first
+  return math.abs(ended - r.batches[n].changed) / math.max(now - ended, 1)
+end
+
+-- makeRoom joins the two batches with the least pause between them. The first may be with a writer.
 local function makeRoom()
   local best = 2
   for n = 3, #r.batches - 1 do
-    if r.batches[n + 1].pause < r.batches[best + 1].pause then best = n end
+    if pauseAfter(n) < pauseAfter(best) then best = n end
   end
   join(best)
 end
 
--- batch returns the batch that a change goes into. A change that was made long before it is
--- seen has its own. Batches that began together are due together.
+-- batch returns the batch that a change goes into. A change that may have been made long before
+-- it is seen has its own. Batches that began together are due together.
 local function batch()
-  local last, made = r.batches[#r.batches], r.span and r.span.made
-  local open = last and not last.taken and last.began + rule.every > now
-  local pause = last and not made and math.min(now - last.changed, PAUSE) or PAUSE
-  if not open or pause == PAUSE then
+  local last, made = r.batches[#r.batches], r.span and r.span.made or now
+  local open, late = last and not last.taken and last.began + rule.every > now, made + PAUSE < now
+  if not open or late or last.changed + PAUSE <= now then
     local id = math.max(now, (last and last.id or r.settled or 0) + 1)
-    last = {id = id, began = open and last.began or now, pause = pause, changed = 0, changes = {}, to = {}}
+    last = {id = id, began = open and last.began or now, first = made, changed = 0, changes = {}, to = {}}
     if #r.batches == MAX_BATCHES then makeRoom() end
     r.batches[#r.batches + 1] = last
   end
-  last.changed = math.max(last.changed, made or now)
+  last.first, last.changed = math.min(last.first, made), math.max(last.changed, late and made or now)
   for part, value in pairs(r.seen) do
     if type(value) == 'string' or not last.changes[part] then last.to[part] = value end
   end

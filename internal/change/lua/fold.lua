@@ -6,8 +6,7 @@ for i = own, #ARGV do args[#args + 1] = ARGV[i] end
 mayWriteWhenFull()
 begin('fold')
 local ran, result = pcall(step, {unpack(KEYS, 3)}, args)
-local since = ran and tonumber(result[3])
-if since and since + PAUSE < now then r.span.made = since end
+r.span.made = ran and tonumber(result[3])
 finish()
 save()
 if not ran then error(result, 0) end

@@ -9,7 +9,7 @@ local UNMATCHED_LIFE = 86400000 -- for which changes wait for a row, once their 
 if r.agreed < tonumber(void) then r.unproven = rule.loads end
 local dropped = drop(tonumber(written))
 for i = #r.batches, 1, -1 do
-  if r.batches[i].changed <= tonumber(void) then
+  if r.batches[i].first <= tonumber(void) then
     table.remove(r.batches, i)
     dropped, r.writer = true, i > 1 and r.writer or nil
   end
@@ -35,8 +35,8 @@ if not b or b.began > horizon and not r.writer then
   return {r.gone and 'missing' or 'same', wait(1)}
 end
 
-local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
-while not again and r.batches[2] and r.batches[2].began <= horizon do join(1) end
+local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it that would be added
+while (absolute or not again) and r.batches[2] and r.batches[2].began <= horizon do join(1) end
 b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()

@@ -1,0 +1,59 @@
+package persist
+
+import "testing"
+
+// besideFormat1 returns a sidecar that has written two keys while one of format 1 runs.
+func (r *rig) besideFormat1() (a *sidecar, old backlog) {
+	a = r.sidecar(merging, 0)
+	old = a.upgrade.backlog(0)
+	r.redis.Do("ZADD", old.name("sidecars"), "+inf", "old")
+	a.lookAtFormat1()
+	a.do("SET views:1 1000", "SET views:2 1000")
+	a.finish()
+	return a, old
+}
+
+// lookAtFormat1 keeps that format's lock for good, since nothing here renews it.
+func (s *sidecar) lookAtFormat1() {
+	s.must(s.upgrade.look())
+	s.redis.Do("PERSIST", s.upgrade.backlog(0).name("lock"))
+}
+
+func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T) {
+	r := onSQLite(t)
+	a, old := r.besideFormat1()
+	for i, leaves := range []bool{false, true} {
+		a.do("INCR views:1", "INCR views:2")
+		round, rows := a.takeDue()
+
+		a.do("INCR views:1", "INCR views:2")
+		r.db.Exec("UPDATE posts SET views = ?", 1002+2*i)
+		if r.redis.Do("DEL", old.name("lock")); leaves {
+			r.redis.Do("DEL", old.name("sidecars"))
+		}
+		a.lookAtFormat1()
+		if err := round.storeAll(t.Context(), rows); err == nil || len(rows) != 2 {
+			t.Errorf("%d rows, and no error", len(rows))
+		}
+		r.expectViews(1002+2*i, "after its stop")
+		round.settle(rows)
+		a.finish()
+		r.expectViews(1002+2*i, "in the end")
+	}
+}
+
+func TestNorIsABatchThatIsTakenAgainAfterThatHasGone(t *testing.T) {
+	r := onSQLite(t)
+	a, old := r.besideFormat1()
+	a.do("INCR views:1", "INCR views:2")
+	a.takeDue() // and its writer dies
+
+	a.do("INCRBY views:1 50", "INCRBY views:2 50")
+	a.record("views:1", "views:2")
+	r.db.Exec("UPDATE posts SET views = 1051")
+	r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
+	a.lookAtFormat1()
+	a.takeOver()
+	a.must(a.writeDue())
+	r.expectViews(1051, "after the next round")
+}
