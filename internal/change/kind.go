@@ -3,7 +3,6 @@ package change
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"heatsink/internal/command"
 )
@@ -52,11 +51,4 @@ func kindOf(spec *command.Spec, args [][]byte, key []byte) kind {
 		return runsScript
 	}
 	return changes
-}
-
-// frees reports whether a command only takes from a key, so that a full Redis runs it.
-func frees(name string, k kind) bool {
-	const removals = "hdel hgetdel lpop rpop lmpop lrem ltrim srem spop smove xdel xtrim " +
-		"zrem zremrangebylex zremrangebyrank zremrangebyscore zpopmin zpopmax zmpop"
-	return k == deletes || slices.Contains(strings.Fields(removals), strings.ToLower(name))
 }

@@ -3,10 +3,10 @@ package change
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/command"
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
@@ -24,6 +24,7 @@ type queueID struct {
 type write struct {
 	commands [][]string
 	targets  []target
+	flags    command.Flags // of a client's command
 
 	done    <-chan struct{}
 	replies [][]byte
@@ -53,7 +54,7 @@ func (r *Recorder) serveWrite(call rules.Call, targets []target) bool {
 	if id.runner == nil {
 		return false
 	}
-	w := &write{commands: [][]string{rules.CloneArgs(call.Args())}, targets: targets}
+	w := &write{commands: [][]string{rules.CloneArgs(call.Args())}, targets: targets, flags: call.Spec().Flags}
 	if spreads {
 		r.setEachSlot(id.runner, w)
 	} else {
@@ -92,41 +93,38 @@ func (r *Recorder) setEachSlot(runner rules.Transactor, whole *write) {
 	}
 }
 
-// runWrites runs a batch in one transaction. If Redis will not queue it, each write is tried alone.
+// runWrites runs a batch in one transaction. If Redis will not queue it, each write is tried
+// alone, unless the batch has waited for its slot in vain.
 func (r *Recorder) runWrites(id queueID, writes []*write) {
 	commands, places := guarded(writes)
 	replies, err := id.runner.Transact(commands...)
 	refusal, refused := errors.AsType[script.Refusal](err)
-	switch w := writes[0]; {
+	switch {
 	case !refused:
 		for i, w := range writes {
 			if w.err = err; err == nil {
 				w.replies = replies[places[i]:][:len(w.commands)]
 			}
 		}
-	case len(writes) > 1:
+	case len(writes) > 1 && refusal.Code() != "TRYAGAIN":
 		for alone := range slices.Chunk(writes, 1) {
 			r.runWrites(id, alone)
 		}
-	case w.endsWith(refusal):
-		w.replies = slices.Repeat([][]byte{redcon.AppendError(nil, string(refusal))}, len(w.commands))
+	case writes[0].cannotBeGuarded(refusal):
+		r.runAnnounced(id.runner, writes[0])
 	default:
-		r.runAnnounced(id.runner, w)
+		for _, w := range writes {
+			w.replies = slices.Repeat([][]byte{redcon.AppendError(nil, string(refusal))}, len(w.commands))
+		}
 	}
 }
 
-// endsWith reports whether Redis's refusal of a write's transaction is the write's reply. It is
-// if that comes from a state which may end at any moment: sent again as it is, the write could
-// run unguarded. Any other write then gets Redis's own error, or is one that Redis takes only
-// outside a transaction, such as a deletion while it is full or over several slots.
-func (w *write) endsWith(refusal script.Refusal) bool {
-	switch code, _, _ := strings.Cut(string(refusal), " "); code {
-	case "OOM":
-		return !frees(w.commands[0][0], w.targets[0].kind)
-	case "BUSY", "LOADING", "MISCONF", "NOREPLICAS", "READONLY", "MASTERDOWN", "CLUSTERDOWN":
-		return true
-	}
-	return false
+// cannotBeGuarded reports whether Redis may have refused a write only for its transaction or
+// its guards. Any other refusal is the write's reply. Most come from a state that can end at
+// any moment, so the write would run unguarded if it were sent again as it is.
+func (w *write) cannotBeGuarded(refusal script.Refusal) bool {
+	code := refusal.Code()
+	return code == "CROSSSLOT" || code == "OOM" && w.flags.Has(command.RunsWhenFull) || script.Forbidden(refusal)
 }
 
 // guarded returns the commands of writes with their guards, and where each write starts.

@@ -3,25 +3,35 @@ package cluster
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"time"
 
+	"heatsink/internal/command"
 	"heatsink/internal/resp"
 	"heatsink/internal/script"
+	"heatsink/internal/topology"
 )
 
 const (
 	multiRequest = "*1\r\n$5\r\nMULTI\r\n"
 	execRequest  = "*1\r\n$4\r\nEXEC\r\n"
+
+	// execRefused comes before the cause of a refusal that began after the commands were queued.
+	execRefused = "EXECABORT Transaction discarded because of: "
 )
 
-// Transact runs commands on one slot inside MULTI, and returns their replies, which are
-// owned. If the error is a script.Refusal, nothing has run. The batch must be empty.
+// Transact runs commands inside MULTI, and returns their replies, which are owned. If the
+// error is a script.Refusal, nothing has run. The batch must be empty.
 //
 // The whole transaction is one part. So it reaches a link in one piece, with no other
 // client's command inside, and a redirect sends all of it again.
 func (r *Router) Transact(now time.Duration, commands []Command) ([][]byte, error) {
 	p := part{raw: []byte(multiRequest), slot: slotOf(commands[0]), write: true, changes: true, queued: make([][]byte, 1+len(commands))}
+	elsewhere := func(k command.Key) bool { return topology.Slot(k.Name) != p.slot }
 	for _, cmd := range commands {
+		if r.env.Topology.Map().Cluster && slices.ContainsFunc(cmd.Keys, elsewhere) {
+			return nil, script.Refusal(crossSlotError)
+		}
 		p.raw = append(p.raw, cmd.Raw...)
 	}
 	p.raw = append(p.raw, execRequest...)
@@ -40,7 +50,7 @@ func (r *Router) Transact(now time.Duration, commands []Command) ([][]byte, erro
 	}
 	for _, reply := range append(p.queued, r.parts[0].reply) {
 		if refusal := script.RefusalIn(reply); refusal != nil {
-			return nil, refusal
+			return nil, script.Refusal(strings.TrimPrefix(refusal.Error(), execRefused))
 		}
 	}
 	return resp.Elements(bytes.Clone(r.parts[0].reply)), nil

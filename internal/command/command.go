@@ -18,6 +18,8 @@ const (
 	Write Flags = 1 << iota
 	// WritesAll may change any key, or who may read it.
 	WritesAll
+	// RunsWhenFull is a Write that Redis runs though it is out of memory.
+	RunsWhenFull
 	// Script may write keys that it does not name.
 	Script
 	// Unknown is not in the table. Its other flags assume the worst.

@@ -51,7 +51,7 @@ func TestLookupClassifies(t *testing.T) {
 		{"PUBLISH c m", "publish", 0, None},
 		{"KEYS *", "keys", Own, None},
 		{"SET k v", "set", Write, None},
-		{"BLPOP k 0", "blpop", Write | Blocking | Own, None},
+		{"BLPOP k 0", "blpop", Write | RunsWhenFull | Blocking | Own, None},
 		{"EVAL s 0", "eval", Write | Script, None},
 		{"EVAL_RO s 0", "eval_ro", 0, None},
 		{"FLUSHALL", "flushall", WritesAll | Own, None},
@@ -72,8 +72,8 @@ func TestLookupClassifies(t *testing.T) {
 		{"XREAD COUNT 1 block 0 STREAMS k 0", "xread", Blocking | Own, None},
 		{"XREAD STREAMS BLOCK 0", "xread", 0, None},
 		{"XREAD COUNT 1", "xread", Blocking | Own, None}, // the rest may not be in memory
-		{"XREADGROUP GROUP BLOCK c STREAMS k >", "xreadgroup", Write, None},
-		{"XREADGROUP GROUP g STREAMS BLOCK 0 STREAMS k >", "xreadgroup", Write | Blocking | Own, None},
+		{"XREADGROUP GROUP BLOCK c STREAMS k >", "xreadgroup", Write | RunsWhenFull, None},
+		{"XREADGROUP GROUP g STREAMS BLOCK 0 STREAMS k >", "xreadgroup", Write | RunsWhenFull | Blocking | Own, None},
 
 		{"", "unknown", worstCase, None},
 		{`""`, "unknown", worstCase, None},

@@ -156,6 +156,7 @@ func TestFlagsAgreeWithTheServer(t *testing.T) {
 			{l.is("write") && !f.Has(Write|WritesAll), "writes, but is neither Write nor WritesAll"},
 			{l.is("readonly") && f.Has(Write|WritesAll) && !f.Has(Unknown), "is read-only, but taken for a write"},
 			{(l.is("blocking") || l.is("@blocking")) && !f.Has(Blocking), "blocks, but is not Blocking"},
+			{l.is("write") && l.hasKeys && !f.Has(Unknown) && l.is("denyoom") == f.Has(RunsWhenFull) && !strings.HasPrefix(l.name, "xgroup|"), "has the wrong RunsWhenFull"},
 			{l.is("admin") && !f.Has(Own), "is for administrators, but not Own"},
 			{!l.is("readonly") && f.Has(Repeatable), "is Repeatable, but not read-only"},
 			{l.is("nondeterministic_output") && f.Has(Cacheable), "is Cacheable, but not deterministic"},

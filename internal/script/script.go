@@ -75,6 +75,12 @@ type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
+// Code returns the first word, such as OOM.
+func (r Refusal) Code() string {
+	code, _, _ := strings.Cut(string(r), " ")
+	return code
+}
+
 // RefusalIn returns a raw error reply as a Refusal, and nil for any other reply.
 func RefusalIn(reply []byte) error {
 	if !resp.IsError(reply) {

@@ -3,11 +3,9 @@ package persist
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"testing"
 
-	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
 	"heatsink/internal/sidecartest"
 )
@@ -85,33 +83,6 @@ func TestABrokenQueryKeepsItsMarksAndShowsInTheMetrics(t *testing.T) {
 	})
 }
 
-func TestItGoesOnWhileRedisIsFull(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
-		w.direct("SADD visitors:1 a b c")
-		s := w.start(sizes)
-		w.awaitColumn("visitors", 1, 3)
-		w.direct("CONFIG SET maxmemory 1")
-		w.direct("DEL " + w.stored("lock")[0])
-		send(w.t, s.Dial(), "SREM visitors:1 a")
-		w.awaitColumn("visitors", 1, 2)
-	})
-}
-
-// If Redis had room again by then, it would run with no guard in its step.
-func TestAnIncrementThatAFullRedisRefusesIsNotSentAgain(t *testing.T) {
-	w := onSQLite(t)
-	c := w.start(added(never)).Dial()
-	send(t, c, "INCRBYFLOAT views:1 1")
-	w.direct("CONFIG SET maxmemory 1")
-	if got := c.Do("INCRBYFLOAT", "views:1", "1"); !strings.HasPrefix(got, "-OOM ") {
-		t.Errorf("got %q", got)
-	}
-	if got := regexp.MustCompile(`incrbyfloat:.*`).FindString(w.direct("INFO commandstats")); !strings.Contains(got, "rejected_calls=1,") {
-		t.Errorf("Redis counts %s", got)
-	}
-	expect(t, c, "DEL views:1", ":1\r\n")
-}
-
 func fillers(from, n int) (pairs []string) {
 	for i := range n {
 		pairs = append(pairs, fmt.Sprintf(" other:%d x", from+i))
@@ -141,70 +112,6 @@ func TestRepairFindsDirectWrites(t *testing.T) {
 	w.expectColumn("views", 4, 200) // an earlier rule has that key
 	w.expectColumn("views", 5, 900) // its key has not changed
 	w.expectColumn("views", 6, 200) // its key did not come from the row
-}
-
-func TestOnACluster(t *testing.T) {
-	onACluster(t, func(w *world) {
-		w.db.Fill("posts", 60, func(i int) string { return fmt.Sprintf("%d, 0, 0, 0", 10+i) })
-		awaitAll := func(value int) {
-			w.await("every row has its value", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", value) == "70" })
-		}
-		c, pairs := w.start(views(soon)).Dial(), "MSET other x"
-		for id := 1; id <= 70; id++ {
-			pairs += fmt.Sprintf(" views:%d 1", id)
-		}
-		send(w.t, c, pairs, "DEL views:1 views:2 views:3")
-		awaitAll(1)
-
-		// The first gives a primary another first slot, and so another shard.
-		for _, name := range []string{w.stored("lock")[0], "views:1"} {
-			to := w.nodes[0]
-			if w.cluster.Owner(name) == to {
-				to = w.nodes[1]
-			}
-			w.cluster.MoveSlot(w.cluster.Slot(name), to)
-		}
-		for id := 1; id <= 70; id++ {
-			key := fmt.Sprint("views:", id)
-			send(w.t, c, "INCR "+key, "MULTI", "INCR "+key, "EXEC", "EVAL "+addOne+" 1 "+key)
-		}
-		awaitAll(4)
-	})
-}
-
-func TestAPrimaryThatHangsHoldsUpOnlyItsOwnKeys(t *testing.T) {
-	t.Parallel()
-	cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
-	w := newWorld(t, servers.Database(t, origintest.SQLite), cluster.Servers...)
-	w.cluster = cluster
-	s := w.start(views("every: 500ms, repair: 1h"))
-	c := s.Dial()
-	for _, hung := range w.nodes { // in turn, since any may have a key that the others need
-		before, stuck := map[int]int{}, 0
-		for id := 1; id <= 10; id++ {
-			if before[id] = number(t, send(t, c, fmt.Sprint("GET views:", id))); cluster.Owner(fmt.Sprint("views:", id)) == hung {
-				stuck = id
-			}
-		}
-		send(t, c, fmt.Sprint("INCR views:", stuck))
-		hung.Freeze()
-		for id := 1; id <= 10; id++ {
-			if key := fmt.Sprint("views:", id); cluster.Owner(key) != hung {
-				send(t, c, "INCR "+key)
-			}
-		}
-		for id := 1; id <= 10; id++ {
-			if cluster.Owner(fmt.Sprint("views:", id)) != hung {
-				w.awaitColumn("views", id, before[id]+1)
-			}
-		}
-		w.await("overdue rises", func() bool {
-			return s.Stats().Persist.OverdueSeconds > 0 || w.column("views", stuck) != fmt.Sprint(before[stuck])
-		})
-		hung.Thaw()
-		w.awaitColumn("views", stuck, before[stuck]+1)
-		w.await("overdue falls", func() bool { return s.Stats().Persist.OverdueSeconds == 0 })
-	}
 }
 
 func TestADatabaseThatIsReadOnlyIsAnOutage(t *testing.T) {

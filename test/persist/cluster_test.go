@@ -1,0 +1,116 @@
+package persist
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+)
+
+func onTwoNodes(t *testing.T) *world {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
+	w := newWorld(t, servers.Database(t, origintest.SQLite), cluster.Servers...)
+	w.cluster = cluster
+	return w
+}
+
+// otherNode returns one that does not have a key's slot.
+func (w *world) otherNode(key string) *redistest.Server {
+	if w.cluster.Owner(key) == w.nodes[0] {
+		return w.nodes[1]
+	}
+	return w.nodes[0]
+}
+
+func TestOnACluster(t *testing.T) {
+	onACluster(t, func(w *world) {
+		w.db.Fill("posts", 60, func(i int) string { return fmt.Sprintf("%d, 0, 0, 0", 10+i) })
+		awaitAll := func(value int) {
+			w.await("every row has its value", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", value) == "70" })
+		}
+		c, pairs := w.start(views(soon)).Dial(), "MSET other x"
+		for id := 1; id <= 70; id++ {
+			pairs += fmt.Sprintf(" views:%d 1", id)
+		}
+		send(w.t, c, pairs, "DEL views:1 views:2 views:3")
+		awaitAll(1)
+
+		// The first gives a primary another first slot, and so another shard.
+		for _, name := range []string{w.stored("lock")[0], "views:1"} {
+			w.cluster.MoveSlot(w.cluster.Slot(name), w.otherNode(name))
+		}
+		for id := 1; id <= 70; id++ {
+			key := fmt.Sprint("views:", id)
+			send(w.t, c, "INCR "+key, "MULTI", "INCR "+key, "EXEC", "EVAL "+addOne+" 1 "+key)
+		}
+		awaitAll(4)
+	})
+}
+
+func TestAPrimaryThatHangsHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
+	w := newWorld(t, servers.Database(t, origintest.SQLite), cluster.Servers...)
+	w.cluster = cluster
+	s := w.start(views("every: 500ms, repair: 1h"))
+	c := s.Dial()
+	for _, hung := range w.nodes { // in turn, since any may have a key that the others need
+		before, stuck := map[int]int{}, 0
+		for id := 1; id <= 10; id++ {
+			if before[id] = number(t, send(t, c, fmt.Sprint("GET views:", id))); cluster.Owner(fmt.Sprint("views:", id)) == hung {
+				stuck = id
+			}
+		}
+		send(t, c, fmt.Sprint("INCR views:", stuck))
+		hung.Freeze()
+		for id := 1; id <= 10; id++ {
+			if key := fmt.Sprint("views:", id); cluster.Owner(key) != hung {
+				send(t, c, "INCR "+key)
+			}
+		}
+		for id := 1; id <= 10; id++ {
+			if cluster.Owner(fmt.Sprint("views:", id)) != hung {
+				w.awaitColumn("views", id, before[id]+1)
+			}
+		}
+		w.await("overdue rises", func() bool {
+			return s.Stats().Persist.OverdueSeconds > 0 || w.column("views", stuck) != fmt.Sprint(before[stuck])
+		})
+		hung.Thaw()
+		w.awaitColumn("views", stuck, before[stuck]+1)
+		w.await("overdue falls", func() bool { return s.Stats().Persist.OverdueSeconds == 0 })
+	}
+}
+
+func TestADeletionOverSeveralNodesRunsAndChangesNoRow(t *testing.T) {
+	w := onTwoNodes(t)
+	s := w.start(added(never))
+	c, keys := s.Dial(), ""
+	for id := 1; id <= 10; id++ {
+		send(t, c, fmt.Sprint("INCR views:", id))
+		keys += fmt.Sprint(" views:", id)
+	}
+	expect(t, c, "DEL"+keys, ":10\r\n")
+	s.Stop()
+	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = 201", "10")
+}
+
+func TestAWriteWhoseKeyHasMovedWithoutItsRecordDoesNotRun(t *testing.T) {
+	w := onTwoNodes(t)
+	s := w.start(added(never))
+	c, slot, from, to := s.Dial(), w.cluster.Slot("views:1"), w.cluster.Owner("views:1"), w.otherNode("views:1")
+	send(t, c, "INCRBYFLOAT views:1 100")
+	w.cluster.BeginMove(slot, to)
+	w.cluster.MoveKeys(slot, "views:1")
+	if got := c.Do("INCRBYFLOAT", "views:1", "1"); !strings.HasPrefix(got, "-TRYAGAIN ") {
+		t.Errorf("got %q", got)
+	}
+	w.cluster.MoveKeys(slot, regexp.MustCompile(`heatsink:change[^\r]*`).FindString(from.Do("KEYS", "heatsink:change*")))
+	expect(t, c, "INCRBYFLOAT views:1 1", redistest.Bulk("101"))
+	s.Stop()
+	w.expectColumn("views", 1, 301)
+}
