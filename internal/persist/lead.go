@@ -107,24 +107,29 @@ func (s *shard) writeAll(ctx context.Context) error {
 	if err := s.upgrade.ensureSeen(); err != nil {
 		return err
 	}
-	x, err := s.backlog.measure()
-	if err != nil || x.marks == 0 {
+	if x, err := s.backlog.measure(); err != nil || x.marks == 0 {
 		return err
 	}
-	// The marks to write are those due before a moment that stays put, so other
-	// sidecars' traffic cannot keep this going. A round under way may put marks back for up to every.
-	until := time.Now().Add(max(x.last, s.rule.Load().Persist.Every) + clockSlack)
 	for {
-		err := s.hold(ctx, stopping, func(t *term, ctx context.Context) error { return t.writeUntil(ctx, until) })
+		err := s.hold(ctx, stopping, (*term).writeMarked)
 		if !errors.Is(err, errNotHeld) || !clock.Sleep(ctx, tick) {
 			return err
 		}
 	}
 }
 
-// writeUntil writes the marks that are due by then, and keeps none for sooner.
-func (t *term) writeUntil(ctx context.Context, until time.Time) error {
-	for ctx.Err() == nil {
+// writeMarked writes the marks that there are now, due or not. Its first round takes over
+// those that the last holder had claimed, which that could still put back for any time. The
+// rest are due before a moment that stays put, so other sidecars' traffic cannot keep this going.
+func (t *term) writeMarked(ctx context.Context) error {
+	if _, err := t.write(ctx, time.Millisecond); err != nil {
+		return err
+	}
+	x, err := t.backlog.measure()
+	if err != nil {
+		return err
+	}
+	for until := time.Now().Add(x.last + clockSlack); ctx.Err() == nil; {
 		c, err := t.write(ctx, max(time.Until(until), time.Millisecond))
 		if err == nil && !c.more && t.slowRow {
 			return origin.ErrTimeout

@@ -1,0 +1,29 @@
+package persist
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestAStopWritesKeysWheneverAnotherRoundPutsTheirMarksBack(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(copying, 0)
+	for step, came := 0, func() bool { return true }; came(); step++ {
+		a.remote.before = nil
+		a.takeOver()
+		a.do(fmt.Sprint("SET copied:1 ", step), fmt.Sprint("SET copied:2 ", step))
+		other := a.claimDue()
+		came = a.remote.atStep(step, false, func() { a.must(a.backlog.settle(other.claim, marksOf(other.claim.keys, 2*time.Hour))) })
+		a.must(a.writeAll(t.Context()))
+		r.expectViews(step, fmt.Sprint("put back at step ", step))
+	}
+}
+
+func TestARowThatIsRefusedAtAStopIsSoonDueAgain(t *testing.T) {
+	a := onSQLite(t).sidecar(owning, 0)
+	a.do("SET owner:1 404")
+	if a.must(a.writeAll(t.Context())); a.extent().marks != 1 || a.extent().first > refusedDelays[1] {
+		t.Errorf("%+v is left", a.extent())
+	}
+}
