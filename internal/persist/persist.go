@@ -57,6 +57,8 @@ type Persister struct {
 	counts  counts
 	workers sync.WaitGroup
 
+	holdTime time.Duration // the constant, except in tests
+
 	// These belong to Run, then to linger, and then to Finish.
 	followed *rules.Set
 	deadline time.Time
@@ -70,7 +72,7 @@ type Persister struct {
 
 // New returns a Persister that Run will start.
 func New(cfg Config) *Persister {
-	p := &Persister{cfg: cfg, id: rand.Text(), jobs: make(map[jobID]*job), finishing: make(chan struct{})}
+	p := &Persister{cfg: cfg, id: rand.Text(), jobs: make(map[jobID]*job), finishing: make(chan struct{}), holdTime: holdTime}
 	p.notes = newNotes(&p.counts)
 	return p
 }

@@ -107,7 +107,7 @@ func (r *round) commit(ctx context.Context, rows []*row, wait time.Duration) (n 
 	}
 	var committed func()
 	err = r.origin.Transact(ctx, wait, func(tx *origin.Tx) (err error) {
-		for began := time.Now(); n < len(rows) && (n == 0 || time.Since(began) < holdTime && (r.readsBack || !tx.Waits())); {
+		for began := time.Now(); n < len(rows) && (n == 0 || time.Since(began) < r.p.holdTime && (r.readsBack || !tx.Waits())); {
 			n++
 			if err := r.writeRow(tx, rows[n-1]); err != nil {
 				blamed = true

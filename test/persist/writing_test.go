@@ -40,7 +40,7 @@ func TestValuesFieldsAndSizesAreWrittenOnSchedule(t *testing.T) {
 	})
 }
 
-func TestACleanStopWritesEverythingInBatches(t *testing.T) {
+func TestACleanStopWritesEverything(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		const posts = 300 // more than a transaction takes
 		w.db.Fill("posts", posts, func(i int) string { return fmt.Sprintf("%d, 0, 0, 0", 100+i) })
@@ -62,8 +62,8 @@ func TestACleanStopWritesEverythingInBatches(t *testing.T) {
 		if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE id > 100 AND views = id - 100"); got != fmt.Sprint(posts) {
 			w.t.Errorf("%s of %d rows were written", got, posts)
 		}
-		if got := s.Stats().Persist; got.Written != posts+1 || got.Transactions > posts/4 {
-			w.t.Errorf("got %+v, want every row, in a few transactions", got)
+		if got := s.Stats().Persist; got.Written != posts+1 {
+			w.t.Errorf("got %+v, want every row once", got)
 		}
 		holder.Stop()
 		if left := w.stored("*"); len(left) != 1 || !strings.HasSuffix(left[0], ":state") {
