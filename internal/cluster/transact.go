@@ -16,6 +16,8 @@ const (
 	multiRequest = "*1\r\n$5\r\nMULTI\r\n"
 	execRequest  = "*1\r\n$4\r\nEXEC\r\n"
 
+	// queueRefused is EXEC's reply after a command that was not queued.
+	queueRefused = "-EXECABORT Transaction discarded because of previous errors"
 	// execRefused comes before the cause of a refusal that began after the commands were queued.
 	execRefused = "EXECABORT Transaction discarded because of: "
 )
@@ -48,12 +50,16 @@ func (r *Router) Transact(now time.Duration, commands []Command) ([][]byte, erro
 		}
 		return replies, nil
 	}
-	for _, reply := range append(p.queued, r.parts[0].reply) {
-		if refusal := script.RefusalIn(reply); refusal != nil {
-			return nil, script.Refusal(strings.TrimPrefix(refusal.Error(), execRefused))
+	reply := r.parts[0].reply // if it is the router's own, queued is empty or from an earlier try
+	if resp.HasPrefix(reply, queueRefused) {
+		if i := slices.IndexFunc(p.queued, resp.IsError); i >= 0 {
+			reply = p.queued[i]
 		}
 	}
-	return resp.Elements(bytes.Clone(r.parts[0].reply)), nil
+	if refusal := script.RefusalIn(reply); refusal != nil {
+		return nil, script.Refusal(strings.TrimPrefix(refusal.Error(), execRefused))
+	}
+	return resp.Elements(bytes.Clone(reply)), nil
 }
 
 // ranAlone reports whether the user may not run MULTI, so that the commands have run one by one.
