@@ -157,7 +157,7 @@ func (l ledger) absorb(r *record, final bool) (spoiled bool, err error) {
 	}
 	k := change.Key{DB: l.key.db, Name: l.key.name, Policy: l.policy}
 	reply, err := foldScript.Call(k, []string{l.key.recordName(), l.key.name}, args).Run(l.runner)
-	if result := script.Elements(reply); len(result) == 3 {
+	if result := script.Elements(reply); len(result) >= 2 {
 		l.counts.folds.Add(1)
 		l.counts.dropped.Add(uint64(result[0].Int()))
 		spoiled = result[1].Int() == 1

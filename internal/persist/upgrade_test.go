@@ -1,6 +1,9 @@
 package persist
 
-import "testing"
+import (
+	"math"
+	"testing"
+)
 
 // besideFormat1 returns a sidecar that has written two keys while one of format 1 runs.
 func (r *rig) besideFormat1() (a *sidecar, old backlog) {
@@ -56,4 +59,26 @@ func TestNorIsABatchThatIsTakenAgainAfterThatHasGone(t *testing.T) {
 	a.takeOver()
 	a.must(a.writeDue())
 	r.expectViews(1051, "after the next round")
+}
+
+func TestALateTakeAddsNothingToADeltaThatIsBeingWritten(t *testing.T) {
+	r := onSQLite(t)
+	a, b := r.sidecar(adding, 0), r.sidecar(adding, 0)
+	a.upgrade.ended.Store(math.MaxInt64)
+	b.upgrade.ended.Store(math.MaxInt64)
+	a.takeOver()
+	a.do("SET added:1 0", "SET added:2 0")
+	a.record("added:1", "added:2")
+	a.do("INCRBY added:1 7", "INCRBY added:2 7")
+	stalled := a.claimDue()
+
+	b.takeOver()
+	round, rows := b.takeDue()
+	b.do("INCRBY added:1 50", "INCRBY added:2 50")
+	_, err := stalled.take(t.Context())
+	a.must(err)
+	b.must(round.storeAll(t.Context(), rows))
+	round.settle(rows)
+	b.finish()
+	r.expectViews(1057, "in the end")
 }

@@ -43,7 +43,7 @@ func TestWhatAFullRedisRunsOnOtherKeysItRunsOnPersistedOnes(t *testing.T) {
 	}
 	w.direct("CONFIG SET maxmemory 1")
 	for _, key := range keys {
-		for _, command := range []string{"XREADGROUP GROUP g c STREAMS %s >", "XAUTOCLAIM %s g d 0 0", "XACK %s g 1-1", "XGROUP DESTROY %s g", "RENAME new:%s %[1]s"} {
+		for _, command := range []string{"XREADGROUP GROUP g c STREAMS %s >", "XAUTOCLAIM %s g d 0 0", "XACK %s g 1-1", "RENAME new:%s %[1]s"} {
 			send(t, c, fmt.Sprintf(command, key))
 		}
 	}

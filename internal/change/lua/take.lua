@@ -36,7 +36,7 @@ if not b or b.began > horizon and not r.writer then
 end
 
 local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it that would be added
-while (absolute or not again) and r.batches[2] and r.batches[2].began <= horizon do join(1) end
+while (absolute and not rule.delta or not again) and r.batches[2] and r.batches[2].began <= horizon do join(1) end
 b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()

@@ -1,11 +1,11 @@
 -- Adds to the key what it has not absorbed of some snapshots. An older snapshot, or
 -- one of another epoch, adds nothing. Returns how many sums the key could not take,
 -- and 1 if the epoch should close because the key was changed behind its back,
--- and the time of the fold before.
+-- and, if it has folded, the time of the fold before.
 -- KEYS: record, key. ARGV: epoch, '1' if the snapshots are final, then for each:
 -- shard, sequence number, count, and that many pairs of field and sum.
 local record, key = KEYS[1], KEYS[2]
-if currentEpoch() ~= ARGV[1] or redis.call('HEXISTS', record, 'closed') == 1 then return {0, 0, 0} end
+if currentEpoch() ~= ARGV[1] or redis.call('HEXISTS', record, 'closed') == 1 then return {0, 0} end
 
 local deltas, fields, absorbed = {}, {}, {}
 local at = 3
