@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -67,7 +68,7 @@ func (t *term) writeWhenDue(ctx context.Context) error {
 			return err
 		}
 		if isYes(replies[0]) {
-			c, err := t.write(ctx, 0)
+			c, err := t.writeDue(ctx)
 			if err != nil {
 				return err
 			}
@@ -80,6 +81,16 @@ func (t *term) writeWhenDue(ctx context.Context) error {
 		t.failing.report(nil)
 	}
 	return nil
+}
+
+// writeDue is one round, unless Redis has gone back in time. Then no marked key waits until
+// it is due, since its record could meanwhile join what was written to later changes.
+func (t *term) writeDue(ctx context.Context) (claim, error) {
+	c, err := t.write(ctx, 0)
+	if err == nil && c.lost {
+		err = t.writeMarked(ctx)
+	}
+	return c, err
 }
 
 // drain writes all that has changed by now, due or not. It tries again while the
@@ -111,31 +122,46 @@ func (s *shard) writeAll(ctx context.Context) error {
 		return err
 	}
 	for {
-		err := s.hold(ctx, stopping, (*term).writeMarked)
+		err := s.hold(ctx, stopping, func(t *term, ctx context.Context) error {
+			err := t.writeMarked(ctx)
+			if err == nil && t.slowRow {
+				return origin.ErrTimeout
+			}
+			return err
+		})
 		if !errors.Is(err, errNotHeld) || !clock.Sleep(ctx, tick) {
 			return err
 		}
 	}
 }
 
-// writeMarked writes the marks that there are now, due or not. Its first round takes over
-// those that the last holder had claimed, which that could still put back for any time. The
-// rest are due before a moment that stays put, so other sidecars' traffic cannot keep this going.
+// writeMarked writes the marks that there are now, due or not. It first takes over those that
+// the last holder had claimed, which that could still put back for any time. The rest are due
+// before a moment that stays put, so other sidecars' traffic cannot keep this going.
 func (t *term) writeMarked(ctx context.Context) error {
-	if _, err := t.write(ctx, time.Millisecond); err != nil {
+	takeOver := round{term: t, rule: t.rule.Load()}
+	if err := takeOver.begin(ctx); err != nil {
 		return err
 	}
 	x, err := t.backlog.measure()
-	if err != nil {
-		return err
-	}
-	for until := time.Now().Add(x.last + clockSlack); ctx.Err() == nil; {
-		c, err := t.write(ctx, max(time.Until(until), time.Millisecond))
-		if err == nil && !c.more && t.slowRow {
-			return origin.ErrTimeout
-		} else if err != nil || !c.more {
-			return err
+	until := time.Now().Add(x.last + clockSlack)
+	for c := (claim{more: true}); c.more && err == nil; {
+		if err = ctx.Err(); err == nil {
+			c, err = t.write(ctx, max(time.Until(until), time.Millisecond))
 		}
 	}
-	return ctx.Err()
+	return cmp.Or(err, t.markRetries())
+}
+
+// markRetries gives the rows that have failed their own delays again.
+func (t *term) markRetries() error {
+	var marks []mark
+	for k, delay := range t.retries {
+		marks = append(marks, mark{k, delay})
+	}
+	if marks == nil {
+		return nil
+	}
+	_, err := t.backlog.add(marks)
+	return err
 }

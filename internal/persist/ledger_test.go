@@ -3,6 +3,7 @@ package persist
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 )
@@ -51,13 +52,15 @@ func TestAChangeIsWrittenOnceWhereverItsWriterDiesOrStalls(t *testing.T) {
 	})
 }
 
+// copyAll makes one database of Redis a copy of another.
+const copyAll = `redis.call('SELECT', ARGV[2]) redis.call('FLUSHDB') redis.call('SELECT', ARGV[1])
+	for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', ARGV[2]) end`
+
 func TestNothingIsAddedTwiceWhereverInARoundRedisGoesBackInTime(t *testing.T) {
 	r := onSQLite(t)
 	a := r.sidecar(adding, 0)
 	a.do("SET added:1 0", "SET added:2 0", "SET added:3 0")
 	a.finish()
-	const copyAll = `redis.call('SELECT', ARGV[2]) redis.call('FLUSHDB') redis.call('SELECT', ARGV[1])
-		for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', ARGV[2]) end`
 	for step, came := 0, func() bool { return true }; came(); step++ {
 		a.do("INCRBY added:1 5", "INCRBY added:2 5")
 		a.takeDue() // which records the increments
@@ -76,6 +79,28 @@ func TestNothingIsAddedTwiceWhereverInARoundRedisGoesBackInTime(t *testing.T) {
 		a.finish()
 		r.expectViews(1005+5*step, fmt.Sprint("gone back at step ", step))
 	}
+}
+
+func TestKeysThatAreNotDueAreLookedAtAsSoonAsALossIsFound(t *testing.T) {
+	r := onSQLite(t)
+	a := r.sidecar(adding, 0)
+	a.do("SET added:1 0", "SET added:2 0")
+	a.finish()
+	change := func(by string) {
+		for _, name := range []string{"added:1", "added:2"} {
+			r.redis.Do("INCRBY", name, by)
+			a.record(name)
+			a.must(a.mark([]key{{0, name}}, time.Hour))
+		}
+	}
+	change("5")
+	r.redis.Do("EVAL", copyAll, "0", "0", "1")
+	a.finish()
+	r.redis.Do("EVAL", copyAll, "0", "1", "0")
+	time.Sleep(time.Second) // the pause that keeps the two kinds of change apart
+	change("1")
+	a.must(a.writeDue())
+	r.expectViews(1006, "after one round")
 }
 
 // Without a ledger the lock is confirmed inside the transaction, where a successor cannot

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,16 +61,18 @@ var errKilled = errors.New("killed")
 // atStep has f run before the nth command from now on, counted from 0, and reports whether
 // that came. With dies, it and all later ones then fail.
 func (r *runner) atStep(n int, dies bool, f func()) (came func() bool) {
+	var sent atomic.Int64
+	came = func() bool { return sent.Load() > int64(n) }
 	r.before = func([]string) error {
-		if n--; n == -1 {
+		if sent.Add(1) == int64(n+1) {
 			f()
 		}
-		if dies && n < 0 {
+		if dies && came() {
 			return errKilled
 		}
 		return nil
 	}
-	return func() bool { return n < 0 }
+	return came
 }
 
 // rig is a Redis, and a table with posts 1 to 9, each with 1000 views.
@@ -212,7 +215,7 @@ func (s *sidecar) takeDue() (*round, []*row) {
 }
 
 func (s *sidecar) writeDue() error {
-	_, err := s.write(s.t.Context(), 0)
+	_, err := s.term.writeDue(s.t.Context())
 	return err
 }
 

@@ -20,10 +20,13 @@ func TestAStopWritesKeysWheneverAnotherRoundPutsTheirMarksBack(t *testing.T) {
 	}
 }
 
-func TestARowThatIsRefusedAtAStopIsSoonDueAgain(t *testing.T) {
+func TestARowThatIsRefusedAtAStopIsTriedOnceAndSoonDueAgain(t *testing.T) {
 	a := onSQLite(t).sidecar(owning, 0)
 	a.do("SET owner:1 404")
-	if a.must(a.writeAll(t.Context())); a.extent().marks != 1 || a.extent().first > refusedDelays[1] {
-		t.Errorf("%+v is left", a.extent())
+	a.redis.Do("SET", "owner:2", "404")
+	a.expect([]key{{0, "owner:2"}}) // for an hour from now
+	a.must(a.writeAll(t.Context()))
+	if x, got := a.extent(), a.p.Stats(); x.marks != 2 || x.last > refusedDelays[0] || got.Retried != 2 {
+		t.Errorf("%+v is left, after %+v", x, got)
 	}
 }
