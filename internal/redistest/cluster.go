@@ -204,6 +204,7 @@ func (c *Cluster) agrees(s *Server, selves map[*Server]clusterNode) bool {
 type clusterNode struct {
 	well      bool
 	primaryID string   // empty for a primary
+	epoch     string   // the claim to a slot with the higher one wins
 	slots     [][2]int // first and last
 }
 
@@ -224,6 +225,7 @@ func (c *Cluster) nodes(asked *Server) map[*Server]clusterNode {
 		n := clusterNode{
 			well:      !strings.Contains(fields[2], "fail") && fields[7] == "connected",
 			primaryID: strings.TrimPrefix(fields[3], "-"),
+			epoch:     fields[6],
 		}
 		for _, text := range fields[8:] {
 			from, to, isRange := strings.Cut(text, "-")

@@ -57,6 +57,10 @@ func (c *Cluster) FinishMove(slot int) {
 	c.MoveKeys(slot)
 	move := c.moves[slot]
 	delete(c.moves, slot)
+	// Or the new owner may not outbid it, and a late message of the old one take the slot back.
+	Eventually(c.t, "the new owner to know the old one's epoch", func() bool {
+		return c.nodes(move.to)[move.from].epoch == c.nodes(move.from)[move.from].epoch
+	})
 
 	command := []string{"CLUSTER", "SETSLOT", strconv.Itoa(slot), "NODE", c.ids[move.to]}
 	move.to.must(command...)
