@@ -109,22 +109,23 @@ func (j *job) start(ctx context.Context, work func(context.Context)) {
 }
 
 // abandon hands on the marks of a shard whose primary has another first slot now. It
-// gives the other sidecars time to see that too.
+// gives the other sidecars time to see that too. While it fails, a repair finds their keys.
 func (j *job) abandon(ctx context.Context, s *shard) {
 	for heir, keys := range j.byShard(s.takeUnmarked()) {
 		heir.expect(keys)
 	}
-	clock.Sleep(ctx, beatInterval)
-	j.mu.Lock()
-	back := j.shards[s.slot] != nil
-	j.mu.Unlock()
-	if back {
-		return
-	}
-	if err := s.backlog.empty(j.markNow); err != nil {
-		j.askRepair()
-	} else {
-		_, _ = s.backlog.runner().Do([]string{"DEL", s.backlog.name("state")}) // it is small, and harmless if it stays
+	for running := true; running; j.askRepair() {
+		running = clock.Sleep(ctx, beatInterval)
+		j.mu.Lock()
+		back := j.shards[s.slot] != nil
+		j.mu.Unlock()
+		if back {
+			return
+		}
+		if s.backlog.empty(j.markNow) == nil {
+			_, _ = s.backlog.runner().Do([]string{"DEL", s.backlog.name("state")}) // it is small, and harmless if it stays
+			return
+		}
 	}
 }
 

@@ -196,6 +196,19 @@ func (c *chaos) faults() map[string]func() {
 			c.db.Restart()
 			c.await("the database is back", func() bool { return c.db.DB.Ping() == nil })
 		},
+		"slots move": func() {
+			for _, t := range c.tallies {
+				c.cluster.MoveSlot(c.cluster.Slot(t.key), c.otherNode(t.key))
+			}
+		},
+		"node restarts": func() { // with all its data
+			node := c.nodes[c.random.IntN(len(c.nodes))]
+			send(c.t, redistest.Dial(c.t, node.Addr), "CLIENT PAUSE 60000 WRITE", "SAVE")
+			node.Stop()
+			pause()
+			node.Restart()
+			c.cluster.AwaitHealthy()
+		},
 		"edit": func() {
 			for _, t := range c.tallies {
 				by := int64(c.random.IntN(1000) - 300)
@@ -204,6 +217,19 @@ func (c *chaos) faults() map[string]func() {
 			}
 		},
 	}
+}
+
+// endure has each fault come in each round, in any order, with nothing lost.
+func (c *chaos) endure(names ...string) {
+	faults := c.faults()
+	for range *chaosRounds {
+		for _, i := range c.random.Perm(len(names)) {
+			c.goOn()
+			faults[names[i]]()
+		}
+	}
+	c.goOn()
+	c.finish(nil)
 }
 
 // finish waits until each row has all the steps that were acknowledged, less those that may be lost.
@@ -231,17 +257,14 @@ func TestEachRowEndsRightWhateverFails(t *testing.T) {
 	t.Cleanup(own.Close)
 	own.Each(t, func(t *testing.T, db *origintest.Database) {
 		c := newChaos(newWorld(t, db, redistest.Start(t)))
-		faults := c.faults()
-		names := []string{"deletion", "expiry", "eviction", "redis stalls", "sidecar stalls", "kill", "outage", "edit"}
-		for range *chaosRounds {
-			for _, i := range c.random.Perm(len(names)) {
-				c.goOn()
-				faults[names[i]]()
-			}
-		}
-		c.goOn()
-		c.finish(nil)
+		c.endure("deletion", "expiry", "eviction", "redis stalls", "sidecar stalls", "kill", "outage", "edit")
 	})
+}
+
+func TestEachRowEndsRightOnAClusterThatChanges(t *testing.T) {
+	w := onTwoNodes(t)
+	w.cluster.MoveSlot(1, w.nodes[1]) // so the shards stay put; a kill could leave the marks of one that has ended
+	newChaos(w).endure("deletion", "kill", "edit", "slots move", "node restarts")
 }
 
 func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {

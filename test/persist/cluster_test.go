@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
@@ -113,4 +114,27 @@ func TestAWriteWhoseKeyHasMovedWithoutItsRecordDoesNotRun(t *testing.T) {
 	expect(t, c, "INCRBYFLOAT views:1 1", redistest.Bulk("101"))
 	s.Stop()
 	w.expectColumn("views", 1, 301)
+}
+
+func TestTheMarksOfASlotThatIsNoLongerFirstAreHandedOnAfterAFailure(t *testing.T) {
+	w := onTwoNodes(t)
+	s := w.start(added(never))
+	for id := 1; id <= 10; id++ {
+		send(t, s.Dial(), fmt.Sprint("INCR views:", id))
+	}
+	w.await("all are marked", func() bool { return s.Stats().Persist.Backlog == 10 })
+	mayClaim := func(sign string) {
+		for _, node := range w.nodes {
+			node.Do("ACL", "SETUSER", "default", sign+"zrangebyscore")
+		}
+	}
+	mayClaim("-")
+	due := w.stored("due")[1] // of the second node
+	w.cluster.MoveSlot(w.cluster.Slot(due), w.otherNode(due))
+	w.await("the sidecar has a new shard", func() bool { return len(w.stored("state")) > 2 })
+	time.Sleep(2 * time.Second) // in which it first tries
+	mayClaim("+")
+	w.await("the old marks are gone", func() bool { return w.direct("EXISTS "+due) == ":0\r\n" })
+	s.Stop()
+	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = 201", "10")
 }
