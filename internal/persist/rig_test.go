@@ -90,9 +90,10 @@ const (
 	adding
 	copying
 	owning
+	addingToLoaded
 )
 
-var prefixes = []string{"views:", "added:", "copied:", "owner:"}
+var prefixes = []string{"views:", "added:", "copied:", "owner:", "loaded:"}
 
 func onSQLite(t *testing.T) *rig {
 	t.Parallel()
@@ -126,6 +127,9 @@ rules:
     persist: {origin: shop, query: %[3]q, args: [value, id], overwrite: true, every: 1h}
   - match: "owner:<id>"
     persist: {origin: shop, query: "UPDATE posts SET owner = ? WHERE id = ?", args: [value, id], overwrite: true, every: 1h}
+  - match: "loaded:<id>"
+    load: {origin: shop, query: %[2]q, args: [id]}
+    persist: {origin: shop, query: %[4]q, args: [delta.value, id], every: 1h}
 `, url, db.SQL("SELECT views FROM posts WHERE id = ?"), set, add), 0o600)
 	if err == nil {
 		r.cfg, err = config.Load([]string{"--config", path}, func(string) (string, bool) { return "", false })

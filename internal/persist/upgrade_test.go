@@ -6,12 +6,12 @@ import (
 )
 
 // besideFormat1 returns a sidecar that has written two keys while one of format 1 runs.
-func (r *rig) besideFormat1() (a *sidecar, old backlog) {
-	a = r.sidecar(merging, 0)
+func (r *rig) besideFormat1(rule int) (a *sidecar, old backlog) {
+	a = r.sidecar(rule, 0)
 	old = a.upgrade.backlog(0)
 	r.redis.Do("ZADD", old.name("sidecars"), "+inf", "old")
 	a.lookAtFormat1()
-	a.do("SET views:1 1000", "SET views:2 1000")
+	a.do("SET "+prefixes[rule]+"1 1000", "SET "+prefixes[rule]+"2 1000")
 	a.finish()
 	return a, old
 }
@@ -24,7 +24,7 @@ func (s *sidecar) lookAtFormat1() {
 
 func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T) {
 	r := onSQLite(t)
-	a, old := r.besideFormat1()
+	a, old := r.besideFormat1(merging)
 	for i, leaves := range []bool{false, true} {
 		a.do("INCR views:1", "INCR views:2")
 		round, rows := a.takeDue()
@@ -46,39 +46,52 @@ func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T
 }
 
 func TestNorIsABatchThatIsTakenAgainAfterThatHasGone(t *testing.T) {
-	r := onSQLite(t)
-	a, old := r.besideFormat1()
-	a.do("INCR views:1", "INCR views:2")
-	a.takeDue() // and its writer dies
+	t.Parallel()
+	for _, rule := range []int{merging, addingToLoaded} {
+		t.Run(prefixes[rule], func(t *testing.T) {
+			r, one, two := onSQLite(t), prefixes[rule]+"1", prefixes[rule]+"2"
+			a, old := r.besideFormat1(rule)
+			a.do("INCR "+one, "INCR "+two)
+			a.takeDue() // and its writer dies
 
-	a.do("INCRBY views:1 50", "INCRBY views:2 50")
-	a.record("views:1", "views:2")
-	r.db.Exec("UPDATE posts SET views = 1051")
-	r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
-	a.lookAtFormat1()
-	a.takeOver()
-	a.must(a.writeDue())
-	r.expectViews(1051, "after the next round")
+			a.do("INCRBY "+one+" 50", "INCRBY "+two+" 50")
+			a.record(one, two)
+			r.db.Exec("UPDATE posts SET views = 1051")
+			r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
+			a.lookAtFormat1()
+			a.takeOver()
+			a.must(a.writeDue())
+			r.expectViews(1051, "after the next round")
+			a.finish()
+			r.expectViews(1051, "in the end")
+		})
+	}
 }
 
-func TestALateTakeAddsNothingToADeltaThatIsBeingWritten(t *testing.T) {
-	r := onSQLite(t)
-	a, b := r.sidecar(adding, 0), r.sidecar(adding, 0)
-	a.upgrade.ended.Store(math.MaxInt64)
-	b.upgrade.ended.Store(math.MaxInt64)
-	a.takeOver()
-	a.do("SET added:1 0", "SET added:2 0")
-	a.record("added:1", "added:2")
-	a.do("INCRBY added:1 7", "INCRBY added:2 7")
-	stalled := a.claimDue()
+// The writer that has stalled still takes the upgrade to be going on.
+func TestALateTakeAddsNothingToABatchThatIsBeingWritten(t *testing.T) {
+	t.Parallel()
+	for _, rule := range []int{merging, adding, addingToLoaded} {
+		t.Run(prefixes[rule], func(t *testing.T) {
+			r, one, two := onSQLite(t), prefixes[rule]+"1", prefixes[rule]+"2"
+			a, b := r.sidecar(rule, 0), r.sidecar(rule, 0)
+			a.upgrade.ended.Store(math.MaxInt64)
+			a.takeOver()
+			a.do("SET "+one+" 1000", "SET "+two+" 1000")
+			a.record(one, two)
+			a.do("INCRBY "+one+" 7", "INCRBY "+two+" 7")
+			stalled := a.claimDue()
 
-	b.takeOver()
-	round, rows := b.takeDue()
-	b.do("INCRBY added:1 50", "INCRBY added:2 50")
-	_, err := stalled.take(t.Context())
-	a.must(err)
-	b.must(round.storeAll(t.Context(), rows))
-	round.settle(rows)
-	b.finish()
-	r.expectViews(1057, "in the end")
+			b.takeOver()
+			round, rows := b.takeDue()
+			b.must(b.backlog.stamp(round.claim, &b.ledger))
+			b.do("INCRBY "+one+" 50", "INCRBY "+two+" 50")
+			_, err := stalled.take(t.Context())
+			a.must(err)
+			b.must(round.storeAll(t.Context(), rows))
+			round.settle(rows)
+			b.finish()
+			r.expectViews(1057, "in the end")
+		})
+	}
 }

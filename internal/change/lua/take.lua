@@ -35,16 +35,23 @@ if not b or b.began > horizon and not r.writer then
   return {r.gone and 'missing' or 'same', wait(1)}
 end
 
-local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it that would be added
-while (absolute and not rule.delta or not again) and r.batches[2] and r.batches[2].began <= horizon do join(1) end
+local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
+while not again and r.batches[2] and r.batches[2].began <= horizon do join(1) end
 b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()
+
+-- An older version may have copied later values over the row. Those are then given, so that
+-- it does not fall, and their own batches are written as whole values too.
+local copied = absolute and r.batches[2] and r.batches[2].id <= tonumber(upgraded)
 
 local function flag(on) return on and 1 or 0 end
 local reply = {'batch', b.id, b.changed, flag(absolute), flag(again), flag(r.unproven)}
 for _, part in ipairs(rule.parts) do
   local c, to = b.changes[part], b.to[part]
+  for n = 2, copied and #r.batches or 1 do
+    if type(r.batches[n].to[part]) == 'string' then to = r.batches[n].to[part] end
+  end
   if to == nil then to = r.seen[part] end
   reply[#reply + 1] = {type(to) == 'string' and to or flag(to), c and c.by or '', flag(c and c.fixed), c and c.said or ''}
 end
