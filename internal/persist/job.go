@@ -51,9 +51,10 @@ type job struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	upgrade upgrade
-	warned  atomic.Bool // that there is no ledger table
-	writing sync.Mutex  // one transaction at a time, which leaves the origin's other connections to loads
+	upgrade  upgrade
+	warned   atomic.Bool // that there is no ledger table
+	handedOn atomic.Bool // a shard has ended, whose marks may still be on their way to the others
+	writing  sync.Mutex  // one transaction at a time, which leaves the origin's other connections to loads
 
 	mu       sync.Mutex
 	placed   *topology.Map
@@ -95,6 +96,7 @@ func (j *job) follow(m *topology.Map) {
 	for slot, s := range j.shards {
 		if shards[slot] == nil {
 			s.cancel()
+			j.handedOn.Store(true)
 			j.start(j.ctx, func(ctx context.Context) { j.abandon(ctx, s) })
 		}
 	}
@@ -114,7 +116,7 @@ func (j *job) abandon(ctx context.Context, s *shard) {
 	for heir, keys := range j.byShard(s.takeUnmarked()) {
 		heir.expect(keys)
 	}
-	for running := true; running; j.askRepair() {
+	for running, asked := true, false; running; asked = true {
 		running = clock.Sleep(ctx, beatInterval)
 		j.mu.Lock()
 		back := j.shards[s.slot] != nil
@@ -125,6 +127,8 @@ func (j *job) abandon(ctx context.Context, s *shard) {
 		if s.backlog.empty(j.markNow) == nil {
 			_, _ = s.backlog.runner().Do([]string{"DEL", s.backlog.name("state")}) // it is small, and harmless if it stays
 			return
+		} else if !asked {
+			j.askRepair()
 		}
 	}
 }
@@ -182,7 +186,13 @@ func (j *job) stop() {
 }
 
 // drain follows stop, and writes all that has changed.
-func (j *job) drain(ctx context.Context) { j.eachShard(func(s *shard) { s.drain(ctx) }) }
+func (j *job) drain(ctx context.Context) {
+	j.eachShard(func(s *shard) { s.drain(ctx) })
+	if j.handedOn.Swap(false) { // not first, or a node that hangs would hold up all keys
+		j.running.Wait()
+		j.drain(ctx)
+	}
+}
 
 // leave comes last.
 func (j *job) leave() {

@@ -87,8 +87,9 @@ func (t *term) writeWhenDue(ctx context.Context) error {
 // it is due, since its record could meanwhile join what was written to later changes.
 func (t *term) writeDue(ctx context.Context) (claim, error) {
 	c, err := t.write(ctx, 0)
-	if err == nil && c.lost {
+	if err == nil && t.rolledBack {
 		err = t.writeMarked(ctx)
+		t.rolledBack = err != nil
 	}
 	return c, err
 }
@@ -137,7 +138,7 @@ func (s *shard) writeAll(ctx context.Context) error {
 
 // writeMarked writes the marks that there are now, due or not. It first takes over those that
 // the last holder had claimed, which that could still put back for any time. The rest are due
-// before a moment that stays put, so other sidecars' traffic cannot keep this going.
+// before a moment that stays put, so it does not chase other sidecars' new marks.
 func (t *term) writeMarked(ctx context.Context) error {
 	takeOver := round{term: t, rule: t.rule.Load()}
 	if err := takeOver.begin(ctx); err != nil {

@@ -99,8 +99,14 @@ func TestKeysThatAreNotDueAreLookedAtAsSoonAsALossIsFound(t *testing.T) {
 	r.redis.Do("EVAL", copyAll, "0", "1", "0")
 	time.Sleep(time.Second) // the pause that keeps the two kinds of change apart
 	change("1")
+	a.remote.atStep(1, true, func() {}) // just after the claim that finds it
+	if a.writeDue() == nil {
+		t.Error("the first round did not fail")
+	}
+	a.remote.before = nil
+	a.takeOver()
 	a.must(a.writeDue())
-	r.expectViews(1006, "after one round")
+	r.expectViews(1006, "after the next round")
 }
 
 // Without a ledger the lock is confirmed inside the transaction, where a successor cannot

@@ -77,6 +77,7 @@ func (r *round) begin(ctx context.Context) (err error) {
 	}
 	r.claim, err = r.backlog.claim(r.token, &r.ledger, r.ahead)
 	if r.parts, r.writer = change.Parts(r.rule.Policy), (change.Writer{Ledger: r.ledger.id, Round: r.claim.id}); r.claim.lost {
+		r.rolledBack = true
 		r.wantsRepair.Store(true)
 		r.p.cfg.Events.Note(change.Event, "Redis has gone back in time; changes of "+r.rule.Match+" that were written before are passed over")
 	}

@@ -32,8 +32,9 @@ type shard struct {
 
 	marker sync.Mutex // held while notes are turned into marks
 
-	writer  sync.Mutex            // held with the lock in Redis; guards what follows
-	retries map[key]time.Duration // the last delay of each row that failed; at most maxRetries
+	writer     sync.Mutex            // held with the lock in Redis; guards what follows
+	retries    map[key]time.Duration // the last delay of each row that failed; at most maxRetries
+	rolledBack bool                  // Redis has gone back in time, and not all marks have been written since
 
 	state      sync.Mutex
 	unmarked   map[key]struct{} // at most maxNotes

@@ -9,6 +9,7 @@ import (
 
 	"heatsink/internal/origintest"
 	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
 )
 
 func onTwoNodes(t *testing.T) *world {
@@ -30,10 +31,13 @@ func (w *world) otherNode(key string) *redistest.Server {
 func TestOnACluster(t *testing.T) {
 	onACluster(t, func(w *world) {
 		w.db.Fill("posts", 60, func(i int) string { return fmt.Sprintf("%d, 0, 0, 0", 10+i) })
+		s := w.start(views(soon))
+		written := func() uint64 { return s.Stats().Persist.Written }
 		awaitAll := func(value int) {
-			w.await("every row has its value", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", value) == "70" })
+			w.t.Helper()
+			w.awaitWrites(written, "every row has its value", func() bool { return w.db.Text("SELECT COUNT(*) FROM posts WHERE views = ?", value) == "70" })
 		}
-		c, pairs := w.start(views(soon)).Dial(), "MSET other x"
+		c, pairs := s.Dial(), "MSET other x"
 		for id := 1; id <= 70; id++ {
 			pairs += fmt.Sprintf(" views:%d 1", id)
 		}
@@ -116,25 +120,38 @@ func TestAWriteWhoseKeyHasMovedWithoutItsRecordDoesNotRun(t *testing.T) {
 	w.expectColumn("views", 1, 301)
 }
 
-func TestTheMarksOfASlotThatIsNoLongerFirstAreHandedOnAfterAFailure(t *testing.T) {
-	w := onTwoNodes(t)
-	s := w.start(added(never))
+// endAShard has ten keys marked, and then moves the slot with the second node's marks. The sidecar
+// can neither hand those on, until mend is called, nor find the keys by a repair pass.
+func (w *world) endAShard() (s *sidecartest.Sidecar, due string, mend func()) {
+	s = w.start(added(never))
 	for id := 1; id <= 10; id++ {
-		send(t, s.Dial(), fmt.Sprint("INCR views:", id))
+		send(w.t, s.Dial(), fmt.Sprint("INCR views:", id))
 	}
 	w.await("all are marked", func() bool { return s.Stats().Persist.Backlog == 10 })
-	mayClaim := func(sign string) {
+	permit := func(rights ...string) {
 		for _, node := range w.nodes {
-			node.Do("ACL", "SETUSER", "default", sign+"zrangebyscore")
+			node.Do(append([]string{"ACL", "SETUSER", "default"}, rights...)...)
 		}
 	}
-	mayClaim("-")
-	due := w.stored("due")[1] // of the second node
-	w.cluster.MoveSlot(w.cluster.Slot(due), w.otherNode(due))
-	w.await("the sidecar has a new shard", func() bool { return len(w.stored("state")) > 2 })
+	due = w.stored("due")[1]
+	permit("-zrangebyscore", "-scan")
+	w.cluster.MoveSlot(w.cluster.Slot(due), w.nodes[0])
+	w.await("the sidecar has a new shard", func() bool { return strings.Contains(w.nodes[1].Do("KEYS", "*:state"), ":state") })
+	return s, due, func() { permit("+zrangebyscore") }
+}
+
+func TestTheMarksOfASlotThatIsNoLongerFirstAreHandedOnAfterAFailure(t *testing.T) {
+	w := onTwoNodes(t)
+	_, due, mend := w.endAShard()
 	time.Sleep(2 * time.Second) // in which it first tries
-	mayClaim("+")
+	mend()
 	w.await("the old marks are gone", func() bool { return w.direct("EXISTS "+due) == ":0\r\n" })
+}
+
+func TestAStopWritesTheMarksThatAreStillToBeHandedOn(t *testing.T) {
+	w := onTwoNodes(t)
+	s, _, mend := w.endAShard()
+	mend()
 	s.Stop()
 	w.awaitText("SELECT COUNT(*) FROM posts WHERE views = 201", "10")
 }
