@@ -251,24 +251,24 @@ func (c *chaos) finish(mayLose map[*tally]int64) {
 	}
 }
 
+// These tests keep the machine busy, and so do not run beside the others.
+
 func TestEachRowEndsRightWhateverFails(t *testing.T) {
-	t.Parallel()
-	var own origintest.Servers // since it stops them
-	t.Cleanup(own.Close)
-	own.Each(t, func(t *testing.T, db *origintest.Database) {
+	crashing.Each(t, func(t *testing.T, db *origintest.Database) {
 		c := newChaos(newWorld(t, db, redistest.Start(t)))
 		c.endure("deletion", "expiry", "eviction", "redis stalls", "sidecar stalls", "kill", "outage", "edit")
 	})
 }
 
 func TestEachRowEndsRightOnAClusterThatChanges(t *testing.T) {
-	w := onTwoNodes(t)
+	w := twoNodes(t)
 	w.cluster.MoveSlot(1, w.nodes[1]) // so the shards stay put; a kill could leave the marks of one that has ended
 	newChaos(w).endure("deletion", "kill", "edit", "slots move", "node restarts")
 }
 
 func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {
-	onEachDatabase(t, func(w *world) {
+	servers.Each(t, func(t *testing.T, db *origintest.Database) {
+		w := newWorld(t, db, redistest.Start(t))
 		c := newChaos(w)
 		mayLose := make(map[*tally]int64)
 		for _, losesAll := range []bool{false, true} {

@@ -14,6 +14,10 @@ import (
 
 func onTwoNodes(t *testing.T) *world {
 	t.Parallel()
+	return twoNodes(t)
+}
+
+func twoNodes(t *testing.T) *world {
 	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
 	w := newWorld(t, servers.Database(t, origintest.SQLite), cluster.Servers...)
 	w.cluster = cluster

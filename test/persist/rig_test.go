@@ -20,12 +20,12 @@ import (
 	"heatsink/internal/sidecartest"
 )
 
-// One test stops the servers of crashing. The others share the rest.
+// One test at a time stops the servers of crashing. The others share the rest.
 var servers, crashing origintest.Servers
 
 func TestMain(m *testing.M) {
 	sidecartest.ServeIfSpawned()
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait for a schedule
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait for a schedule
 	goleak.VerifyTestMain(thenStopServers{m})
 }
 
