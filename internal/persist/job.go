@@ -187,10 +187,11 @@ func (j *job) stop() {
 
 // drain follows stop, and writes all that has changed.
 func (j *job) drain(ctx context.Context) {
-	j.eachShard(func(s *shard) { s.drain(ctx) })
-	if j.handedOn.Swap(false) { // not first, or a node that hangs would hold up all keys
+	drain := func(s *shard) { s.drain(ctx) }
+	j.eachShard(drain)
+	if j.handedOn.Load() { // not first, or a node that hangs would hold up all keys
 		j.running.Wait()
-		j.drain(ctx)
+		j.eachShard(drain)
 	}
 }
 
