@@ -3,6 +3,7 @@ package persist
 import (
 	"math"
 	"testing"
+	"time"
 )
 
 // besideFormat1 returns a sidecar that has written two keys while one of format 1 runs.
@@ -45,26 +46,45 @@ func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T
 	}
 }
 
-func TestNorIsABatchThatIsTakenAgainAfterThatHasGone(t *testing.T) {
+// A writer dies with a batch. A sidecar of format 1 then adds 50, copies the keys to their rows, and is the last to go.
+func TestACrashAsFormat1EndsNeitherLowersARowNorAddsTwice(t *testing.T) {
 	t.Parallel()
-	for _, rule := range []int{merging, addingToLoaded} {
-		t.Run(prefixes[rule], func(t *testing.T) {
-			r, one, two := onSQLite(t), prefixes[rule]+"1", prefixes[rule]+"2"
-			a, old := r.besideFormat1(rule)
-			a.do("INCR "+one, "INCR "+two)
-			a.takeDue() // and its writer dies
+	for name, c := range map[string]struct{ committed, recorded bool }{
+		"taken": {false, false}, "taken and recorded": {false, true}, "committed": {true, false}, "committed and recorded": {true, true},
+	} {
+		for _, rule := range []int{merging, addingToLoaded} {
+			t.Run(prefixes[rule]+name, func(t *testing.T) {
+				r, one, two := onSQLite(t), prefixes[rule]+"1", prefixes[rule]+"2"
+				a, old := r.besideFormat1(rule)
+				a.do("INCR "+one, "INCR "+two)
+				if round, rows := a.takeDue(); c.committed {
+					a.must(round.backlog.stamp(round.claim, &a.ledger))
+					a.must(round.storeAll(t.Context(), rows))
+				}
 
-			a.do("INCRBY "+one+" 50", "INCRBY "+two+" 50")
-			a.record(one, two)
-			r.db.Exec("UPDATE posts SET views = 1051")
-			r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
-			a.lookAtFormat1()
-			a.takeOver()
-			a.must(a.writeDue())
-			r.expectViews(1051, "after the next round")
-			a.finish()
-			r.expectViews(1051, "in the end")
-		})
+				if a.do("INCRBY "+one+" 50", "INCRBY "+two+" 50"); c.recorded {
+					a.record(one, two)
+				}
+				r.db.Exec("UPDATE posts SET views = 1051")
+				r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
+				a.lookAtFormat1()
+				ended, _ := a.upgrade.until()
+				time.Sleep(time.Until(time.UnixMilli(ended + 1)))
+
+				a.takeOver()
+				for more := true; more; {
+					claim, err := a.term.writeDue(t.Context())
+					a.must(err)
+					r.expectViews(1051, "after a round")
+					more = claim.more
+				}
+				if n := a.extent().marks; n > 0 {
+					t.Errorf("%d keys keep changes that their rows have, which a load would add again", n)
+				}
+				a.finish()
+				r.expectViews(1051, "in the end")
+			})
+		}
 	}
 }
 

@@ -1,9 +1,10 @@
 -- drop forgets the batches up to an id, which the row has, and reports whether there were any.
+-- The key was last compared with the row when the batch was taken, however late it is settled.
 local function drop(id)
   local found = false
   while r.batches[1] and r.batches[1].id <= id do
-    r.settled, r.writer, found = table.remove(r.batches, 1).id, nil, true
-    r.agreed = r.batches[1] and r.batches[1].id or now
+    local b = table.remove(r.batches, 1)
+    r.settled, r.agreed, r.writer, found = b.id, b.taken or b.id, nil, true
   end
   return found
 end

@@ -37,13 +37,13 @@ end
 
 local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
 while not again and r.batches[2] and r.batches[2].began <= horizon do join(1) end
-b.taken, r.writer = true, {ledger = ledger, round = round, at = now}
+b.taken, r.writer = again and b.taken or now, {ledger = ledger, round = round, at = now}
 mayWriteWhenFull()
 save()
 
 -- An older version may have copied later values over the row. Those are then given, so that
 -- it does not fall, and their own batches are written as whole values too.
-local copied = absolute and r.batches[2] and r.batches[2].id <= tonumber(upgraded)
+local copied = b.taken <= tonumber(upgraded)
 
 local function flag(on) return on and 1 or 0 end
 local reply = {'batch', b.id, b.changed, flag(absolute), flag(again), flag(r.unproven)}
