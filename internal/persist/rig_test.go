@@ -140,7 +140,10 @@ rules:
 	return r
 }
 
-var lookScript = change.Extend(script.New("look() save() return 0"))
+var (
+	lookScript = change.Extend(script.New("look() save() return 0"))
+	loadScript = change.Extend(script.New("look() rebase({v = ARGV[own]}, {}) save() return 0"))
+)
 
 // sidecar is a shard that runs only the steps that a test asks for.
 type sidecar struct {
@@ -197,6 +200,15 @@ func (s *sidecar) record(names ...string) {
 	s.t.Helper()
 	for _, name := range names {
 		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lookScript).Run(s.remote)
+		s.must(err)
+	}
+}
+
+// load makes keys a row's value plus the changes that their records take it to lack, as a load does.
+func (s *sidecar) load(row string, names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(loadScript, row).Run(s.remote)
 		s.must(err)
 	}
 }

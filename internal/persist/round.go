@@ -242,7 +242,7 @@ func (r *round) settle(rows []*row) {
 		case err != nil || outcome == failed: // its mark stays claimed, unless it has a retry
 		case outcome != written && outcome != needless: // a later change, or a repair, tries again
 			r.keep(k, change.Wait(reply))
-		case byKey[k].Again && change.Wait(reply) >= 0: // it was taken alone
+		case byKey[k].Again: // it was taken alone, and as of an earlier time
 			delete(r.ledger.unsettled, k)
 			r.marks, r.claim.more = append(r.marks, mark{k, 0}), true
 		default:

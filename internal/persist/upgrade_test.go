@@ -23,6 +23,14 @@ func (s *sidecar) lookAtFormat1() {
 	s.redis.Do("PERSIST", s.upgrade.backlog(0).name("lock"))
 }
 
+// outlast has the last sidecar of format 1 go, and waits until no clock can show that time.
+func (s *sidecar) outlast(old backlog) {
+	s.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
+	s.lookAtFormat1()
+	ended, _ := s.upgrade.until()
+	time.Sleep(time.Until(time.UnixMilli(ended + 1)))
+}
+
 func TestAValueIsNotWrittenOverALaterOneOfAStoppingSidecarOfFormat1(t *testing.T) {
 	r := onSQLite(t)
 	a, old := r.besideFormat1(merging)
@@ -66,26 +74,49 @@ func TestACrashAsFormat1EndsNeitherLowersARowNorAddsTwice(t *testing.T) {
 					a.record(one, two)
 				}
 				r.db.Exec("UPDATE posts SET views = 1051")
-				r.redis.Do("DEL", old.name("lock"), old.name("sidecars"))
-				a.lookAtFormat1()
-				ended, _ := a.upgrade.until()
-				time.Sleep(time.Until(time.UnixMilli(ended + 1)))
+				a.outlast(old)
 
 				a.takeOver()
-				for more := true; more; {
-					claim, err := a.term.writeDue(t.Context())
-					a.must(err)
-					r.expectViews(1051, "after a round")
-					more = claim.more
-				}
-				if n := a.extent().marks; n > 0 {
-					t.Errorf("%d keys keep changes that their rows have, which a load would add again", n)
-				}
+				a.must(a.writeDue())
+				r.expectViews(1051, "after the next round")
+				a.load("1051", one, two)
 				a.finish()
 				r.expectViews(1051, "in the end")
 			})
 		}
 	}
+}
+
+func TestAnEditIsKeptOnceABatchFromThatTimeHasBeenWrittenAgain(t *testing.T) {
+	r := onSQLite(t)
+	a, old := r.besideFormat1(merging)
+	a.do("INCR views:1", "INCR views:2")
+	a.takeDue() // and its writer dies
+	a.outlast(old)
+	a.takeOver()
+	a.finish()
+
+	r.db.Exec("UPDATE posts SET views = 2000")
+	a.do("INCR views:1", "INCR views:2")
+	a.finish()
+	r.expectViews(2001, "in the end")
+}
+
+func TestARowDoesNotFallWhenRedisGoesBackToABatchFromThatTime(t *testing.T) {
+	r := onSQLite(t)
+	a, old := r.besideFormat1(merging)
+	a.do("INCR views:1", "INCR views:2")
+	a.record("views:1", "views:2")
+	a.outlast(old)
+	r.redis.Do("EVAL", copyAll, "0", "0", "1")
+	a.do("INCRBY views:1 99", "INCRBY views:2 99")
+	a.finish()
+
+	r.redis.Do("EVAL", copyAll, "0", "1", "0")
+	a.do("INCR views:1", "INCR views:2")
+	a.takeOver()
+	a.finish()
+	r.expectViews(1101, "in the end")
 }
 
 // The writer that has stalled still takes the upgrade to be going on.

@@ -4,7 +4,8 @@ local function drop(id)
   local found = false
   while r.batches[1] and r.batches[1].id <= id do
     local b = table.remove(r.batches, 1)
-    r.settled, r.agreed, r.writer, found = b.id, b.taken or b.id, nil, true
+    r.settled, r.writer, found = b.id, nil, true
+    r.agreed = b.taken or r.batches[1] and r.batches[1].id or now
   end
   return found
 end

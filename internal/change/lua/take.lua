@@ -38,12 +38,13 @@ end
 local again = r.writer ~= nil -- the row may have this very batch, so nothing joins it
 while not again and r.batches[2] and r.batches[2].began <= horizon do join(1) end
 b.taken, r.writer = again and b.taken or now, {ledger = ledger, round = round, at = now}
-mayWriteWhenFull()
-save()
 
 -- An older version may have copied later values over the row. Those are then given, so that
--- it does not fall, and their own batches are written as whole values too.
-local copied = b.taken <= tonumber(upgraded)
+-- it does not fall. Their own batches count as whole values too, as under a mark of format 1.
+local copied = r.batches[2] and b.taken <= tonumber(upgraded)
+if copied then b.taken = 0 end
+mayWriteWhenFull()
+save()
 
 local function flag(on) return on and 1 or 0 end
 local reply = {'batch', b.id, b.changed, flag(absolute), flag(again), flag(r.unproven)}
