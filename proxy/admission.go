@@ -25,6 +25,8 @@ import (
 // handshakeTime is how long a client has for its TLS handshake.
 const handshakeTime = 10 * time.Second
 
+const noAuthError = "NOAUTH Authentication required."
+
 const protectedModeError = "DENIED heatsink is running in protected mode, and Redis asks for no password, " +
 	"so only clients on the loopback interface (127.0.0.1 or ::1) or a Unix socket are accepted. " +
 	"Set a password in Redis, or restart heatsink with --protected-mode=false if the network is private."
@@ -167,6 +169,16 @@ func (c *client) admitted() bool {
 		}
 	}
 	return c.session.access == accessGranted
+}
+
+// awaitAccess is admitted for a command with features. That cannot go ahead without them,
+// so it waits for the answer however long that takes.
+func (c *client) awaitAccess() {
+	if c.session.access != accessGranted && c.session.plain() {
+		if n := c.stagePrivate("PING"); c.awaitOwn() && n.reply != nil {
+			c.session.probed(n.reply)
+		}
+	}
 }
 
 // lendLogin lets the topology ask Redis what it is with a client's login, if the

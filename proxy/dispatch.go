@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"slices"
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
@@ -138,6 +139,7 @@ func (c *client) describe(cmd *resp.Command) *request {
 
 	if r.unadmitted = c.session.access == accessDenied && r.effect == command.None; r.unadmitted {
 		// Redis will refuse it, so it heats no key, ends no reply and hands nothing over.
+		r.featured = slices.ContainsFunc(names, func(key command.Key) bool { return c.rules.For(key.Name).HasFeatures() })
 		r.names, r.handOver = names[:0], command.NoHandOver
 		return r
 	}

@@ -96,12 +96,16 @@ func (c *client) concernsFeatures(r *request) bool {
 	queuing := c.multiSent && c.session.multi && len(c.seam.transaction) > 0
 	if c.path == ownPath && !queuing && c.awaitOwn() {
 		c.trustSession()
-		return !c.session.plain() || c.admitted()
+		c.awaitAccess()
 	}
 	return true
 }
 
 func (c *client) serveFeatures(k *call, r *request) {
+	if r.unadmitted || c.session.access == accessDenied { // not left to Redis, whose password may just have gone
+		k.reply = redcon.AppendError(nil, noAuthError)
+		return
+	}
 	for i, key := range r.keys {
 		if key.policy.HasFeatures() {
 			k.keys = append(k.keys, rules.Key{

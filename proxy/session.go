@@ -60,10 +60,10 @@ func (s *session) runsAsItsScope() bool {
 }
 
 // probed takes the reply to a PING. Only a client that is logged in gets as far
-// as NOPERM. Other errors, such as LOADING, leave the question open.
+// as NOPERM or MISCONF. Other errors, such as LOADING, leave the question open.
 func (s *session) probed(reply []byte) {
 	switch {
-	case !resp.IsError(reply), resp.HasPrefix(reply, "-NOPERM"):
+	case !resp.IsError(reply), resp.HasPrefix(reply, "-NOPERM"), resp.HasPrefix(reply, "-MISCONF"):
 		s.access = accessGranted
 	case resp.HasPrefix(reply, "-NOAUTH"):
 		s.access = accessDenied
@@ -109,6 +109,9 @@ func (s *session) setReplies(n *note) {
 }
 
 func (s *session) accepted(effect command.Effect, n *note) {
+	if s.access == accessDenied { // the password may have gone
+		s.access = accessUnknown
+	}
 	if n.unread {
 		s.adrift = true
 		return

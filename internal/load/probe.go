@@ -57,7 +57,11 @@ func (l *Loader) ask(client rules.Runner, probes []*probe) {
 	if len(refused) == 0 {
 		return
 	}
-	askTTLs(l.cfg.Own(refused[0].key.DB), refused, func(*probe, error) {})
+	askTTLs(l.cfg.Own(refused[0].key.DB), refused, func(p *probe, err error) {
+		if client == nil && err != nil && !script.Forbidden(err) { // such as LOADING, which is why the client is not known
+			p.denied = err
+		}
+	})
 	for _, p := range refused {
 		if client != nil && p.ttl != endlessTTL && p.ttl < expiryMargin {
 			p.denied = askPermission(client, p.key.Name)
