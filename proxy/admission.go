@@ -25,7 +25,10 @@ import (
 // handshakeTime is how long a client has for its TLS handshake.
 const handshakeTime = 10 * time.Second
 
-const noAuthError = "NOAUTH Authentication required."
+const (
+	noAuthError     = "NOAUTH Authentication required."
+	unacceptedError = "ERR heatsink: Redis has yet to accept this client; read its earlier replies first"
+)
 
 const protectedModeError = "DENIED heatsink is running in protected mode, and Redis asks for no password, " +
 	"so only clients on the loopback interface (127.0.0.1 or ::1) or a Unix socket are accepted. " +
@@ -171,14 +174,30 @@ func (c *client) admitted() bool {
 	return c.session.access == accessGranted
 }
 
-// awaitAccess is admitted for a command with features. That cannot go ahead without them,
-// so it waits for the answer however long that takes.
-func (c *client) awaitAccess() {
-	if c.session.access != accessGranted && c.session.plain() {
+// awaitAccess is admitted for a command with features, which must not reach Redis without
+// them. So it waits for the answer however long that takes, and unless Redis has accepted
+// the client it returns the command's error. Any state on the connection shows that it has.
+func (c *client) awaitAccess() (refusal []byte) {
+	s := &c.session
+	mustAsk := func() bool { return s.access != accessGranted && s.plain() }
+	if mustAsk() {
+		c.resolveLater()
+		c.awaitLane()
+	}
+	if mustAsk() && c.awaitOwn() && mustAsk() {
 		if n := c.stagePrivate("PING"); c.awaitOwn() && n.reply != nil {
-			c.session.probed(n.reply)
+			if s.probed(n.reply); mustAsk() {
+				return n.reply
+			}
 		}
 	}
+	switch {
+	case s.access == accessDenied:
+		return redcon.AppendError(nil, noAuthError)
+	case mustAsk():
+		return redcon.AppendError(nil, unacceptedError)
+	}
+	return nil
 }
 
 // lendLogin lets the topology ask Redis what it is with a client's login, if the

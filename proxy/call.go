@@ -6,6 +6,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/upstream"
 	"heatsink/localcache"
@@ -33,8 +34,11 @@ func (k *call) Spec() *command.Spec { return k.client.request.spec }
 func (k *call) Args() [][]byte      { return k.client.request.Args }
 func (k *call) Keys() []rules.Key   { return k.keys }
 func (k *call) Client() uint64      { return k.client.id }
-func (k *call) Partial() bool       { return k.client.request.Partial }
 func (k *call) RESP3() bool         { return k.shared && k.client.scope.id.RESP3 }
+
+func (k *call) Partial() bool {
+	return k.client.request.Partial || len(k.client.request.Raw) > resp.WholeCommand
+}
 
 func (k *call) Multiplexed() bool { return k.client.seam.callers.batches == multiplexedAfter }
 
@@ -57,8 +61,7 @@ func (k *call) Runner() rules.Transactor {
 	return k.client.scope
 }
 
-// Identity uses the last credentials that Redis accepted on the own connection. A
-// client that has not been asked yet has proved itself if it has any state there.
+// Identity uses the last credentials that Redis accepted on the own connection.
 func (k *call) Identity(db int) rules.Transactor {
 	c := k.client
 	if k.shared {
@@ -66,9 +69,6 @@ func (k *call) Identity(db int) rules.Transactor {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := &c.session; s.access == accessDenied || s.access == accessUnknown && s.plain() {
-		return nil
-	}
 	id := c.session.scope
 	id.DB = db
 	return c.server.Runner(id)
@@ -85,7 +85,7 @@ func (k *call) Delegate(inOrder func(rules.Pending) bool) rules.Transactor {
 	switch {
 	case k.shared && c.path == lanePath, k.shared && c.slots.Len() == 0:
 		return c.scope
-	case r.Partial || r.spec.Flags.Has(command.Own) || c.multiSent || c.slots.Len() > 0 || !c.session.runsAsItsScope():
+	case k.Partial() || r.spec.Flags.Has(command.Own) || c.multiSent || c.slots.Len() > 0 || !c.session.runsAsItsScope():
 		return nil
 	case c.scope != nil && c.scope.writesOwn.Load():
 		return nil

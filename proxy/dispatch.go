@@ -115,6 +115,9 @@ func (c *client) endBatch() {
 }
 
 func (c *client) dispatch(cmd *resp.Command) error {
+	if cmd.Partial && c.hidesKeys(cmd) {
+		return c.awaitWhole()
+	}
 	r := c.describe(cmd)
 	if c.outlasting && c.answerInOutage(r) {
 		return nil

@@ -48,6 +48,9 @@ func (c *client) forward(r *request) error {
 	if err := c.lendLogin(r); err != nil {
 		return err
 	}
+	if c.session.access == accessUnknown && r.spec.Flags.Has(command.Blocking) && c.rules.Any((*rules.Policy).HasFeatures) {
+		c.awaitAccess() // for the commands behind it, which could not ask
+	}
 	raw, n := r.Raw, (*note)(nil)
 	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted {
 		n = newNote(r)

@@ -19,6 +19,7 @@ const (
 	tooManyKeysError   = "ERR heatsink: this transaction has too many keys under rules"
 
 	errRefusedPartly = resp.ProtocolError("a rule refused a command that was too long to skip")
+	errKeysUnseen    = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer")
 )
 
 // seam is what a client keeps for the features of rules. It belongs to readCommands.
@@ -36,6 +37,24 @@ type seam struct {
 
 func (s *seam) idle() bool { return len(s.later) == 0 && len(s.transaction) == 0 }
 
+// hidesKeys reports whether a Partial command may go on to name a key whose value
+// would be wrong without its features.
+func (c *client) hidesKeys(cmd *resp.Command) bool {
+	_, complete := command.Lookup(cmd.Args).AppendKeys(nil, cmd.Args, cmd.Argc)
+	return !complete && c.rules.Any(func(p *rules.Policy) bool { return p.UsesOrigin() || p.Sharded() })
+}
+
+// awaitWhole has the Partial command that was just read come up again, whole.
+func (c *client) awaitWhole() error {
+	if c.awaitAccess() != nil {
+		return errRefusedPartly
+	}
+	if !c.commands.Retake(c.server.cfg.ClientBuffer) {
+		return errKeysUnseen
+	}
+	return nil
+}
+
 // dispatchWithFeatures is dispatch for a command that has keys with features, or
 // follows one that has left something to do.
 func (c *client) dispatchWithFeatures(r *request) error {
@@ -43,7 +62,11 @@ func (c *client) dispatchWithFeatures(r *request) error {
 	*k = call{client: c, keys: k.keys[:0]} // a batch shares the room for keys
 	k.at, k.place = c.now, c.tally.cache+c.tally.lane+c.tally.own+c.tally.rule
 	if c.awaitOwnHandOvers(r); c.concernsFeatures(r) {
-		c.serveFeatures(k, r)
+		if k.reply = c.awaitAccess(); k.reply == nil && r.unadmitted { // the password has gone
+			return c.dispatch(r.Command)
+		} else if k.reply == nil {
+			c.serveFeatures(k, r)
+		}
 		c.noteRun(k, r)
 	}
 	switch {
@@ -96,16 +119,11 @@ func (c *client) concernsFeatures(r *request) bool {
 	queuing := c.multiSent && c.session.multi && len(c.seam.transaction) > 0
 	if c.path == ownPath && !queuing && c.awaitOwn() {
 		c.trustSession()
-		c.awaitAccess()
 	}
 	return true
 }
 
 func (c *client) serveFeatures(k *call, r *request) {
-	if r.unadmitted || c.session.access == accessDenied { // not left to Redis, whose password may just have gone
-		k.reply = redcon.AppendError(nil, noAuthError)
-		return
-	}
 	for i, key := range r.keys {
 		if key.policy.HasFeatures() {
 			k.keys = append(k.keys, rules.Key{

@@ -78,6 +78,8 @@ func (s *session) replied(to *slot, reply []byte, queued bool) (muted bool) {
 	scripted := to.handOver == command.OnScriptReply // so its error may be made up
 	if resp.HasPrefix(reply, "-NOAUTH Authentication required") && s.access != accessGranted && !scripted {
 		s.access = accessDenied
+	} else if s.access == accessDenied && !resp.IsError(reply) { // the password may have gone
+		s.access = accessUnknown
 	}
 	switch {
 	case effect == command.None:
@@ -109,9 +111,6 @@ func (s *session) setReplies(n *note) {
 }
 
 func (s *session) accepted(effect command.Effect, n *note) {
-	if s.access == accessDenied { // the password may have gone
-		s.access = accessUnknown
-	}
 	if n.unread {
 		s.adrift = true
 		return

@@ -43,11 +43,8 @@ type right struct {
 	until   time.Duration
 }
 
-// MayGuard reports whether a client's user may keep k's record. client may be nil.
+// MayGuard reports whether a client's user may keep k's record.
 func (r *Recorder) MayGuard(client rules.Transactor, k Key) bool {
-	if client == nil {
-		return false
-	}
 	id := rightID{client, k.Policy}
 	if last, current := r.rights.get(id); current {
 		return last

@@ -25,12 +25,16 @@ func (l *Loader) serveOtherRead(call rules.Call, needs []*need) bool {
 	if call.Await(); spec.Name == "mget" && fromReplica(call, allFound) {
 		return true
 	}
+	reply, err := l.readAllLoaded(call, rules.CloneArgs(call.Args()), needs)
+	answerOrStale(call, reply, err)
+	return true
+}
+
+// answerOrStale is Answer, except that it heeds stale_on_error if Redis cannot be reached.
+func answerOrStale(call rules.Call, reply []byte, err error) {
 	done := make(chan struct{})
 	close(done)
-	r := &read{args: rules.CloneArgs(call.Args()), done: done}
-	r.reply, r.err = l.readAllLoaded(call, r.args, needs)
-	call.Later(r) // unlike Answer, it heeds stale_on_error
-	return true
+	call.Later(&read{done: done, reply: reply, err: err})
 }
 
 // readsUnnamedKeys reports whether a read must keep its place behind the client's
@@ -75,8 +79,8 @@ func (l *Loader) readAllLoaded(call rules.Call, args []string, needs []*need) ([
 			n.ttl = missingTTL
 		}
 		l.loadAll(call, missing)
-		if err := readError(missing); err != nil {
-			return errorReply(err), nil
+		if i := slices.IndexFunc(missing, (*need).failsRead); i >= 0 {
+			return errorReply(missing[i].err), nil
 		}
 		if len(slices.DeleteFunc(missing, (*need).hopeless)) == 0 {
 			if name == "mget" {

@@ -43,27 +43,21 @@ func (l *Loader) runProbes(id queueID, probes []*probe) {
 
 func (l *Loader) ask(client rules.Runner, probes []*probe) {
 	for _, p := range probes {
-		p.ttl, p.denied = missingTTL, errUnproven
+		p.ttl = missingTTL
 	}
-	if client != nil {
-		askTTLs(client, probes, func(p *probe, err error) { p.denied = err })
-	}
+	askTTLs(client, probes, func(p *probe, err error) { p.denied = err })
 	var refused []*probe
 	for _, p := range probes {
-		if client == nil || script.Forbidden(p.denied) {
+		if script.Forbidden(p.denied) {
 			refused = append(refused, p)
 		}
 	}
 	if len(refused) == 0 {
 		return
 	}
-	askTTLs(l.cfg.Own(refused[0].key.DB), refused, func(p *probe, err error) {
-		if client == nil && err != nil && !script.Forbidden(err) { // such as LOADING, which is why the client is not known
-			p.denied = err
-		}
-	})
+	askTTLs(l.cfg.Own(refused[0].key.DB), refused, func(*probe, error) {})
 	for _, p := range refused {
-		if client != nil && p.ttl != endlessTTL && p.ttl < expiryMargin {
+		if p.ttl != endlessTTL && p.ttl < expiryMargin {
 			p.denied = askPermission(client, p.key.Name)
 		}
 	}

@@ -115,31 +115,33 @@ func (l *Loader) refuseOrPass(call rules.Call, needs []*need) {
 		// Without its WATCH, a pipelined transaction would run unguarded. It tells nothing
 		// of the key, and the reads after it and the EXEC each load that or fail.
 	case failed >= 0:
-		if err := readError(slices.DeleteFunc(needs, func(n *need) bool { return failsAnyway(call, n) })); err != nil {
-			call.Answer(errorReply(err))
-		}
+		failRead(call, needs)
 	case call.Spec().Name == "get" && call.Runner() != nil && first.absentReply() != nil:
 		call.Answer(first.absentReply())
 	}
 }
 
-// readError returns why a read of these keys must fail, if it must.
-func readError(needs []*need) error {
-	for _, n := range needs {
-		if n.err != nil && !n.policy.Load.MissOnError {
-			return n.err
-		}
-	}
-	return nil
-}
+// failsRead reports whether a read of this key must fail.
+func (n *need) failsRead() bool { return n.err != nil && !n.policy.Load.MissOnError }
 
-// failsAnyway reports whether a read that passes gets a better answer than its load's
-// error: Redis's own refusal of the key, or in an outage that of stale_on_error.
-func failsAnyway(call rules.Call, n *need) bool {
-	if script.Forbidden(n.denied) {
-		return strings.HasPrefix(n.denied.Error(), "NOPERM")
+// failRead ends a read whose keys could not all be loaded, unless they may be missing.
+func failRead(call rules.Call, needs []*need) {
+	i := slices.IndexFunc(needs, func(n *need) bool { // a key that Redis refuses needs no error of ours
+		return n.failsRead() && (n.denied == nil || !strings.HasPrefix(n.denied.Error(), "NOPERM"))
+	})
+	if i < 0 {
+		return
 	}
-	return n.denied != nil && !errors.Is(n.denied, errUnproven) && n.policy.StaleOnError > 0 && call.Runner() != nil
+	n := needs[i]
+	_, refused := errors.AsType[script.Refusal](n.denied)
+	switch {
+	case n.denied == nil || errors.Is(n.denied, errUnproven) || n.policy.StaleOnError == 0 || call.Runner() == nil:
+		call.Answer(errorReply(n.err))
+	case refused:
+		answerOrStale(call, errorReply(n.err), nil)
+	default:
+		answerOrStale(call, nil, n.err)
+	}
 }
 
 func allFound(cached []byte) bool {

@@ -22,7 +22,7 @@ type buffer struct {
 
 func (b *buffer) unread() []byte { return b.data[b.start:b.end] }
 
-func (b *buffer) full() bool { return b.end-b.start == b.limit }
+func (b *buffer) full() bool { return b.end-b.start >= b.limit }
 
 // fill reads once. The buffer must not be full.
 func (b *buffer) fill(src io.Reader) error {
@@ -50,7 +50,7 @@ func (b *buffer) wantedSize() int {
 	case held == 0 && !b.filled:
 		return min(size, b.kept)
 	}
-	return size
+	return min(size, b.limit)
 }
 
 func (b *buffer) moveTo(data []byte) {

@@ -5,8 +5,8 @@ import (
 )
 
 const (
-	// wholeCommand is the longest command that is held whole.
-	wholeCommand = 1 << 20
+	// WholeCommand is the longest command that is held whole.
+	WholeCommand = 1 << 20
 	// longestCount is how long Redis waits for the end of a length line.
 	longestCount = 64 << 10
 	// keptArgs is the most room for arguments that is kept between commands.
@@ -46,6 +46,7 @@ type CommandReader struct {
 	src    io.Reader
 	limits Limits
 	buf    buffer
+	whole  int // the limit of buf, except after Retake
 	cmd    Command
 	empty  bool   // the last command found was empty
 	inline []byte // inline commands since the last Fill, as arrays
@@ -58,12 +59,26 @@ type CommandReader struct {
 
 // NewCommandReader returns a reader of the commands in src.
 func NewCommandReader(src io.Reader, limits Limits) *CommandReader {
-	limit := max(wholeCommand, limits.MaxInline+len("\r\n"))
-	return &CommandReader{src: src, limits: limits, buf: buffer{limit: limit, kept: keptSize}}
+	limit := max(WholeCommand, limits.MaxInline+len("\r\n"))
+	return &CommandReader{src: src, limits: limits, whole: limit, buf: buffer{limit: limit, kept: keptSize}}
 }
 
 // HoldWhole raises the size up to which a command is not Partial.
-func (r *CommandReader) HoldWhole(size int) { r.buf.limit = max(r.buf.limit, size) }
+func (r *CommandReader) HoldWhole(size int) {
+	r.whole = max(r.whole, size)
+	r.buf.limit = r.whole
+}
+
+// Retake is HoldWhole for only the Partial command that Next has just returned, and will
+// return again. It reports false, and does nothing, if the command is longer than size.
+func (r *CommandReader) Retake(size int) bool {
+	if len(r.cmd.Raw)+len(r.buf.unread()) >= size {
+		return false
+	}
+	r.buf.start, r.buf.limit = r.buf.start-len(r.cmd.Raw), size
+	r.pos, r.searched, r.empty = 0, 0, r.cmd.AfterEmpty
+	return true
+}
 
 // Fill waits for more input. Call it when Next or Rest has nothing.
 func (r *CommandReader) Fill() error {
@@ -126,7 +141,7 @@ func (r *CommandReader) nextArray(buf []byte) (found bool, err error) {
 		r.pos, r.searched = 0, 0
 		return r.nextArray(buf)
 	}
-	r.cmd.Raw, r.cmd.Partial = r.take(buf), !whole
+	r.cmd.Raw, r.cmd.Partial, r.buf.limit = r.take(buf), !whole, r.whole
 	return true, nil
 }
 

@@ -160,6 +160,36 @@ func TestStreamsWhatOutgrowsTheBuffer(t *testing.T) {
 	}
 }
 
+// The limit falls on each kind of byte in turn.
+func TestARetakenCommandComesWholeOrIsRefusedOnce(t *testing.T) {
+	long := encode("MSET", "a", strings.Repeat("v", 2<<20), "b", "w")
+	for size := len(long) - 20; size <= len(long)+1; size++ {
+		r := NewCommandReader(strings.NewReader("\r\n"+long+long), roomy)
+		next := func() *Command {
+			for {
+				if cmd, err := r.Next(); cmd != nil {
+					return cmd
+				} else if err != nil || r.Fill() != nil {
+					t.Fatal(size, err)
+				}
+			}
+		}
+		if !next().Partial || !r.Retake(size) {
+			t.Fatal(size, "it was not retaken")
+		}
+		switch cmd := next(); {
+		case size < len(long):
+			if !cmd.Partial || r.Retake(size) {
+				t.Error(size, "it was not refused")
+			}
+		case cmd.Partial || string(cmd.Raw) != long || len(cmd.Args) != 5 || !cmd.AfterEmpty:
+			t.Error(size, "it is not whole")
+		case !next().Partial:
+			t.Error(size, "the next is held whole too")
+		}
+	}
+}
+
 func TestMemoryFollowsBytesAndNotAnnouncedLengths(t *testing.T) {
 	r := NewCommandReader(strings.NewReader("*2000000000\r\n$500000000\r\nabc"), roomy)
 	for r.Fill() == nil {

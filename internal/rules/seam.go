@@ -33,8 +33,8 @@ type Call interface {
 	// Multiplexed reports whether the connection has shown that it carries many
 	// callers at once. It may do so without showing it.
 	Multiplexed() bool
-	// Partial reports whether the command is too long to hold, so that Args has only
-	// its start. It cannot be rewritten, and refusing it disconnects the client.
+	// Partial reports whether the command is over 1 MiB, so that Args may have only its
+	// start. It must not be rewritten, and refusing it may disconnect the client.
 	Partial() bool
 	// Repeats reports whether the command arrived with the one just before it, which
 	// had the same Spec and key, which this feature let pass, and which no other gave
@@ -46,7 +46,7 @@ type Call interface {
 	// command must take the client's own connection.
 	Runner() Transactor
 	// Identity is Runner for asking what the client may do in a database, and is
-	// there in a transaction too. It is nil only if Redis has yet to accept the client.
+	// there in a transaction too. It is never nil: features see only clients that Redis has accepted.
 	Identity(db int) Transactor
 	// Delegate is Runner for running the command itself, to be given to Later. A client on
 	// its own connection has one too, if a lane would do just what that would. It first

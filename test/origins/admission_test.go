@@ -73,13 +73,33 @@ func TestAClientThatWasRefusedIsLoadedForOnceThePasswordHasGone(t *testing.T) {
 	r.direct("CONFIG SET requirepass pw")
 	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
 	s := r.sidecar(usual)
-	plain, inTransaction := s.Dial(), s.Dial()
-	r.expect(plain, "HINCRBY stats:1 views 1", "-NOAUTH")
-	r.expect(inTransaction, "HINCRBY stats:2 views 1", "-NOAUTH")
+	plain, inTransaction, silent := s.Dial(), s.Dial(), s.Dial()
+	for _, c := range []*redistest.Conn{plain, inTransaction, silent} {
+		r.expect(c, "HINCRBY stats:1 views 1", "-NOAUTH")
+	}
 	equal(r, r.direct("ACL SETUSER default nopass"), ok)
 	r.redis.Password = ""
 
-	r.expect(plain, "HINCRBY stats:1 views 1", "-NOAUTH", "HINCRBY stats:1 views 1", ":201")
-	r.expect(inTransaction, "MULTI", ok)
-	r.expect(inTransaction, "HINCRBY stats:2 views 1", "+QUEUED", "EXEC", "*1\r\n:201")
+	r.expect(plain, "HINCRBY stats:1 views 1", ":201")
+	r.expect(inTransaction, "MULTI", ok, "HINCRBY stats:2 views 1", "+QUEUED", "EXEC", "*1\r\n:201")
+	silent.Send("CLIENT", "REPLY", "OFF")
+	silent.Send("HINCRBY", "stats:3", "views", "1")
+	r.expect(silent, "CLIENT REPLY ON", ok, "HGET stats:3 views", bulk("201"))
+}
+
+func TestACommandBehindAFirstOneThatBlocksIsLoadedOnlyIfItsClientMay(t *testing.T) {
+	r := onWeb(t)
+	r.expect(r.sidecar(usual).Dial(), "BLPOP queue 0.01", "*-1", "GET title:1", bulk("post 1"))
+	r.direct("CONFIG SET requirepass pw")
+	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
+	r.expect(r.sidecar(usual).Dial(), "BLPOP queue 0", "-NOAUTH", "GET title:1", "-NOAUTH", "GET title:2", "-NOAUTH")
+}
+
+func TestAReadIsNotNilWhenOnlyItsOwnConnectionWorks(t *testing.T) {
+	r := onWeb(t)
+	c := r.sidecar(`
+  - {match: "title:<id>", load: {TITLE}, stale_on_error: 1m}`).Dial()
+	r.expect(c, "SELECT 2", ok)
+	r.direct("CONFIG SET maxclients 1")
+	r.expect(c, "GET title:1", "-ERR", "MGET title:1 title:2", "-ERR", "PING", "+PONG")
 }

@@ -265,3 +265,10 @@ func TestALoadWithAnOriginOfItsOwnStillKeepsEdits(t *testing.T) {
 	s.Stop()
 	w.expectColumn("views", 1, 701)
 }
+
+func TestAWritePastACommandsFirstMegabyteIsWritten(t *testing.T) {
+	w := onSQLite(t)
+	c := w.start(views(soon)).Dial()
+	send(t, c, "MSET other "+strings.Repeat("x", 2<<20)+" views:1 5", "DEL views:1")
+	w.awaitColumn("views", 1, 5)
+}
