@@ -28,6 +28,8 @@ const handshakeTime = 10 * time.Second
 const (
 	noAuthError     = "NOAUTH Authentication required."
 	unacceptedError = "ERR heatsink: Redis has yet to accept this client; read its earlier replies first"
+
+	errUnauthenticated = resp.ProtocolError("unauthenticated bulk length")
 )
 
 const protectedModeError = "DENIED heatsink is running in protected mode, and Redis asks for no password, " +
@@ -176,10 +178,10 @@ func (c *client) admitted() bool {
 
 // awaitAccess is admitted for a command with features, which must not reach Redis without
 // them. So it waits for the answer however long that takes, and unless Redis has accepted
-// the client it returns the command's error. Any state on the connection shows that it has.
+// the client it returns the command's error.
 func (c *client) awaitAccess() (refusal []byte) {
 	s := &c.session
-	mustAsk := func() bool { return s.access != accessGranted && s.plain() }
+	mustAsk := func() bool { return s.access != accessGranted && !s.hasState() }
 	if mustAsk() {
 		c.resolveLater()
 		c.awaitLane()
@@ -240,7 +242,7 @@ func (c *client) limitUnadmitted(r *request) error {
 	case c.session.access != accessDenied:
 		c.presumedIn = true // a refusal would have come by now
 	case r.Partial || !answered:
-		return resp.ProtocolError("unauthenticated bulk length")
+		return errUnauthenticated
 	}
 	return nil
 }

@@ -179,7 +179,7 @@ func (k *call) Flush() {
 }
 
 func (k *call) Rewrite(args ...string) {
-	if r := &k.client.request; !r.Partial {
+	if r := &k.client.request; !k.Partial() {
 		cmd := parse(upstream.AppendCommand(nil, args...))
 		cmd.AfterEmpty = r.AfterEmpty
 		r.Command, r.spec, k.looked, k.hit = cmd.Command, cmd.Spec, false, nil

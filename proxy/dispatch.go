@@ -116,7 +116,7 @@ func (c *client) endBatch() {
 
 func (c *client) dispatch(cmd *resp.Command) error {
 	if cmd.Partial && c.hidesKeys(cmd) {
-		return c.awaitWhole()
+		return c.awaitWhole(cmd)
 	}
 	r := c.describe(cmd)
 	if c.outlasting && c.answerInOutage(r) {

@@ -48,8 +48,10 @@ func (c *client) forward(r *request) error {
 	if err := c.lendLogin(r); err != nil {
 		return err
 	}
-	if c.session.access == accessUnknown && r.spec.Flags.Has(command.Blocking) && c.rules.Any((*rules.Policy).HasFeatures) {
-		c.awaitAccess() // for the commands behind it, which could not ask
+	blocks := r.spec.Flags.Has(command.Blocking) && r.replacement == nil
+	if c.session.access == accessUnknown && (blocks || c.slots.Len() == 0) && r.replacement == nil &&
+		r.effect != command.Auth && r.effect != command.Hello && c.rules.Any((*rules.Policy).HasFeatures) {
+		c.awaitAccess() // for the commands behind it, which may not be able to ask
 	}
 	raw, n := r.Raw, (*note)(nil)
 	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted {
@@ -64,7 +66,7 @@ func (c *client) forward(r *request) error {
 	c.expect(r, n)
 	c.tally.own++
 	c.monitoring = r.spec.Name == "monitor"
-	c.mayBlock = c.mayBlock || r.spec.Flags.Has(command.Blocking) || r.effect == command.Takeover
+	c.mayBlock = c.mayBlock || blocks || r.effect == command.Takeover
 	if c.session.raw {
 		c.abandonSlots()
 	}

@@ -16,10 +16,12 @@ import (
 const (
 	// maxTransactionKeys bounds the keys with features that are kept for EXEC.
 	maxTransactionKeys = 1 << 16
-	tooManyKeysError   = "ERR heatsink: this transaction has too many keys under rules"
+	// maxRetakenArgs bounds a command that is held for its keys to be seen. It is Redis 6.2's limit.
+	maxRetakenArgs   = 1 << 20
+	tooManyKeysError = "ERR heatsink: this transaction has too many keys under rules"
 
 	errRefusedPartly = resp.ProtocolError("a rule refused a command that was too long to skip")
-	errKeysUnseen    = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer")
+	errKeysUnseen    = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer or 1048576 arguments")
 )
 
 // seam is what a client keeps for the features of rules. It belongs to readCommands.
@@ -45,11 +47,13 @@ func (c *client) hidesKeys(cmd *resp.Command) bool {
 }
 
 // awaitWhole has the Partial command that was just read come up again, whole.
-func (c *client) awaitWhole() error {
-	if c.awaitAccess() != nil {
+func (c *client) awaitWhole(cmd *resp.Command) error {
+	switch refusal := c.awaitAccess(); {
+	case c.session.access == accessDenied:
+		return errUnauthenticated
+	case refusal != nil:
 		return errRefusedPartly
-	}
-	if !c.commands.Retake(c.server.cfg.ClientBuffer) {
+	case cmd.Argc > maxRetakenArgs || !c.commands.Retake(c.server.cfg.ClientBuffer):
 		return errKeysUnseen
 	}
 	return nil
@@ -62,10 +66,13 @@ func (c *client) dispatchWithFeatures(r *request) error {
 	*k = call{client: c, keys: k.keys[:0]} // a batch shares the room for keys
 	k.at, k.place = c.now, c.tally.cache+c.tally.lane+c.tally.own+c.tally.rule
 	if c.awaitOwnHandOvers(r); c.concernsFeatures(r) {
-		if k.reply = c.awaitAccess(); k.reply == nil && r.unadmitted { // the password has gone
+		switch refusal := c.awaitAccess(); {
+		case refusal == nil && r.unadmitted: // the password has gone
 			return c.dispatch(r.Command)
-		} else if k.reply == nil {
+		case refusal == nil:
 			c.serveFeatures(k, r)
+		case r.effect != command.Watch: // without which its transaction would run unguarded
+			k.reply = refusal
 		}
 		c.noteRun(k, r)
 	}

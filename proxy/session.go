@@ -49,9 +49,11 @@ const (
 )
 
 // plain reports whether a lane of the same scope would answer as this connection.
-func (s *session) plain() bool {
-	return !s.multi && !s.watching && !s.tracking && !s.noTouch && !s.adrift && !s.raw &&
-		s.replies == repliesOn && !s.subscribed()
+func (s *session) plain() bool { return !s.adrift && !s.hasState() }
+
+// hasState reports whether the connection has state that only an accepted client can give it.
+func (s *session) hasState() bool {
+	return s.multi || s.watching || s.tracking || s.noTouch || s.raw || s.replies != repliesOn || s.subscribed()
 }
 
 // runsAsItsScope reports whether a data command would have the same effect on a lane.

@@ -1,10 +1,17 @@
 package change
 
-import "heatsink/internal/rules"
+import (
+	"slices"
+
+	"heatsink/internal/rules"
+)
 
 // Some writes cannot have a guard in their own step: those that block or are streamed,
 // and those of a user who may not touch the record. The sidecar then looks at the key just
 // before and after, and tells the record what kind of command to expect.
+
+// maxAnnouncing is how many keys of one command are looked at at a time.
+const maxAnnouncing = 1024
 
 // announcement is one such look. Equal ones that are waiting share a script.
 type announcement struct {
@@ -18,6 +25,10 @@ func (r *Recorder) serveAnnounced(call rules.Call, targets []target) {
 		r.announce("announce", targets)
 	}
 	call.After(func() {
+		if len(targets) > maxAnnouncing {
+			r.workers.Go(func() { r.announce("done", targets) })
+			return
+		}
 		for _, t := range targets {
 			r.announcements.Add(announcement{t, "done"}, struct{}{})
 		}
@@ -31,12 +42,14 @@ func (r *Recorder) runAnnounced(as rules.Runner, w *write) {
 }
 
 func (r *Recorder) announce(step string, targets []target) {
-	var waits []<-chan struct{}
-	for _, t := range targets {
-		waits = append(waits, r.announcements.Add(announcement{t, step}, struct{}{}))
-	}
-	for _, done := range waits {
-		<-done
+	for chunk := range slices.Chunk(targets, maxAnnouncing) {
+		var waits []<-chan struct{}
+		for _, t := range chunk {
+			waits = append(waits, r.announcements.Add(announcement{t, step}, struct{}{}))
+		}
+		for _, done := range waits {
+			<-done
+		}
 	}
 }
 

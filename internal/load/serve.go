@@ -132,15 +132,14 @@ func failRead(call rules.Call, needs []*need) {
 	if i < 0 {
 		return
 	}
-	n := needs[i]
-	_, refused := errors.AsType[script.Refusal](n.denied)
-	switch {
-	case n.denied == nil || errors.Is(n.denied, errUnproven) || n.policy.StaleOnError == 0 || call.Runner() == nil:
-		call.Answer(errorReply(n.err))
-	case refused:
-		answerOrStale(call, errorReply(n.err), nil)
-	default:
-		answerOrStale(call, nil, n.err)
+	n, reply := needs[i], errorReply(needs[i].err)
+	if _, refused := errors.AsType[script.Refusal](n.denied); n.denied != nil && !refused && !errors.Is(n.denied, errUnproven) {
+		reply = redcon.AppendError(nil, "ERR heatsink cannot reach Redis: "+n.denied.Error())
+	}
+	if call.Runner() == nil {
+		call.Answer(reply)
+	} else {
+		answerOrStale(call, reply, nil)
 	}
 }
 

@@ -64,7 +64,7 @@ func TestAFirstCommandGetsTheErrorOfABusyRedis(t *testing.T) {
 	r.direct("CONFIG SET lua-time-limit 1")
 	redistest.Dial(t, r.redis.Addr).Send("EVAL", "while true do end", "0")
 	r.eventually("Redis is busy", func() bool { return strings.HasPrefix(r.direct("PING"), "-BUSY") })
-	r.expect(s.Dial(), "HINCRBY stats:1 views 1", "-BUSY")
+	r.expect(s.Dial(), "HINCRBY stats:1 views 1", "-BUSY", "GET title:1", "-BUSY", "GET title:2", "-BUSY")
 	r.direct("SCRIPT KILL")
 }
 
@@ -97,9 +97,33 @@ func TestACommandBehindAFirstOneThatBlocksIsLoadedOnlyIfItsClientMay(t *testing.
 
 func TestAReadIsNotNilWhenOnlyItsOwnConnectionWorks(t *testing.T) {
 	r := onWeb(t)
-	c := r.sidecar(`
-  - {match: "title:<id>", load: {TITLE}, stale_on_error: 1m}`).Dial()
-	r.expect(c, "SELECT 2", ok)
+	const rule = `
+  - {match: "title:<id>", load: {TITLE}, stale_on_error: 1m}`
+	clients := []*redistest.Conn{r.sidecar(rule).Dial(), r.sidecar(rule, "--observe").Dial()}
+	for _, c := range clients {
+		r.expect(c, "SELECT 2", ok)
+	}
 	r.direct("CONFIG SET maxclients 1")
-	r.expect(c, "GET title:1", "-ERR", "MGET title:1 title:2", "-ERR", "PING", "+PONG")
+	for _, c := range clients {
+		r.expect(c, "GET title:1", "-ERR max number", "MGET title:1 title:2", "-ERR max number", "PING", "+PONG")
+	}
+}
+
+func TestACommandIsLoadedBehindRepliesThatItsNewClientHasNotRead(t *testing.T) {
+	r := onWeb(t)
+	c, big := r.sidecar(usual).Dial(), strings.Repeat("x", 16<<20)
+	r.redis.Do("SET", "big", big)
+	c.SendRaw(redistest.Encode("CLIENT", "SETNAME", "job") + redistest.Encode("GET", "big") + redistest.Encode("GET", "title:1"))
+	r.eventually("it is loaded", func() bool { return r.direct("EXISTS title:1") == ":1\r\n" })
+	equal(r, c.Read()+c.Read()+c.Read() == ok+bulk(big)+bulk("post 1"), true)
+}
+
+func TestAFailedHelloIsNoLogin(t *testing.T) {
+	r := onWeb(t)
+	r.direct("CONFIG SET requirepass pw")
+	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
+	c := r.sidecar(usual).Dial()
+	r.expect(c, "HELLO 3 AUTH", "-ERR")
+	c.SendRaw("*5\r\n$4\r\nMSET\r\n$1\r\na\r\n$9000000\r\n" + strings.Repeat("x", 2<<20))
+	equal(r, c.Read(), "-ERR Protocol error: unauthenticated bulk length\r\n")
 }

@@ -24,6 +24,6 @@ func keysPastAMegabyte(r *rig) {
 	equal(r, c.Read()+c.Read()+c.Read(), ":0\r\n"+ok+bulk("new"))
 
 	c.Send("MSET", "other", long+long+long, "title:3", "unseen")
-	equal(r, c.Read(), "-ERR Protocol error: heatsink's rules must see all of a command's keys, and this one is longer than client-buffer\r\n")
+	equal(r, c.Read(), "-ERR Protocol error: heatsink's rules must see all of a command's keys, and this one is longer than client-buffer or 1048576 arguments\r\n")
 	equal(r, r.direct("EXISTS title:3"), ":0\r\n")
 }

@@ -269,6 +269,7 @@ func TestALoadWithAnOriginOfItsOwnStillKeepsEdits(t *testing.T) {
 func TestAWritePastACommandsFirstMegabyteIsWritten(t *testing.T) {
 	w := onSQLite(t)
 	c := w.start(views(soon)).Dial()
-	send(t, c, "MSET other "+strings.Repeat("x", 2<<20)+" views:1 5", "DEL views:1")
+	rowless := strings.ReplaceAll(strings.Join(fillers(5000, 1100), ""), "other:", "views:") // more than are looked at at a time
+	send(t, c, "MSET other "+strings.Repeat("x", 2<<20)+rowless+" views:1 5", "DEL views:1")
 	w.awaitColumn("views", 1, 5)
 }
