@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/cluster"
 	"heatsink/internal/command"
 	"heatsink/internal/resp"
+	"heatsink/internal/rules"
 	"heatsink/internal/topology"
 	"heatsink/internal/upstream"
 )
@@ -26,7 +27,6 @@ import (
 const handshakeTime = 10 * time.Second
 
 const (
-	noAuthError     = "NOAUTH Authentication required."
 	unacceptedError = "ERR heatsink: Redis has yet to accept this client; read its earlier replies first"
 
 	errUnauthenticated = resp.ProtocolError("unauthenticated bulk length")
@@ -110,7 +110,7 @@ func (c *client) dial(ctx context.Context, running *sync.WaitGroup) (ownConn, *u
 
 func (s *Server) unreachable(err error) []byte {
 	s.counts.refusedRedisDown.Add(1)
-	return redcon.AppendError(nil, "ERR heatsink cannot reach Redis: "+err.Error())
+	return upstream.UnreachableReply(err)
 }
 
 // protect refuses a client that Redis would let in without a password. Redis
@@ -181,25 +181,37 @@ func (c *client) admitted() bool {
 // the client it returns the command's error.
 func (c *client) awaitAccess() (refusal []byte) {
 	s := &c.session
-	mustAsk := func() bool { return s.access != accessGranted && !s.hasState() }
-	if mustAsk() {
+	if s.unproven() {
 		c.resolveLater()
 		c.awaitLane()
 	}
-	if mustAsk() && c.awaitOwn() && mustAsk() {
+	var answer []byte
+	if s.unproven() && c.awaitOwn() && s.unproven() { // a reply that was owed may have settled it
 		if n := c.stagePrivate("PING"); c.awaitOwn() && n.reply != nil {
-			if s.probed(n.reply); mustAsk() {
-				return n.reply
-			}
+			answer = n.reply
+			s.probed(answer)
 		}
 	}
 	switch {
+	case s.unproven() && answer != nil:
+		return answer
 	case s.access == accessDenied:
-		return redcon.AppendError(nil, noAuthError)
-	case mustAsk():
+		return upstream.NoAuthReply()
+	case s.unproven():
 		return redcon.AppendError(nil, unacceptedError)
 	}
 	return nil
+}
+
+// askBefore has awaitAccess come before a command on the own connection, for those with
+// features behind it, which cannot ask while it blocks or its reply is not read.
+func (c *client) askBefore(r *request) {
+	if c.session.access != accessUnknown || r.replacement != nil || r.effect == command.Auth || r.effect == command.Hello {
+		return
+	}
+	if (r.blocks() || c.slots.Len() == 0) && c.rules.Any((*rules.Policy).HasFeatures) {
+		c.awaitAccess()
+	}
 }
 
 // lendLogin lets the topology ask Redis what it is with a client's login, if the

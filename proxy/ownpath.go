@@ -48,11 +48,7 @@ func (c *client) forward(r *request) error {
 	if err := c.lendLogin(r); err != nil {
 		return err
 	}
-	blocks := r.spec.Flags.Has(command.Blocking) && r.replacement == nil
-	if c.session.access == accessUnknown && (blocks || c.slots.Len() == 0) && r.replacement == nil &&
-		r.effect != command.Auth && r.effect != command.Hello && c.rules.Any((*rules.Policy).HasFeatures) {
-		c.awaitAccess() // for the commands behind it, which may not be able to ask
-	}
+	c.askBefore(r)
 	raw, n := r.Raw, (*note)(nil)
 	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted {
 		n = newNote(r)
@@ -66,7 +62,7 @@ func (c *client) forward(r *request) error {
 	c.expect(r, n)
 	c.tally.own++
 	c.monitoring = r.spec.Name == "monitor"
-	c.mayBlock = c.mayBlock || blocks || r.effect == command.Takeover
+	c.mayBlock = c.mayBlock || r.blocks() || r.effect == command.Takeover
 	if c.session.raw {
 		c.abandonSlots()
 	}
@@ -81,6 +77,9 @@ func (c *client) forward(r *request) error {
 	}
 	return nil
 }
+
+// blocks reports whether r's reply may be long in coming. That of a stand-in never is.
+func (r *request) blocks() bool { return r.spec.Flags.Has(command.Blocking) && r.replacement == nil }
 
 // prepare returns what to send for a command with an effect. It may wait.
 func (c *client) prepare(r *request, n *note) []byte {

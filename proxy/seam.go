@@ -16,12 +16,9 @@ import (
 const (
 	// maxTransactionKeys bounds the keys with features that are kept for EXEC.
 	maxTransactionKeys = 1 << 16
-	// maxRetakenArgs bounds a command that is held for its keys to be seen. It is Redis 6.2's limit.
-	maxRetakenArgs   = 1 << 20
-	tooManyKeysError = "ERR heatsink: this transaction has too many keys under rules"
+	tooManyKeysError   = "ERR heatsink: this transaction has too many keys under rules"
 
 	errRefusedPartly = resp.ProtocolError("a rule refused a command that was too long to skip")
-	errKeysUnseen    = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer or 1048576 arguments")
 )
 
 // seam is what a client keeps for the features of rules. It belongs to readCommands.
@@ -38,26 +35,6 @@ type seam struct {
 }
 
 func (s *seam) idle() bool { return len(s.later) == 0 && len(s.transaction) == 0 }
-
-// hidesKeys reports whether a Partial command may go on to name a key whose value
-// would be wrong without its features.
-func (c *client) hidesKeys(cmd *resp.Command) bool {
-	_, complete := command.Lookup(cmd.Args).AppendKeys(nil, cmd.Args, cmd.Argc)
-	return !complete && c.rules.Any(func(p *rules.Policy) bool { return p.UsesOrigin() || p.Sharded() })
-}
-
-// awaitWhole has the Partial command that was just read come up again, whole.
-func (c *client) awaitWhole(cmd *resp.Command) error {
-	switch refusal := c.awaitAccess(); {
-	case c.session.access == accessDenied:
-		return errUnauthenticated
-	case refusal != nil:
-		return errRefusedPartly
-	case cmd.Argc > maxRetakenArgs || !c.commands.Retake(c.server.cfg.ClientBuffer):
-		return errKeysUnseen
-	}
-	return nil
-}
 
 // dispatchWithFeatures is dispatch for a command that has keys with features, or
 // follows one that has left something to do.

@@ -56,6 +56,9 @@ func (s *session) hasState() bool {
 	return s.multi || s.watching || s.tracking || s.noTouch || s.raw || s.replies != repliesOn || s.subscribed()
 }
 
+// unproven reports whether nothing shows that Redis accepts the client.
+func (s *session) unproven() bool { return s.access != accessGranted && !s.hasState() }
+
 // runsAsItsScope reports whether a data command would have the same effect on a lane.
 func (s *session) runsAsItsScope() bool {
 	return !s.multi && !s.adrift && !s.raw && (s.scope.RESP3 || !s.subscribed()) && s.access != accessDenied

@@ -178,5 +178,5 @@ func unreachableError(m *topology.Map, node *upstream.Node, err error) []byte {
 	case m.Cluster:
 		return redcon.AppendError(nil, fmt.Sprintf("CLUSTERDOWN heatsink cannot reach a node: %v", err))
 	}
-	return redcon.AppendError(nil, fmt.Sprintf("ERR heatsink cannot reach Redis: %v", err))
+	return upstream.UnreachableReply(err)
 }

@@ -141,7 +141,7 @@ func (s *Session) hub() *link {
 func subscriberError(m *topology.Map, node *upstream.Node, err error) []byte {
 	reply := unreachableError(m, node, err)
 	if resp.HasPrefix(reply, "-NOAUTH") { // in HELLO's words
-		return redcon.AppendError(nil, "NOAUTH Authentication required.")
+		return upstream.NoAuthReply()
 	}
 	return reply
 }

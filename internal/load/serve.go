@@ -16,6 +16,7 @@ import (
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
+	"heatsink/internal/upstream"
 )
 
 const (
@@ -134,7 +135,7 @@ func failRead(call rules.Call, needs []*need) {
 	}
 	n, reply := needs[i], errorReply(needs[i].err)
 	if _, refused := errors.AsType[script.Refusal](n.denied); n.denied != nil && !refused && !errors.Is(n.denied, errUnproven) {
-		reply = redcon.AppendError(nil, "ERR heatsink cannot reach Redis: "+n.denied.Error())
+		reply = upstream.UnreachableReply(n.denied)
 	}
 	if call.Runner() == nil {
 		call.Answer(reply)

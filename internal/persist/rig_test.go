@@ -195,23 +195,19 @@ func (s *sidecar) do(commands ...string) {
 	}
 }
 
-// record has the records of keys see what was done to them, as a guard does.
-func (s *sidecar) record(names ...string) {
+func (s *sidecar) runOn(names []string, lua *script.Script, args ...string) {
 	s.t.Helper()
 	for _, name := range names {
-		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lookScript).Run(s.remote)
+		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lua, args...).Run(s.remote)
 		s.must(err)
 	}
 }
 
+// record has the records of keys see what was done to them, as a guard does.
+func (s *sidecar) record(names ...string) { s.runOn(names, lookScript) }
+
 // load makes keys a row's value plus the changes that their records take it to lack, as a load does.
-func (s *sidecar) load(row string, names ...string) {
-	s.t.Helper()
-	for _, name := range names {
-		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(loadScript, row).Run(s.remote)
-		s.must(err)
-	}
-}
+func (s *sidecar) load(row string, names ...string) { s.runOn(names, loadScript, row) }
 
 // claimDue begins a round, and leaves it there.
 func (s *sidecar) claimDue() *round {

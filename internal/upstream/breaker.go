@@ -113,13 +113,3 @@ func (b *Breaker) hangUp() {
 		b.probe = nil
 	}
 }
-
-// IsOutage reports whether a reply says that the data cannot be reached for now.
-func IsOutage(reply []byte) bool {
-	for _, start := range [...]string{"-LOADING ", "-BUSY ", "-MASTERDOWN ", "-CLUSTERDOWN ", "-ERR heatsink cannot reach "} {
-		if resp.HasPrefix(reply, start) {
-			return true
-		}
-	}
-	return false
-}
