@@ -34,7 +34,6 @@ type answer struct {
 
 func (c *client) answerNow(r *request, reply []byte) {
 	c.server.cfg.Detector.Replied(r.keys[0].ref, len(reply), false)
-	c.noteReply(r.handOver, reply)
 	c.queueAnswer(&answer{reply: reply})
 }
 

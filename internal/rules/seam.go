@@ -65,6 +65,9 @@ type Call interface {
 	// first waits for those given to Later that Await would. If the reply ends before
 	// the features are done, they see the command once more.
 	Cached() []byte
+	// CachedValue is Cached for a GET of the command's one key, whatever the key's rule says
+	// of caching. Any write ends that reply. If there is none, it offers a fill.
+	CachedValue() []byte
 
 	// Await returns when the client's earlier commands on these keys have run,
 	// apart from those of the same Spec that were given to Later: a feature keeps
@@ -88,7 +91,7 @@ type Call interface {
 	// sees nothing of them, but if Redis will not queue one the transaction fails.
 	Enclose(before, after []string)
 	// Answer takes over reply, and gives it in place of Redis's. Without a Runner
-	// it must be an error, which also fails a transaction.
+	// it must be an error, which also fails a transaction. It is no hand-over.
 	Answer(reply []byte)
 	// Later is Answer for a reply that is not there yet, and needs a Runner or a Delegate. The
 	// rest of the client's batch is served meanwhile, but not its next one.
