@@ -21,8 +21,13 @@ func (k *call) CachedValue() []byte {
 	policy.Cache, policy.Invalidate, key.policy, key.written = true, true, &policy, false
 	// The spelling keeps it apart from clients' own GET, which may outlast writes.
 	get := parse(upstream.AppendCommand(nil, "gEt", string(name)))
-	hit := c.cached(&request{Command: get.Command, spec: get.Spec, names: []command.Key{{Name: name}}, keys: []requestKey{key}})
-	if hit == nil {
+	r := &request{Command: get.Command, spec: get.Spec, names: []command.Key{{Name: name}}, keys: []requestKey{key}}
+	if !c.cacheable(r) {
+		return nil
+	}
+	// Unlike cached, it fills although each read follows a hand-over: those may be the very commands that a hit would answer.
+	hit := c.lookUp(r.Raw, r, 0)
+	if hit == nil || r.needsBarrier && !c.awaitBarriers(r, hit) {
 		return nil
 	}
 	hit.Served()

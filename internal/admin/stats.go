@@ -57,7 +57,7 @@ type CounterStats struct {
 	Increments              uint64
 	TakesSold, TakesRefused uint64
 	Folds, Strays           uint64
-	Dropped                 uint64
+	Dropped, GivenUp        uint64
 }
 
 // CommandsAdded returns the commands that the sidecar itself has given Redis: a
@@ -141,6 +141,7 @@ func (s Stats) figures() []figure {
 		counterBy("takes", "result", "Takes from a stock.",
 			sample{"sold", s.Counters.TakesSold},
 			sample{"refused", s.Counters.TakesRefused}),
+		counter("stock_units_given_up", s.Counters.GivenUp, "Units that were taken off a stock unsold, so that none is sold twice."),
 		counter("folds", s.Counters.Folds, "Times that sub-keys were folded into their key."),
 		counter("stray_keys_folded", s.Counters.Strays, "Split keys made whole after their sidecars had gone."),
 		counter("split_sums_dropped", s.Counters.Dropped, "Sums that a key could not take, having been overwritten directly in Redis."),

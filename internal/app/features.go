@@ -49,7 +49,11 @@ func (a *App) makeFeatures() []rules.Feature {
 	f.recorder = change.NewRecorder(change.Config{Own: a.ownRunner, Topology: a.topology, Events: &a.events, Log: a.log})
 	f.counters = counter.New(counter.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Recorder: f.recorder,
-		Topology: a.topology, Events: &a.events, Log: a.log,
+		Topology: a.topology, Events: &a.events, Log: a.log, MergeWait: a.cfg.MergeWait,
+		Load: func(db int, name string, p *rules.Policy, client rules.Runner) (bool, []byte) {
+			return f.loader.Load(db, name, p, client)
+		},
+		Changed: func(db int, name string, p *rules.Policy) { f.persister.Note(db, name, p) },
 	})
 	f.loader = a.newLoader()
 	if a.cfg.Observe {
@@ -59,7 +63,7 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.loader, f.counters, f.recorder}
+	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.counters.Front(), f.loader, f.counters, f.recorder}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.

@@ -40,6 +40,7 @@ func (a *App) newLoader() *load.Loader {
 	loader := load.New(load.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Observing: a.toldToObserve,
 		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.features.mostRead.Forget, DB: a.cfg.Upstream.DB,
+		Spread:  a.features.counters.MayBeSpread,
 		Origins: &a.origins, Recorder: a.features.recorder, Topology: a.topology, Events: &a.events, Log: a.log,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})

@@ -5,6 +5,7 @@ package batch
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // maxRun is the most operations that are run at once.
@@ -15,6 +16,8 @@ const maxRun = 512
 type Queues[ID comparable, Op any] struct {
 	// Run carries out operations, in order. It is never called twice at once for one ID.
 	Run func(ID, []Op)
+	// Wait, which may be nil, says how long the operations that have gathered wait for more. It must not block.
+	Wait func(ID, []Op) time.Duration
 	// Workers owns the goroutine of each queue.
 	Workers *sync.WaitGroup
 
@@ -59,6 +62,13 @@ func (q *Queues[ID, Op]) take(id ID) *round[Op] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	r := q.next[id]
+	if r != nil && q.Wait != nil {
+		if wait := q.Wait(id, r.ops); wait > 0 {
+			q.mu.Unlock()
+			time.Sleep(wait)
+			q.mu.Lock()
+		}
+	}
 	if q.next[id] = nil; r == nil {
 		delete(q.next, id)
 	}

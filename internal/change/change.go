@@ -40,6 +40,8 @@ var (
 	takeScript   = compose("drop", "take")
 	settleScript = compose("drop", "rebase", "settle")
 	adoptScript  = compose("adopt")
+
+	unwrittenScript = script.Compose(lua, "unwritten")
 )
 
 // compose leaves out comments, since a guard is sent whole with each transaction.
@@ -56,20 +58,25 @@ func Extend(s *script.Script) *script.Script {
 // AsStep returns the source of a function, step(KEYS, ARGV), that runs a script.
 func AsStep(s *script.Script) string { return "local function step(KEYS, ARGV)\n" + s.Source + "end\n" }
 
-// Fold is a script that adds to a key what has been acknowledged already.
-type Fold struct{ plain, recorded *script.Script }
+// Recorded is a script that changes a key, which it may name among any others.
+type Recorded struct{ plain, recorded *script.Script }
 
-// NewFold takes a script that may name the key among any others.
-func NewFold(s *script.Script) Fold {
-	return Fold{s, Extend(script.New(AsStep(s) + script.Compose(lua, "fold").Source))}
+func around(s *script.Script, file string) Recorded {
+	return Recorded{s, Extend(script.New(AsStep(s) + script.Compose(lua, file).Source))}
 }
 
+// NewFold takes a script that adds to a key what has been acknowledged already.
+func NewFold(s *script.Script) Recorded { return around(s, "fold") }
+
+// NewWrite takes a script that leaves a missing key as it is.
+func NewWrite(s *script.Script) Recorded { return around(s, "write") }
+
 // Call returns a call of the script that also records what it does to k, if that is persisted.
-func (f Fold) Call(k Key, keys, args []string) script.Call {
+func (s Recorded) Call(k Key, keys, args []string) script.Call {
 	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
-		return script.Call{Script: f.plain, Keys: keys, Args: args}
+		return script.Call{Script: s.plain, Keys: keys, Args: args}
 	}
-	call := k.Call(f.recorded, args...)
+	call := k.Call(s.recorded, args...)
 	call.Keys = append(call.Keys, keys...)
 	return call
 }
@@ -100,6 +107,15 @@ func KeyOfRecord(name string) (string, bool) {
 func (k Key) Call(s *script.Script, own ...string) script.Call {
 	record := RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name
 	return script.Call{Script: s, Keys: []string{k.Name, record}, Args: append(ruleArgs(k.Policy), own...)}
+}
+
+// AllWritten reports whether the key is persisted, and Redis says that it has no change for its row.
+func (k Key) AllWritten(r rules.Runner) bool {
+	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
+		return false
+	}
+	reply, err := script.Call{Script: unwrittenScript, Keys: k.Call(nil).Keys[1:]}.Run(r)
+	return err == nil && reply.Int() == 0
 }
 
 // A Part is what one argument of a query reads of a key.

@@ -152,13 +152,12 @@ func guarded(writes []*write) (commands [][]string, places []int) {
 }
 
 // Runner returns a Runner that records what its commands do to one key, for a feature
-// that writes the key itself. If the key is not persisted, that is as, and otherwise
-// as must be a rules.Transactor.
-func (r *Recorder) Runner(as rules.Runner, k Key) rules.Runner {
+// that writes the key itself. If the key is not persisted, that is as.
+func (r *Recorder) Runner(as rules.Transactor, k Key) rules.Transactor {
 	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
 		return as
 	}
-	return recording{r, as.(rules.Transactor), target{k, changes}}
+	return recording{r, as, target{k, changes}}
 }
 
 type recording struct {
@@ -176,3 +175,6 @@ func (r recording) Do(commands ...[]string) ([][]byte, error) {
 	}
 	return w.replies, w.err
 }
+
+// Transact is Do, which is one step for a user who may keep the record.
+func (r recording) Transact(commands ...[]string) ([][]byte, error) { return r.Do(commands...) }

@@ -31,6 +31,7 @@ func settleRule(p *rules.Policy, made map[string][]assignment) error {
 			return fmt.Errorf("%s: %s", made[check.field][0].where, check.problem)
 		}
 	}
+	p.CacheSoldOut = p.Stock > 0 && p.Cache
 	// Redis announces no change to the key when one of its sub-keys is written.
 	if p.Sharded() && p.Invalidate {
 		p.Cache = false

@@ -1,27 +1,32 @@
 // Package counter spreads a hot counter, or a hot stock, over sub-keys on all
-// primaries. It is the rules.Feature of split and stock.
+// primaries. It has the rules.Features of split and stock.
 //
 // A key that is spread has a record on its own slot, which names an epoch and its
 // sub-keys. A sub-key only accumulates. The key's whole value is what it holds,
 // plus what the sub-keys hold beyond what the record says is absorbed. Folding
 // moves that difference in one script, so it can be repeated, raced or cut short.
-// A stock is a counter that is only decremented, by at most a quota in each sub-key.
 //
-//	read   fold, then read the key
-//	write  hold the record, close the epoch, write the key, release
+// A stock is a counter that is paid for first. A sidecar takes a small lot out of the key,
+// and a sub-key then only notes what it sells of that. So whoever knows nothing of lots
+// sees too few units and never too many. What is unsold goes back when the epoch ends.
 //
-// Sidecars share nothing but those keys, and an index by which they find the ones
-// that a crash has left. Additions and takes run as the client, and the rest as
-// the sidecar. Any goroutine may call anything.
+//	a key that is whole   every command runs as with no rule
+//	read                  add up the key and its sub-keys
+//	any other command     hold the key whole, close the epoch, run the command
+//
+// Sidecars share nothing but those keys, and an index of the epochs. Additions and takes
+// run as the client, and the rest as the sidecar. Any goroutine may call anything.
 package counter
 
 import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/redcon"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"heatsink/internal/batch"
 	"heatsink/internal/change"
@@ -32,10 +37,15 @@ import (
 	"heatsink/internal/topology"
 )
 
-// The events of a key that starts, and stops, being spread by this sidecar.
 const (
+	// The events of a key that starts, and stops, being spread by this sidecar.
 	splitEvent  events.Kind = "split"
 	foldedEvent events.Kind = "folded"
+	// stockEvent tells of units that are not sold, and of a script that is no take.
+	stockEvent events.Kind = "stock"
+
+	// Past this rate, those are left out of the events and the log.
+	warningsPerSecond, warningBurst = 1, 20
 )
 
 // Config is what Counters work with.
@@ -46,18 +56,33 @@ type Config struct {
 	Topology *topology.Topology
 	Events   *events.Log
 	Log      *zap.Logger
+
+	// Load fills a missing key whose rule has load. If that fails, it returns the reply for a
+	// write of the key. client may be nil.
+	Load func(db int, name string, p *rules.Policy, client rules.Runner) (found bool, refusal []byte)
+	// Changed is told of a change that no client's command has made.
+	Changed func(db int, name string, p *rules.Policy)
+
+	MergeWait time.Duration
 }
 
 // Counters serves the keys under split and stock rules.
 type Counters struct {
-	cfg     Config
-	counts  counts
-	workers sync.WaitGroup
+	cfg      Config
+	counts   counts
+	workers  sync.WaitGroup
+	warnings *rate.Limiter
 
-	increments, takes, reads batch.Queues[queueID, *op]
+	// These hold only what clients are waiting for, and are bounded as that is.
+	increments, takes batch.Queues[queueID, *op]
+	sums              batch.Queues[key, *sum]
+	gathers           batch.Queues[gatherID, *error]
+	checks            batch.Queues[key, bool]
 
 	warned  atomic.Bool // that the sidecar's own credentials are refused
-	indexed atomic.Bool // the index may have keys
+	listing atomic.Pointer[listing]
+	scripts takeScripts
+	sales   sales
 
 	mu      sync.RWMutex
 	pauses  int
@@ -66,17 +91,19 @@ type Counters struct {
 
 // queueID is the commands that can share a batch.
 type queueID struct {
-	runner rules.Runner
+	runner rules.Transactor
 	key    key
 }
 
 // op is one client's command in a batch. It is a rules.Pending.
 type op struct {
-	args   []string
+	args   []string // nil for HEATSINK.TAKE
 	spec   *command.Spec
-	field  string // of a sub-key
-	n      int64  // the delta, or the units to take
-	spread *spread
+	field  string  // of a sub-key
+	n      int64   // the delta, or the units to take; 0 for a command that is no take
+	spread *spread // nil for a stock that is not hot
+	stock  key
+	sha    string // of a take_script
 
 	done     <-chan struct{}
 	reply    []byte
@@ -89,43 +116,97 @@ func (o *op) Reply() ([]byte, error) { return o.reply, o.err }
 
 // New returns Counters that Run will start.
 func New(cfg Config) *Counters {
-	c := &Counters{cfg: cfg, spreads: make(map[key]*spread)}
+	c := &Counters{cfg: cfg, spreads: make(map[key]*spread), warnings: rate.NewLimiter(warningsPerSecond, warningBurst)}
 	c.increments.Run, c.increments.Workers = c.add, &c.workers
-	c.takes.Run, c.takes.Workers = c.sell, &c.workers
-	c.reads.Run, c.reads.Workers = c.read, &c.workers
+	c.takes.Run, c.takes.Workers, c.takes.Wait = c.sell, &c.workers, c.takeWait
+	c.sums.Run, c.sums.Workers = c.runSum, &c.workers
+	c.gathers.Run, c.gathers.Workers = c.runGather, &c.workers
+	c.checks.Run, c.checks.Workers = c.runCheck, &c.workers
 	return c
+}
+
+// Front returns the feature that sees a command before its keys are loaded. It weighs
+// each command, and serves takes, which find out by themselves that a key is missing.
+func (c *Counters) Front() rules.Feature { return front{c} }
+
+type front struct{ *Counters }
+
+func (f front) Serve(call rules.Call) {
+	if k, only := onlyKey(call); only && k.Policy.Stock > 0 && f.serveTake(call, k) {
+		return
+	}
+	if !call.Queued() {
+		f.weigh(call)
+	}
+}
+
+func onlyKey(call rules.Call) (rules.Key, bool) {
+	if keys := call.Keys(); len(keys) == 1 && call.Spec().Effect == command.None {
+		return keys[0], true
+	}
+	return rules.Key{}, false
+}
+
+// weigh keeps the lead of a command's keys.
+func (c *Counters) weigh(call rules.Call) {
+	if k, only := onlyKey(call); only && k.Policy.Split > 0 && call.Spec().Increment != command.NoIncrement {
+		if k.Hot && call.Runner() != nil {
+			c.wantSpread(keyOf(k), call.Runner())
+		}
+		return
+	}
+	kind := kindOf(call)
+	for _, k := range call.Keys() {
+		if !k.Policy.Sharded() || kind == needsNothing || !k.Written && k.Policy.Cache {
+			continue
+		}
+		amount := gatherCost(shardsOf(k.Policy))
+		if kind == needsSum {
+			amount = readCost(shardsOf(k.Policy))
+		}
+		if s := c.findSpread(keyOf(k)); s != nil {
+			s.charge(amount, leastLead)
+		}
+	}
+}
+
+func (c *Counters) wantSpread(k key, runner rules.Runner) *spread {
+	s := c.spreadOf(k)
+	if s != nil {
+		s.want(runner)
+	}
+	return s
 }
 
 // Serve implements rules.Feature.
 func (c *Counters) Serve(call rules.Call) {
-	keys := call.Keys()
-	only := len(keys) == 1 && call.Spec().Effect == command.None
-	switch {
-	case only && keys[0].Policy.Split > 0 && call.Spec().Increment != command.NoIncrement:
-		c.serveIncrement(call, keys[0])
-	case only && keys[0].Policy.Stock > 0 && c.serveTake(call, keys[0]):
-	case only && keys[0].Policy.Sharded() && c.serveRead(call, keys[0]):
-	case !call.Queued(): // or else it is EXEC that matters
+	switch k, only := onlyKey(call); {
+	case call.Queued(): // it is EXEC that matters
+	case only && k.Policy.Split > 0 && call.Spec().Increment != command.NoIncrement:
+		c.serveIncrement(call, k)
+	case only && c.serveOtherSale(call, k):
+	case kindOf(call) == needsSum:
+		c.serveSum(call)
+	case kindOf(call) == needsWhole:
 		c.settle(call)
 	}
 }
 
-func (c *Counters) enqueue(q *batch.Queues[queueID, *op], call rules.Call, k rules.Key, o *op) {
-	call.Await()
-	o.done = q.Add(queueID{call.Runner(), keyOf(k)}, o)
-	call.Later(o)
-}
-
-func (c *Counters) ledger(k key) ledger { return ledger{c.cfg.Own(k.db), k, c.policyOf(k), &c.counts} }
-
 func (c *Counters) policyOf(k key) *rules.Policy { return c.cfg.Rules().For([]byte(k.name)) }
 
-// writer is for a batch's commands on the key itself, which may be persisted.
-func (c *Counters) writer(id queueID) rules.Runner {
+// recording is for a batch's commands on the key itself, which may be persisted.
+func (c *Counters) recording(id queueID) rules.Transactor {
 	return c.cfg.Recorder.Runner(id.runner, change.Key{DB: id.key.db, Name: id.key.name, Policy: c.policyOf(id.key)})
 }
 
 func keyOf(k rules.Key) key { return key{k.DB, string(k.Name)} }
+
+func (c *Counters) warn(k key, text string) {
+	if c.warnings.Allow() {
+		c.cfg.Events.Record(stockEvent, k.db, k.name, text)
+		c.cfg.Log.Warn("stock: "+text, zap.String("key", k.name), zap.Int("db", k.db))
+	}
+}
 
 // errorReply words a failure after which the client's own command has not run.
 func errorReply(err error) []byte {
@@ -142,16 +223,17 @@ type Stats struct {
 	TakesSold, TakesRefused uint64
 	Folds, Strays           uint64
 	Dropped                 uint64 // sums that an overwritten key could not take
+	GivenUp                 uint64 // units of stock that may be unsold, and are no longer for sale
 }
 
-type counts struct{ increments, sold, refused, folds, strays, dropped atomic.Uint64 }
+type counts struct{ increments, sold, refused, folds, strays, dropped, givenUp atomic.Uint64 }
 
 // Stats returns the current figures.
 func (c *Counters) Stats() Stats {
 	n := &c.counts
 	stats := Stats{
 		Increments: n.increments.Load(), TakesSold: n.sold.Load(), TakesRefused: n.refused.Load(),
-		Folds: n.folds.Load(), Strays: n.strays.Load(), Dropped: n.dropped.Load(),
+		Folds: n.folds.Load(), Strays: n.strays.Load(), Dropped: n.dropped.Load(), GivenUp: n.givenUp.Load(),
 	}
 	for _, s := range c.allSpreads() {
 		if spreading, _ := s.status(); spreading {
@@ -161,12 +243,16 @@ func (c *Counters) Stats() Stats {
 	return stats
 }
 
-// Spreading reports whether a key is being spread, and if that was tried in vain, why.
+// Spreading reports whether a key is being spread, and if its rule asks for that in vain, why.
 func (c *Counters) Spreading(db int, name string) (spreading bool, reason string) {
-	if s := c.findSpread(key{db, name}); s != nil {
-		return s.status()
+	k := key{db, name}
+	if s := c.findSpread(k); s != nil && !c.paused() {
+		spreading, reason = s.status()
 	}
-	return false, ""
+	if notice := c.scripts.notice(c.policyOf(k).TakeScript); notice != "" && !spreading {
+		reason = notice
+	}
+	return spreading, reason
 }
 
 func answerAll(ops []*op, reply []byte, err error) {

@@ -7,31 +7,19 @@ import (
 	"heatsink/internal/rules"
 )
 
-// estimate is this sidecar's idea of a counter's whole value. It starts from the
-// key's own, and follows the sums of the sub-keys as they are seen.
+// estimate is this sidecar's idea of a counter's whole value. It follows this sidecar's
+// increments, and the key itself whenever one goes there.
 type estimate struct {
 	value   int64
 	started bool
-	falls   bool          // so the key itself may be ahead without being right
-	sums    map[int]int64 // by shard
+	falls   bool // so the key itself may be ahead without being right
 }
 
 func (e *epoch) estimateOf(field string) *estimate {
 	if e.estimates[field] == nil {
-		e.estimates[field] = &estimate{sums: make(map[int]int64)}
+		e.estimates[field] = new(estimate)
 	}
 	return e.estimates[field]
-}
-
-// sawSum counts what other sidecars have added to a sub-key since this one last did.
-func (s *spread) sawSum(e *epoch, field string, shard int, sum, own int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	est := e.estimateOf(field)
-	if last, seen := est.sums[shard]; seen {
-		est.value += sum - own - last
-	}
-	est.sums[shard] = sum
 }
 
 // estimate gives a batch's increments their replies, in order. Those that went to

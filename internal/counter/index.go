@@ -13,35 +13,54 @@ import (
 
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
+	"heatsink/internal/topology"
 )
+
+// indexName is a sorted set in database 0 of the epochs that may have sub-keys, by when a
+// sidecar last said that it looks after them. It is on the slot of format1Index, so that
+// one command reads both.
+var indexName = "heatsink:counters:v2:{" + topology.Tag(topology.Slot([]byte(format1Index))) + "}"
 
 const (
-	// indexName is a sorted set in database 0 of the keys that may be spread, by when
-	// a sidecar last said that it looks after them. A SCAN would take too long to
-	// find the rest in a large Redis.
-	indexName     = "heatsink:counters:v1"
 	indexInterval = time.Second
 	strayAfter    = 3 * time.Second
-	// maxStrays is how many are taken over at a time.
-	maxStrays = 1024
+	// maxListed bounds the epochs in the index, and the strays that are taken over at a time.
+	maxListed = 1024
 )
 
-// Run folds the keys that nobody looks after any more, until ctx ends.
+// member names an epoch in the index. With that, its sub-keys are found even if its record is lost.
+func (l layout) member() string {
+	return "epoch " + l.epoch + " " + strings.Join(l.tags, ",") + " " + strconv.Itoa(l.key.db) + ":" + l.key.name
+}
+
+// parseMember also takes one of format 1, which has only the key.
+func parseMember(member string) (l layout, ok bool) {
+	if parts := strings.SplitN(member, " ", 4); len(parts) == 4 && parts[0] == "epoch" {
+		l.epoch, l.tags, member = parts[1], strings.Split(parts[2], ","), parts[3]
+	}
+	number, name, ok := strings.Cut(member, ":")
+	db, err := strconv.Atoi(number)
+	l.key = key{db, name}
+	return l, ok && err == nil && db >= 0
+}
+
+// Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx ends.
 func (c *Counters) Run(ctx context.Context) {
-	checked, failing := false, false
+	c.workers.Go(func() { c.watchSales(ctx) })
+	checked, listed, failing := false, false, false
 	for tick := time.Tick(indexInterval); ctx.Err() == nil; {
 		// Without a rule there is only what an earlier run may have left.
 		switch {
-		case c.indexed.Load() || c.cfg.Rules().Any((*rules.Policy).Sharded):
-			err := c.foldStrays()
+		case listed || c.cfg.Rules().Any((*rules.Policy).Sharded):
+			empty, err := c.tendIndex()
 			if err != nil && !failing && ctx.Err() == nil {
 				c.cfg.Log.Warn("cannot fold split keys that another sidecar has left", zap.Error(err))
 			}
-			checked, failing = true, err != nil
+			checked, listed, failing = true, !empty, err != nil
 		case !checked:
-			exists, err := c.cfg.Topology.Exists(ctx, indexName)
-			if checked = err == nil; exists {
-				c.indexed.Store(true)
+			current, err := c.cfg.Topology.Exists(ctx, indexName)
+			older, olderErr := c.cfg.Topology.Exists(ctx, format1Index)
+			if checked, listed = err == nil && olderErr == nil, current || older; listed {
 				continue
 			}
 		}
@@ -52,79 +71,82 @@ func (c *Counters) Run(ctx context.Context) {
 	}
 }
 
-// Wait returns when all work has ended. Call it after Pause and the last Serve.
-func (c *Counters) Wait() { c.workers.Wait() }
-
-// marks is the index's answer to a touch.
-type marks struct {
-	mark   string
-	size   int64
-	strays []key
-}
-
-func (k key) member() string { return strconv.Itoa(k.db) + ":" + k.name }
-
-// touch marks keys as looked after, and takes over at most so many strays.
-func (c *Counters) touch(strays int, keys ...key) (marks, error) {
-	args := []string{itoa(strayAfter.Microseconds()), strconv.Itoa(strays)}
-	for _, k := range keys {
-		args = append(args, k.member())
-	}
-	reply, err := call(indexTouchScript, indexName, args...).Run(c.cfg.Own(0))
-	if err != nil {
-		return marks{}, err
-	}
-	e := script.Elements(reply)
-	m := marks{mark: e[0].String(), size: e[1].Int()}
-	c.indexed.Store(m.size > 0)
-	for _, member := range e[2:] {
-		db, name, _ := strings.Cut(member.String(), ":")
-		if n, err := strconv.Atoi(db); err == nil {
-			m.strays = append(m.strays, key{n, name})
-		}
-	}
-	return m, nil
-}
-
-func (c *Counters) foldStrays() error {
-	var mine []key
+// Wait returns when all work has ended. Call it after Run, Pause and the last Serve.
+func (c *Counters) Wait() {
 	for _, s := range c.allSpreads() {
-		if spreading, _ := s.status(); spreading {
-			mine = append(mine, s.key)
+		s.stop()
+	}
+	c.workers.Wait()
+}
+
+// touch marks members as looked after, and takes over at most so many strays.
+func (c *Counters) touch(index string, strays int, members ...string) (taken []string, err error) {
+	args := append([]string{itoa(strayAfter.Microseconds()), strconv.Itoa(strays)}, members...)
+	reply, err := call(indexTouchScript, index, args...).Run(c.cfg.Own(0))
+	for _, member := range script.Elements(reply) {
+		taken = append(taken, member.String())
+	}
+	return taken, err
+}
+
+func (c *Counters) list(epoch layout) error {
+	_, err := c.touch(indexName, 0, epoch.member())
+	return err
+}
+
+func (c *Counters) unlist(index, member string) error {
+	replies, err := c.cfg.Own(0).Do([]string{"ZREM", index, member})
+	if err != nil {
+		return err
+	}
+	return script.RefusalIn(replies[0])
+}
+
+// tendIndex marks this sidecar's epochs, and ends those of nobody.
+func (c *Counters) tendIndex() (empty bool, err error) {
+	var mine []string
+	for _, s := range c.allSpreads() {
+		if e := s.current(); e != nil {
+			mine = append(mine, e.member())
 		}
 	}
-	m, err := c.touch(maxStrays, mine...)
+	l := c.latestListing()
+	if <-l.done; len(l.keys)+len(mine) == 0 {
+		return l.err == nil || script.Forbidden(l.err), l.err
+	}
+	if err = c.foldStrays(indexName, mine); l.format1 {
+		err = errors.Join(err, c.foldStrays(format1Index, nil))
+	}
+	return false, err
+}
+
+func (c *Counters) foldStrays(index string, mine []string) error {
+	strays, err := c.touch(index, maxListed, mine...)
 	var group errgroup.Group
 	group.SetLimit(maxSettling)
-	for _, k := range m.strays {
+	for _, member := range strays {
 		group.Go(func() error {
-			found, err := c.unlist(k, m.mark)
-			if found {
-				c.counts.strays.Add(1)
+			if stray, ok := parseMember(member); ok {
+				found, err := c.ledger(stray.key).retire(stray)
+				if err != nil {
+					return err
+				} else if found {
+					c.counts.strays.Add(1)
+				}
 			}
-			return err
+			return c.unlist(index, member)
 		})
 	}
-	return errors.Join(err, group.Wait())
+	return cmp.Or(err, group.Wait())
 }
 
-// retire makes a key whole, and takes it out of the index.
-func (c *Counters) retire(k key) error {
-	m, unmarked := c.touch(0, k)
-	_, err := c.unlist(k, m.mark)
-	return cmp.Or(err, unmarked)
-}
-
-// unlist is retire for a key that has just been given mark. A sidecar that joins
-// an epoch after the look marks it again, and so keeps it in the index.
-func (c *Counters) unlist(k key, mark string) (found bool, err error) {
-	l := c.ledger(k)
-	r, err := l.look()
-	if err == nil {
-		err = l.close(r)
+// retire ends an epoch, whatever state it is in, and reports whether the key still had it.
+func (l ledger) retire(epoch layout) (found bool, err error) {
+	switch r, err := l.look(""); {
+	case err != nil || epoch.epoch == "": // the look has closed one of format 1
+		return true, err
+	case r != nil && r.epoch == epoch.epoch:
+		return true, l.close(r)
 	}
-	if err == nil && mark != "" {
-		_, err = call(indexDropScript, indexName, k.member(), mark).Run(c.cfg.Own(0))
-	}
-	return r != nil && err == nil, err
+	return false, l.remove(epoch)
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,68 +18,98 @@ import (
 )
 
 const (
-	// holdLife is how long a hold lasts if it is not released.
-	holdLife = 10 * time.Second
 	// unusedLife is how long a sub-key lasts if nothing is ever added to it.
 	unusedLife = 2 * epochLife
-	// leastQuota is the smallest bucket that is worth having.
-	leastQuota = 8
+	// leastStock is the fewest units that are worth buckets.
+	leastStock = 256
 )
-
-// ledger is the steps that anyone may take on one key, at any time and any number
-// of times. Each can be cut short, and is finished by whoever comes next.
-type ledger struct {
-	runner rules.Runner
-	key    key
-	policy *rules.Policy
-	counts *counts
-}
-
-func (l ledger) look() (*record, error) {
-	reply, err := call(lookScript, l.key.recordName()).Run(l.runner)
-	return parseRecord(l.key, reply), err
-}
-
-// hold is look, and also keeps a new epoch from opening until release.
-func (l ledger) hold(id string) (*record, error) {
-	reply, err := call(holdScript, l.key.recordName(), "hold:"+id, script.Millis(holdLife)).Run(l.runner)
-	return parseRecord(l.key, reply), err
-}
-
-// release can fail without harm: the hold then lasts its life.
-func (l ledger) release(id string) {
-	_, _ = l.runner.Do([]string{"HDEL", l.key.recordName(), "hold:" + id})
-}
 
 // unfit is why a key is better left whole.
 type unfit string
 
+// The reasons that a hold can give.
+const (
+	held        unfit = "held"
+	costly      unfit = "costly"
+	otherWriter unfit = "writer"
+)
+
 func (u unfit) Error() string {
-	return map[unfit]string{
-		"held":           "another command is changing it",
+	return cmp.Or(map[unfit]string{
+		costly:           "that would cost Redis more than it saves: the key is read too often, or changed too seldom",
+		otherWriter:      "another writer changes it, such as a direct client or a sidecar without the rule",
 		"type":           "it is missing, or is not a counter",
 		"ttl":            "it has a TTL",
 		"few":            "too few units are left",
+		"many":           "too many keys are split already",
 		"evicts":         "Redis's maxmemory-policy may evict any key",
 		"unknown-policy": "Redis does not let the sidecar read its maxmemory-policy with INFO",
-	}[u]
+	}[u], "another command has just needed its whole value")
+}
+
+// life is how long a hold keeps the next epoch from opening.
+func (u unfit) life() time.Duration {
+	if u == held {
+		return 500 * time.Millisecond
+	}
+	return 10 * time.Second
+}
+
+// ledger is the steps that any sidecar may take on one key, at any time and any number
+// of times. Each can be cut short, and is finished by whoever comes next.
+type ledger struct {
+	*Counters
+	runner rules.Runner
+	key    key
+	policy *rules.Policy
+}
+
+func (c *Counters) ledger(k key) ledger { return ledger{c, c.cfg.Own(k.db), k, c.policyOf(k)} }
+
+func (l ledger) changeKey() change.Key {
+	return change.Key{DB: l.key.db, Name: l.key.name, Policy: l.policy}
+}
+
+// look returns the key's record. If there is one and a reason is given, it also makes a hold.
+func (l ledger) look(hold unfit) (*record, error) {
+	look := script.Call{Script: lookScript, Keys: []string{l.key.recordName(), l.key.holdName(), l.key.format1Name()}}
+	if hold != "" {
+		look.Args = []string{string(hold), script.Millis(hold.life())}
+	}
+	reply, err := look.Run(l.runner)
+	for err == nil && reply.Type == redcon.Bulk {
+		if err = l.closeFormat1(); err == nil {
+			reply, err = look.Run(l.runner)
+		}
+	}
+	return parseRecord(l.key, reply), err
+}
+
+// report adds to an epoch's credit, and returns the record, which may be of another epoch.
+func (l ledger) report(epoch string, earned cost, used bool) (*record, error) {
+	reply, err := call(reportScript, l.key.recordName(), epoch, itoa(int64(earned)), itoa(int64(trialCredit)), flag(used)).Run(l.runner)
+	return parseRecord(l.key, reply), err
 }
 
 // open returns the key's record, having opened an epoch if there was none. The
 // sub-keys exist before the record names them, so one that is missing afterwards
-// is gone for good.
-func (l ledger) open(shards int, stock bool, place func() []string) (*record, error) {
-	open := script.Call{Script: openScript, Keys: []string{l.key.recordName(), l.key.name}, Args: []string{"0", itoa(leastQuota)}}
+// is gone for good. The index names them before they exist.
+func (l ledger) open(credit cost) (*record, error) {
+	k, stock := l.key, l.policy.Stock > 0
+	open := script.Call{Script: openScript, Keys: []string{k.recordName(), k.holdName(), k.format1Name(), k.name}, Args: []string{"0"}}
 	if stock {
-		open.Args[0] = strconv.Itoa(shards)
+		open.Args[0] = itoa(leastStock)
 	}
 	if r, err := l.tryOpen(open); r != nil || err != nil {
 		return r, err
 	}
 
-	mine := &record{key: l.key, epoch: newID(), tags: place()}
+	mine := layout{k, newID(), place(l.cfg.Topology.Map(), k, shardsOf(l.policy), stock)}
 	if len(mine.tags) == 0 {
 		return nil, script.Refusal("CLUSTERDOWN Hash slot not served")
+	}
+	if err := l.list(mine); err != nil {
+		return nil, err
 	}
 	replies, err := script.RunAll(l.runner, mine.eachSubKey(createScript, script.Millis(unusedLife))...)
 	for _, reply := range replies {
@@ -89,11 +119,11 @@ func (l ledger) open(shards int, stock bool, place func() []string) (*record, er
 	}
 	var r *record
 	if err == nil {
-		open.Args = append(open.Args, mine.epoch, strings.Join(mine.tags, " "))
+		open.Args = append(open.Args, mine.epoch, strings.Join(mine.tags, " "), itoa(int64(credit)))
 		r, err = l.tryOpen(open)
 	}
 	if _, refused := errors.AsType[unfit](err); refused || r != nil && r.epoch != mine.epoch {
-		_ = l.deleteSubKeys(mine) // or else they expire
+		_ = l.remove(mine) // or else the index has them
 	}
 	return r, err
 }
@@ -106,69 +136,127 @@ func (l ledger) tryOpen(open script.Call) (*record, error) {
 	return parseRecord(l.key, reply), err
 }
 
-// fold brings into the key all that was added before the call.
+// totals has, by member, the highest that any sub-key has of what each writer has added.
+type totals map[string]int64
+
+// add takes a sub-key's members and scores, and reports whether it exists.
+func (t totals) add(snapshot redcon.RESP) bool {
+	elements := script.Elements(snapshot)
+	for pair := range slices.Chunk(elements, 2) {
+		if member := strings.TrimPrefix(pair[0].String(), "="); member != "open" {
+			t[member] = max(t[member], int64(pair[1].Float()))
+		}
+	}
+	return len(elements) > 0
+}
+
+func (t totals) args() (args []string) {
+	for member, total := range t {
+		args = append(args, member, itoa(total))
+	}
+	return args
+}
+
+// snapshot returns what it could read, and an error if that is not all.
+func (l ledger) snapshot(r *record) (totals, error) {
+	commands := make([][]string, len(r.tags))
+	for shard := range commands {
+		commands[shard] = []string{"ZRANGE", r.subKey(shard), "0", "-1", "WITHSCORES"}
+	}
+	t := make(totals)
+	replies, err := l.runner.Do(commands...)
+	for _, raw := range replies {
+		_, reply := redcon.ReadNextRESP(raw)
+		t.add(reply)
+		err = cmp.Or(err, script.RefusalIn(raw))
+	}
+	return t, err
+}
+
+// fold brings into a counter all that was added before the call.
 func (l ledger) fold(r *record) error {
 	if r == nil || r.closed {
 		return nil
 	}
-	spoiled, err := l.absorb(r, false)
-	if spoiled && err == nil {
+	t, unread := l.snapshot(r)
+	_, spoiled, err := l.absorb(r.epoch, "", t)
+	if spoiled && unread == nil {
 		return l.close(r)
 	}
-	return err
+	return cmp.Or(unread, err)
 }
 
 // close ends an epoch, and leaves the whole value in the key. Nothing is deleted
-// before the record says that it is absorbed, and the record goes last.
+// before the record says that it is absorbed.
 func (l ledger) close(r *record) error {
 	if r == nil {
 		return nil
 	}
 	if !r.closed {
-		if _, err := l.absorb(r, true); err != nil {
-			return err
-		}
-	}
-	if err := l.deleteSubKeys(r); err != nil {
-		return err
-	}
-	_, err := call(finishScript, l.key.recordName(), r.epoch, script.Millis(holdLife)).Run(l.runner)
-	return err
-}
-
-// absorb folds the sub-keys that can be read, and gives an error if any cannot.
-func (l ledger) absorb(r *record, final bool) (spoiled bool, err error) {
-	snapshots, unread := script.RunAll(l.runner, r.eachSubKey(snapshotScript, flag(final))...)
-	args := []string{r.epoch, flag(final && unread == nil)}
-	for shard, snapshot := range snapshots {
-		var seq string
-		var sums []string
-		for pair := range slices.Chunk(script.Elements(snapshot), 2) {
-			switch name, value := pair[0].String(), pair[1].String(); {
-			case name == "seq":
-				seq = value
-			case name == stringField || strings.HasPrefix(name, hashField):
-				sums = append(sums, name, value)
+		t, final := make(totals), "all"
+		snapshots, unread := script.RunAll(l.runner, r.eachSubKey(sealScript)...)
+		for _, snapshot := range snapshots {
+			if !t.add(snapshot) {
+				final = "lost"
 			}
 		}
-		if len(sums) > 0 {
-			args = append(append(args, strconv.Itoa(shard), seq, strconv.Itoa(len(sums)/2)), sums...)
+		if unread != nil {
+			final = ""
+		}
+		if _, _, err := l.absorb(r.epoch, final, t); cmp.Or(unread, err) != nil {
+			return cmp.Or(unread, err)
 		}
 	}
-	k := change.Key{DB: l.key.db, Name: l.key.name, Policy: l.policy}
-	reply, err := foldScript.Call(k, []string{l.key.recordName(), l.key.name}, args).Run(l.runner)
-	if result := script.Elements(reply); len(result) >= 2 {
-		l.counts.folds.Add(1)
-		l.counts.dropped.Add(uint64(result[0].Int()))
-		spoiled = result[1].Int() == 1
+	if _, err := call(finishScript, l.key.recordName(), r.epoch).Run(l.runner); err != nil {
+		return err
 	}
-	return spoiled, cmp.Or(unread, err)
+	_ = l.remove(r.layout) // or else the index has them
+	return nil
 }
 
-func (l ledger) deleteSubKeys(r *record) error {
-	commands := make([][]string, len(r.tags))
+// absorb reports whether the epoch was open, and so has the totals now, and whether
+// it should close because the key was changed behind its back.
+func (l ledger) absorb(epoch, final string, t totals) (open, spoiled bool, err error) {
+	keys := []string{l.key.recordName(), l.key.holdName(), l.key.name}
+	args := append([]string{epoch, final, script.Millis(otherWriter.life())}, t.args()...)
+	return l.runFold(foldScript.Call(l.changeKey(), keys, args))
+}
+
+func (l ledger) runFold(fold script.Call) (open, spoiled bool, err error) {
+	reply, err := fold.Run(l.runner)
+	result := script.Elements(reply)
+	if len(result) < 4 {
+		return false, false, err
+	}
+	l.counts.folds.Add(1)
+	l.counts.dropped.Add(uint64(result[1].Int()))
+	if l.policy.Stock > 0 { // units have come back, which no client's command has marked
+		l.cfg.Changed(l.key.db, l.key.name, l.policy)
+	}
+	spoiled = result[0].Int() == 1
+	if units := result[3].Int(); units > 0 {
+		why := "Redis has lost one of its buckets"
+		if spoiled {
+			why = otherWriter.Error()
+		}
+		l.counts.givenUp.Add(uint64(units))
+		l.warn(l.key, fmt.Sprintf("%d units were given up, so that none is sold twice: %s", units, why))
+	}
+	return true, spoiled, nil
+}
+
+// remove deletes the sub-keys of an epoch that has ended, and takes it out of the index.
+func (l ledger) remove(epoch layout) error {
+	if err := l.deleteSubKeys(epoch); err != nil {
+		return err
+	}
+	return l.unlist(indexName, epoch.member())
+}
+
+func (l ledger) deleteSubKeys(epoch layout) error {
+	commands := make([][]string, len(epoch.tags))
 	for shard := range commands {
-		commands[shard] = []string{"DEL", r.subKey(shard)}
+		commands[shard] = []string{"DEL", epoch.subKey(shard)}
 	}
 	replies, err := l.runner.Do(commands...)
 	if i := slices.IndexFunc(replies, resp.IsError); i >= 0 {
@@ -177,15 +265,8 @@ func (l ledger) deleteSubKeys(r *record) error {
 	return err
 }
 
-func (r *record) eachSubKey(s *script.Script, args ...string) []script.Call {
-	calls := make([]script.Call, len(r.tags))
-	for shard := range calls {
-		calls[shard] = call(s, r.subKey(shard), args...)
-	}
-	return calls
-}
-
-func newID() string { return rand.Text()[:16] }
+// newID has only letters and digits.
+func newID() string { return rand.Text()[:12] }
 
 func flag(on bool) string {
 	if on {

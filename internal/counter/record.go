@@ -3,6 +3,7 @@ package counter
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -17,49 +18,63 @@ type key struct {
 	name string
 }
 
-// recordName is on the key's own slot, so that one script can change both.
-func (k key) recordName() string {
-	return "heatsink:counter:{" + topology.Tag(topology.Slot([]byte(k.name))) + "}:" + k.name
+// beside names something on the key's own slot, so that one script can change both.
+func (k key) beside(what string) string {
+	return "heatsink:" + what + ":{" + topology.Tag(topology.Slot([]byte(k.name))) + "}:" + k.name
+}
+
+func (k key) recordName() string  { return k.beside("counter:v2") }
+func (k key) holdName() string    { return k.beside("whole:v2") }
+func (k key) saleName() string    { return k.beside("sale:v2") }
+func (k key) format1Name() string { return k.beside("counter") }
+
+// layout names the sub-keys of one epoch.
+type layout struct {
+	key   key
+	epoch string
+	tags  []string // the hash tag of each
+}
+
+func (l layout) subKey(shard int) string {
+	return "heatsink:shard:{" + l.tags[shard] + "}:" + l.epoch + ":" + strconv.Itoa(shard) + ":" + l.key.name
+}
+
+func (l layout) eachSubKey(s *script.Script, args ...string) []script.Call {
+	calls := make([]script.Call, len(l.tags))
+	for shard := range calls {
+		calls[shard] = call(s, l.subKey(shard), args...)
+	}
+	return calls
 }
 
 // record is what Redis says of a key's epoch. A key without one has a nil record.
 type record struct {
-	key    key
-	epoch  string
-	closed bool  // all is folded, and only the clearing up remains
-	quota  int64 // what each bucket may sell; 0 for a counter
+	layout
+	closed bool // all is folded, and only the clearing up remains
+	stock  bool
+	credit cost
 
 	// Ages, by Redis's clock.
-	opened, folded, moved time.Duration
-
-	tags []string // the hash tag of each sub-key
-	seqs []int64  // how far each has been absorbed
+	opened, folded, used time.Duration
 }
 
 func parseRecord(k key, reply redcon.RESP) *record {
-	const header = 6
 	e := script.Elements(reply)
-	if len(e) < header {
+	if len(e) < 8 {
 		return nil
 	}
 	age := func(i int) time.Duration { return time.Duration(e[i].Int()) * time.Millisecond }
-	r := &record{
-		key: k, epoch: e[0].String(), closed: e[1].Int() == 1, quota: e[2].Int(),
-		opened: age(3), folded: age(4), moved: age(5),
+	return &record{
+		layout: layout{k, e[0].String(), strings.Fields(e[1].String())},
+		closed: e[2].Int() == 1, stock: e[3].Int() == 1, credit: cost(e[4].Int()),
+		opened: age(5), folded: age(6), used: age(7),
 	}
-	for e = e[header:]; len(e) >= 2; e = e[2:] {
-		r.tags, r.seqs = append(r.tags, e[0].String()), append(r.seqs, e[1].Int())
-	}
-	return r
 }
 
-func (r *record) subKey(shard int) string {
-	return "heatsink:shard:{" + r.tags[shard] + "}:" + r.epoch + ":" + strconv.Itoa(shard) + ":" + r.key.name
-}
-
-// place returns the tags of n sub-keys, dealt out over the primaries. The key's
-// own comes last, since it also does the folding.
-func place(m *topology.Map, k key, n int) []string {
+// place returns the tags of n sub-keys, dealt out over the primaries. The key's own
+// comes last, since it also does the folding. For a stock it gives out the lots, and
+// so gets none if there are two others.
+func place(m *topology.Map, k key, n int, stock bool) []string {
 	home := topology.Slot([]byte(k.name))
 	var order []*topology.Shard
 	slots := make(map[*topology.Shard][]int)
@@ -75,9 +90,12 @@ func place(m *topology.Map, k key, n int) []string {
 	if len(order) == 0 {
 		return nil
 	}
+	if order = append(order[1:], order[0]); stock && len(order) > 2 {
+		order = order[:len(order)-1]
+	}
 	tags := make([]string, n)
 	for i := range tags {
-		own := slots[order[(i+1)%len(order)]]
+		own := slots[order[i%len(order)]]
 		tags[i] = topology.Tag(own[rand.N(len(own))])
 	}
 	return tags

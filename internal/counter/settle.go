@@ -13,89 +13,99 @@ const maxSettling = 64
 
 // settle makes the keys of a command whole, so that it can run unchanged.
 func (c *Counters) settle(call rules.Call) {
-	written := make(map[key]bool)
-	for _, k := range call.Keys() {
-		if k.Policy.Sharded() {
-			written[keyOf(k)] = written[keyOf(k)] || k.Written
+	spread := c.spreadKeys(call)
+	if len(spread) > 0 && !servedOld(call) {
+		call.Await()
+		if err := eachKey(spread, func(k key) error { return c.gather(k, held) }); err != nil {
+			call.Answer(errorReply(err))
+			return
 		}
 	}
-	if len(written) == 0 || call.Cached() != nil {
-		return
-	}
-	call.Await()
+	c.guardSales(call)
+}
 
+// spreadKeys lists, once each, the keys of a command that may not be whole.
+func (c *Counters) spreadKeys(call rules.Call) (spread []key) {
+	var listed map[key]bool
+	for _, k := range call.Keys() {
+		if id := keyOf(k); k.Policy.Sharded() && !listed[id] && c.mayBeSpread(id) {
+			if listed == nil {
+				listed = make(map[key]bool)
+			}
+			listed[id], spread = true, append(spread, id)
+		}
+	}
+	return spread
+}
+
+// servedOld reports whether the cache has the reply, as it can under invalidate: false.
+func servedOld(call rules.Call) bool { return call.Cached() != nil }
+
+func eachKey(keys []key, f func(key) error) error {
 	var group errgroup.Group
 	group.SetLimit(maxSettling)
-	client, releases := call.Runner(), make(chan func(), len(written))
-	for k, write := range written {
-		group.Go(func() error {
-			if !write {
-				return c.fold(k, client)
-			}
-			release, err := c.gather(k, client)
-			releases <- release
-			return err
-		})
+	for _, k := range keys {
+		group.Go(func() error { return f(k) })
 	}
-	err := group.Wait()
-	close(releases)
-	releaseAll := func() {
-		for release := range releases {
-			release()
+	return group.Wait()
+}
+
+// gather puts the whole value in k, and keeps it there for as long as the reason says. Concurrent
+// callers share that.
+func (c *Counters) gather(k key, why unfit) error {
+	var err error
+	<-c.gathers.Add(gatherID{k, why}, &err)
+	return err
+}
+
+type gatherID struct {
+	key key
+	why unfit
+}
+
+func (c *Counters) runGather(id gatherID, results []*error) {
+	l := c.ledger(id.key)
+	r, err := l.look(id.why)
+	if c.forbidden(err) {
+		return
+	}
+	if s := c.findSpread(id.key); r != nil {
+		if err = l.close(r); s.current() != nil {
+			s.signal()
 		}
 	}
-	if err != nil {
-		releaseAll()
-		call.Answer(errorReply(err))
-	} else if len(releases) > 0 {
-		call.After(func() { c.workers.Go(releaseAll) })
+	for _, result := range results {
+		*result = err
 	}
 }
 
-// fold brings into k every increment and take that has been acknowledged.
-func (c *Counters) fold(k key, client rules.Runner) error {
-	l, r, err := c.begin(k, client, ledger.look)
-	if err != nil {
-		return err
-	}
-	return l.fold(r)
-}
-
-// gather puts the whole value in k, where it stays until release.
-func (c *Counters) gather(k key, client rules.Runner) (release func(), err error) {
-	id := newID()
-	l, r, err := c.begin(k, client, func(l ledger) (*record, error) { return l.hold(id) })
-	if s := c.findSpread(k); s != nil {
-		s.leave(nil)
-	}
-	if err == nil {
-		err = l.close(r)
-	}
-	return func() { l.release(id) }, err
-}
-
-// begin takes a first step as the sidecar, or failing that as the client, which may
-// be nil. If neither may, the key is taken to be whole: this sidecar spreads nothing.
-func (c *Counters) begin(k key, client rules.Runner, step func(ledger) (*record, error)) (ledger, *record, error) {
-	l := c.ledger(k)
-	r, err := step(l)
-	if !script.Forbidden(err) {
-		return l, r, err
-	}
-	if !c.warned.Swap(true) {
+// forbidden reports whether Redis has refused the sidecar's own credentials. It then
+// spreads nothing, and takes every key to be whole.
+func (c *Counters) forbidden(err error) bool {
+	refused := script.Forbidden(err)
+	if refused && !c.warned.Swap(true) {
 		c.cfg.Log.Warn("split and stock need credentials in --upstream that may run scripts on heatsink:* and on their keys",
 			zap.Error(err))
 	}
-	if client != nil {
-		l.runner = client
-		r, err = step(l)
-	}
-	if script.Forbidden(err) {
-		return l, nil, nil
-	}
-	return l, r, err
+	return refused
 }
 
-// Fold brings into a key every increment and take that any sidecar has
-// acknowledged, for a feature that is about to read it.
-func (c *Counters) Fold(db int, name string) error { return c.fold(key{db, name}, nil) }
+// Fold brings into a counter every increment that any sidecar has acknowledged, for a feature that is
+// about to read it. A stock lacks its lots, and is left so unless this is the last time.
+func (c *Counters) Fold(db int, name string, last bool) error {
+	l := c.ledger(key{db, name})
+	if !c.mayBeSpread(l.key) {
+		return nil
+	}
+	switch r, err := l.look(""); {
+	case c.forbidden(err):
+		return nil
+	case r == nil:
+		return err
+	case !r.stock:
+		return l.fold(r)
+	case last:
+		return l.close(r)
+	}
+	return nil
+}

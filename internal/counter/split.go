@@ -1,25 +1,20 @@
 package counter
 
 import (
-	"errors"
 	"slices"
-
-	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
-	"heatsink/internal/script"
 )
 
 const (
-	// The fields of a sub-key that hold sums: a string's, and the prefix of a hash field's.
+	// How a sub-key names what is added to: a string, and the prefix of a hash field.
 	stringField = "s"
 	hashField   = "f:"
 
-	// Lua counts exactly up to 2^53, which an epoch of such deltas cannot reach.
-	// Nor can it make such a value overflow. Anything larger goes to the key itself.
+	// An epoch of such deltas cannot make such a value overflow. Anything larger goes to the key itself.
 	maxDelta = 1 << 24
 	maxValue = 1 << 62
 	// maxFieldSize is the longest hash field that is spread.
@@ -30,19 +25,19 @@ const (
 // is, since additions commute, unless it is large enough to overflow the whole value.
 func (c *Counters) serveIncrement(call rules.Call, k rules.Key) {
 	field, delta, ok := parseIncrement(call.Spec().Increment, call.Args())
-	if (delta < -maxDelta || delta > maxDelta) && !call.Queued() {
+	if delta < -maxDelta || delta > maxDelta {
 		c.settle(call)
 		return
 	}
-	if !ok || !k.Hot || call.Runner() == nil {
-		return
-	}
-	s := c.spreadOf(keyOf(k))
-	if s == nil {
+	s := c.findSpread(keyOf(k))
+	if !ok || s == nil || call.Runner() == nil {
 		return
 	}
 	if e, _ := s.use(permit{call.Runner(), call.Spec(), field}); e != nil {
-		c.enqueue(&c.increments, call, k, &op{args: rules.CloneArgs(call.Args()), spec: call.Spec(), field: field, n: delta, spread: s})
+		call.Await()
+		o := &op{args: rules.CloneArgs(call.Args()), spec: call.Spec(), field: field, n: delta, spread: s}
+		o.done = c.increments.Add(queueID{call.Runner(), s.key}, o)
+		call.Later(o)
 	}
 }
 
@@ -61,7 +56,7 @@ func parseIncrement(kind command.Increment, args [][]byte) (field string, delta 
 // add runs a batch of increments. One of each kind goes to the key itself if a
 // permit is due, and the rest are summed into one sub-key.
 func (c *Counters) add(id queueID, ops []*op) {
-	s, writer := ops[0].spread, c.writer(id)
+	s, writer := ops[0].spread, c.recording(id)
 	e := earnPermits(s, id.runner, writer, ops)
 
 	var spreadable []*op
@@ -71,7 +66,7 @@ func (c *Counters) add(id queueID, ops []*op) {
 		if _, asked := granted[p]; !asked {
 			granted[p] = s.granted(e, p)
 		}
-		if granted[p] {
+		if granted[p] && o.n != 0 {
 			spreadable = append(spreadable, o)
 		}
 	}
@@ -109,52 +104,23 @@ func earnPermits(s *spread, runner rules.Runner, writer rules.Runner, ops []*op)
 
 // addToSubKey leaves ops unanswered if it is certain that nothing was added.
 func (c *Counters) addToSubKey(s *spread, e *epoch, runner rules.Runner, ops []*op) {
-	var fields []string
-	deltas := make(map[string]int64)
+	w, amounts := s.writerOf(e, runner), make(totals)
 	for _, o := range ops {
-		if _, seen := deltas[o.field]; !seen {
-			fields = append(fields, o.field)
-		}
-		deltas[o.field] += o.n
+		amounts[w.member(o.field, o.n < 0)] += max(o.n, -o.n)
 	}
-	shard, seq := s.pick(e)
-	args := []string{seq, itoa(maxFields)}
-	for _, field := range fields {
-		args = append(args, field, itoa(deltas[field]))
-	}
-	sums, err := s.runOnSubKey(e, shard, runner, call(addScript, e.subKey(shard), args...))
-	if err != nil {
-		answerAll(ops, nil, err)
-	}
-	if len(sums) == 0 {
+	stored, err := c.store(s, e, runner, amounts)
+	if answerAll(ops, nil, err); !stored {
 		return
 	}
 	c.counts.increments.Add(uint64(len(ops)))
 	for _, o := range ops {
 		o.inSubKey = true
 	}
-	for i, field := range fields {
-		s.sawSum(e, field, shard, sums[i].Int(), deltas[field])
+	if len(ops) > 1 {
+		s.earn(e, batchGain)
+	} else {
+		s.earn(e, loneGain)
 	}
-}
-
-// runOnSubKey runs a script that answers a sequence number and its results. There
-// are none if it did nothing, and an error if that is not known.
-func (s *spread) runOnSubKey(e *epoch, shard int, runner rules.Runner, run script.Call) ([]redcon.RESP, error) {
-	reply, err := run.Run(runner)
-	result := script.Elements(reply)
-	switch _, refused := errors.AsType[script.Refusal](err); {
-	case script.Forbidden(err):
-		s.bar(runner)
-	case err != nil && !refused:
-		return nil, err
-	case len(result) == 0:
-		s.leave(e)
-	default:
-		s.saw(e, shard, result[0].Int())
-		return result[1:], nil
-	}
-	return nil, nil
 }
 
 func unanswered(ops []*op) []*op {
@@ -168,7 +134,7 @@ func runAsSent(runner rules.Runner, ops []*op) {
 	}
 	commands := make([][]string, len(ops))
 	for i, o := range ops {
-		commands[i] = o.args
+		commands[i] = o.command()
 	}
 	replies, err := runner.Do(commands...)
 	answerAll(ops, nil, err)

@@ -2,8 +2,6 @@ package counter
 
 import (
 	"context"
-	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -12,32 +10,45 @@ import (
 	"heatsink/internal/rules"
 )
 
-// spread is this sidecar's part in spreading one key. A goroutine looks after it.
-type spread struct {
-	key    key
-	policy *rules.Policy
-	wake   chan struct{}
-	stop   context.CancelFunc
-	ended  chan struct{}
-	err    error // of the last fold; set before ended is closed
+const (
+	// permitLife is how long sub-keys are used after Redis has accepted the same on the key itself.
+	permitLife = 250 * time.Millisecond
+	// maxFields bounds the permits in an epoch, past which other fields go to the key itself.
+	maxFields = 256
+	// maxScopes bounds the scopes that a spread remembers. At the limit all are forgotten.
+	maxScopes = 256
+)
 
-	mu         sync.Mutex
-	epoch      *epoch // nil while the key is whole
-	spentEpoch string // one that has refused an addition
-	problem    error
-	seenAt     time.Duration // a command came
-	wantedAt   time.Duration // one came that could use a sub-key
-	barred     map[rules.Runner]time.Duration
+// spread is what this sidecar knows of a hot key that is incremented or taken from.
+// A goroutine looks after it.
+type spread struct {
+	key   key
+	wake  chan struct{}
+	stop  context.CancelFunc
+	ended chan struct{}
+	err   error // of the last fold; set before ended is closed
+
+	mu       sync.Mutex
+	epoch    *epoch // nil while the key is whole
+	problem  error
+	lead     cost
+	wantedAt time.Duration // a command came that could use a sub-key
+	barred   map[rules.Runner]time.Duration
+	barredAt time.Duration // one came from such a scope
+	shelf    shelf
 }
 
-// epoch is an open record, and what this sidecar has learnt while using it. The
-// spread's mutex guards it.
+// epoch is an open record that this sidecar has joined. The spread's mutex guards it.
 type epoch struct {
-	*record      // its seqs are the highest seen
+	layout
 	trustedUntil time.Duration
-	turn         int
-	permits      map[permit]verdict // at most maxFields
-	estimates    map[string]*estimate
+	spent        bool // it has refused a batch, or not answered
+	earned       cost // since the last report
+	used         bool // likewise
+
+	writers   map[rules.Runner]*writer
+	permits   map[permit]verdict // at most maxFields
+	estimates map[string]*estimate
 }
 
 // permit is a command that Redis must have accepted on the key itself, lately,
@@ -53,62 +64,97 @@ type verdict struct {
 	until   time.Duration
 }
 
-const (
-	permitLife = 250 * time.Millisecond
-	// maxFields bounds the hash fields in a sub-key, past which its epoch ends, and
-	// the permits in an epoch, past which other fields go to the key itself.
-	maxFields = 256
-)
-
-// refresh reports whether r is the epoch in use, having made it so if adopt is set.
-func (s *spread) refresh(r *record, asked time.Duration, adopt bool) bool {
+// current returns the epoch that has been joined, if any. s may be nil.
+func (s *spread) current() *epoch {
+	if s == nil {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.epoch == nil || s.epoch.epoch != r.epoch {
-		if !adopt {
-			return false
-		}
-		mine := *r
-		mine.seqs = slices.Clone(r.seqs)
+	return s.epoch
+}
+
+// join takes nil to leave. The epoch is not used before trust.
+func (s *spread) join(r *record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch = nil; r != nil {
 		s.epoch = &epoch{
-			record: &mine, turn: rand.N(len(r.tags)),
+			layout: r.layout, used: true, writers: make(map[rules.Runner]*writer),
 			permits: make(map[permit]verdict), estimates: make(map[string]*estimate),
 		}
 	}
-	for shard, seq := range r.seqs {
-		s.epoch.seqs[shard] = max(s.epoch.seqs[shard], seq)
-	}
-	s.epoch.trustedUntil = asked + trustLife
-	return true
 }
 
-// leave stops using the epoch. If spent is given, that one has refused an addition,
-// and is closed unless someone has done so already.
-func (s *spread) leave(spent *epoch) {
+// trust takes the time at which the record was asked for, which still had the epoch.
+func (s *spread) trust(e *epoch, asked time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if spent != nil && spent != s.epoch {
+	e.trustedUntil = asked + trustLife
+}
+
+// abandon stops using an epoch, and has it closed unless someone has done so already.
+func (s *spread) abandon(e *epoch) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e.spent = true
+	s.signal()
+}
+
+func (s *spread) signal() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *spread) earn(e *epoch, amount cost) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e.earned += amount
+}
+
+// takeEarnings returns what there is to report.
+func (s *spread) takeEarnings(e *epoch) (earned cost, used, spent bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	earned, used = e.earned, e.used
+	e.earned, e.used = 0, false
+	return earned, used, e.spent
+}
+
+// want notes a command that could use a sub-key.
+func (s *spread) want(runner rules.Runner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := clock.Now()
+	if s.wantedAt = now; now < s.barred[runner] {
+		s.barredAt = now
 		return
 	}
-	if s.epoch = nil; spent != nil {
-		s.spentEpoch = spent.epoch
-		select {
-		case s.wake <- struct{}{}:
-		default:
+	if s.epoch != nil {
+		s.epoch.used = true
+	}
+	if s.lead < neededLead {
+		if s.lead += batchGain; s.lead >= neededLead {
+			s.signal()
 		}
 	}
 }
 
-func (s *spread) spent(r *record) bool {
+// charge notes a command that would cost more if the key were spread. It takes the lead no lower than least.
+func (s *spread) charge(amount, least cost) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.spentEpoch == r.epoch
+	s.lead = min(s.lead, max(s.lead-amount, least))
 }
 
-func (s *spread) usedWithin(d time.Duration) (seen, wanted bool) {
+// wanted reports whether the key has been used within d, and if so whether an epoch should pay.
+func (s *spread) wanted(d time.Duration) (used, pays bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return clock.Now()-s.seenAt < d, clock.Now()-s.wantedAt < d
+	used = clock.Now()-s.wantedAt < d
+	return used, used && s.lead >= neededLead && (!s.shelf.known || s.shelf.left >= leastStock)
 }
 
 func (s *spread) report(problem error) {
@@ -121,46 +167,47 @@ func (s *spread) status() (spreading bool, reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case len(s.barred) > 0 && s.seenAt > s.wantedAt:
+	case s.barredAt >= s.wantedAt:
 		return false, "its clients may not run scripts on heatsink:* keys"
-	case s.epoch == nil && s.problem != nil:
+	case s.epoch != nil && s.epoch.trustedUntil > 0:
+		return true, ""
+	case s.shelf.known && s.shelf.left < leastStock:
+		return false, unfit("few").Error()
+	case s.problem != nil:
 		return false, s.problem.Error()
+	case s.lead < 0:
+		return false, costly.Error()
 	}
-	return s.epoch != nil, ""
+	return false, ""
 }
 
 // bar keeps a scope, which Redis has refused a sub-key, away from them for a while.
 func (s *spread) bar(runner rules.Runner) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.barred == nil || len(s.barred) >= maxFields {
-		s.barred = make(map[rules.Runner]time.Duration)
-	}
-	s.barred[runner] = clock.Now() + epochLife
+	s.barred = remember(s.barred, runner, clock.Now()+epochLife)
 }
 
-// bars notes a command, and reports whether its scope is kept from the sub-keys.
+func remember(scopes map[rules.Runner]time.Duration, runner rules.Runner, until time.Duration) map[rules.Runner]time.Duration {
+	if scopes == nil || len(scopes) >= maxScopes {
+		scopes = make(map[rules.Runner]time.Duration)
+	}
+	scopes[runner] = until
+	return scopes
+}
+
 func (s *spread) bars(runner rules.Runner) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := clock.Now()
-	if now >= s.barred[runner] {
-		return false
-	}
-	s.seenAt = now
-	return true
+	return clock.Now() < s.barred[runner]
 }
 
-// use notes a command, and returns the epoch if that command may use it, with
-// whether it has a permit already.
+// use returns the epoch if a command may use it, with whether it has a permit already.
 func (s *spread) use(p permit) (e *epoch, permitted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := clock.Now()
-	if s.seenAt = now; now < s.barred[p.runner] {
-		return nil, false
-	}
-	if s.wantedAt, e = now, s.epoch; e == nil || now >= e.trustedUntil {
+	if e = s.epoch; e == nil || e.spent || now >= e.trustedUntil || now < s.barred[p.runner] {
 		return nil, false
 	}
 	v, known := e.permits[p]
@@ -182,18 +229,4 @@ func (s *spread) granted(e *epoch, p permit) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return e != nil && e.permits[p].granted
-}
-
-// pick returns the sub-key whose turn it is, and the sequence number it has reached.
-func (s *spread) pick(e *epoch) (shard int, seq string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e.turn = (e.turn + 1) % len(e.tags)
-	return e.turn, itoa(e.seqs[e.turn])
-}
-
-func (s *spread) saw(e *epoch, shard int, seq int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e.seqs[shard] = max(e.seqs[shard], seq)
 }

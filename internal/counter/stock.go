@@ -2,10 +2,12 @@ package counter
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
@@ -13,185 +15,248 @@ import (
 )
 
 const (
-	// maxTake keeps the sum of a batch within what Lua counts exactly.
-	maxTake = 1 << 40
-
-	// maxGathers is how often a batch gathers the units, only to find them spread again.
-	maxGathers = 3
+	// lotBatches is how many batches a lot should last for. take.lua gives at most a 32nd of the stock.
+	lotBatches = 24
+	// maxSteps is how many a batch takes without answering a take. It may find the units spread again each time.
+	maxSteps = 16
 
 	takeAgainError = "TRYAGAIN heatsink could not gather this stock; nothing was taken"
-	takeArityError = "ERR wrong number of arguments for 'heatsink.take' command"
-	takeRangeError = "ERR the units to take must be an integer from 1 to 1099511627776"
 )
 
-// serveTake reports whether the command is a take that it has dealt with.
-func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
-	args, own := call.Args(), call.Spec().Name == "heatsink.take"
-	if own && len(args) != 3 {
-		call.Answer(redcon.AppendError(nil, takeArityError))
-		return true
-	}
-	if !own && (!isTakeScript(call, k.Policy) || c.paused()) {
-		return false
-	}
-	n, ok := resp.ParseInt(args[len(args)-1])
-	switch valid := ok && 0 < n && n <= maxTake; {
-	case valid && call.Runner() != nil:
-		o := &op{n: n}
-		if k.Hot {
-			o.spread = c.spreadOf(keyOf(k))
-		}
-		c.enqueue(&c.takes, call, k, o)
-		return true
-	case own && !valid:
-		call.Answer(redcon.AppendError(nil, takeRangeError))
-		return true
-	case own:
-		call.Rewrite(script.Call{Script: takeScript, Keys: []string{string(k.Name)}, Args: []string{itoa(n)}}.Eval()...)
-	}
-	return false
+// lot is the units that a writer has taken out of the key, and may sell without asking.
+type lot struct {
+	units         int64
+	sold, batches int64 // since it was last topped up
 }
 
-// isTakeScript reports whether the command runs the rule's script, with one key
-// and one argument.
-func isTakeScript(call rules.Call, p *rules.Policy) bool {
-	args := call.Args()
-	if p.TakeScript == "" || len(args) != 5 || string(args[2]) != "1" {
-		return false
-	}
-	switch call.Spec().Name {
-	case "evalsha":
-		return strings.EqualFold(string(args[1]), p.TakeScript)
-	case "eval":
-		return script.SHA(args[1]) == p.TakeScript
-	}
-	return false
+// shortfall takes the units of the batch that asks for more.
+func (l lot) shortfall(batch int64) int64 {
+	return max(lotBatches*((l.sold+batch)/(l.batches+1))-l.units, 0)
 }
 
-// sell runs a batch of takes. A bucket can only say yes: 0 is answered by the key
+// selling is one batch of takes. A lot can only say yes: 0 is answered by the key
 // itself, with every unit in it.
-func (c *Counters) sell(id queueID, ops []*op) {
-	s, p := ops[len(ops)-1].spread, permit{runner: id.runner}
-	// A second try is for an epoch that has just been replaced.
-	for try, shut := 0, s == nil || !s.bars(id.runner); try < 2 && shut; try++ {
-		var e *epoch
-		var permitted bool
-		if s != nil {
-			e, permitted = s.use(p)
-		}
-		if !permitted {
-			sent := clock.Now()
-			open, err := c.takeFromKey(id, ops, id.key.recordName())
-			if !open && !script.Forbidden(err) {
-				fail(ops, err)
-				return
-			}
-			if err != nil {
-				if s != nil {
-					s.bar(id.runner)
-				}
-				break
-			}
-			if e == nil {
-				s, e = c.joinSale(id.key, p)
-			}
-			if e == nil {
-				break
-			}
-			s.judge(e, p, true, sent)
-		}
-		shut = c.takeFromBucket(s, e, id.runner, ops)
-	}
+type selling struct {
+	ledger
+	id     queueID
+	spread *spread // may be nil
+	alone  bool    // Redis has refused the batch's script, so each take runs by itself
 
-	for try := 0; len(unanswered(ops)) > 0; try++ {
-		if ops = unanswered(ops); try == maxGathers {
+	// What the key held at the last step, if it was whole.
+	seen, missing bool
+	left          int64
+}
+
+func (c *Counters) sell(id queueID, ops []*op) {
+	b := &selling{ledger: c.ledger(id.key), id: id, spread: ops[len(ops)-1].spread}
+	b.alone = b.spread != nil && b.spread.bars(id.runner)
+	for steps := 1; len(ops) > 0; steps++ {
+		if b.step(ops); ops[0].reply != nil || ops[0].err != nil {
+			ops, steps = unanswered(ops), 0
+		} else if steps == maxSteps {
 			answerAll(ops, redcon.AppendError(nil, takeAgainError), nil)
 			return
 		}
-		c.sellGathered(id, ops)
 	}
 }
 
-// sellGathered leaves ops unanswered if it has stalled for so long that its hold has
-// ended, and buckets are selling again.
-func (c *Counters) sellGathered(id queueID, ops []*op) {
-	release, err := c.gather(id.key, id.runner)
-	defer release()
+// step answers some takes from the first on, or learns what the next step needs.
+func (b *selling) step(ops []*op) {
+	takes := ops[:firstThat(ops, func(o *op) bool { return !b.mayBatch(o) })]
+	switch o := ops[0]; {
+	case b.mustRefuse(o):
+		for _, o := range ops[:firstThat(ops, func(o *op) bool { return !b.mustRefuse(o) })] {
+			o.reply = []byte(refusedReply)
+			b.counts.refused.Add(1)
+		}
+	case !b.seen && b.spread.looksShort(b.id.runner, o.n) && b.mayReplace(o, refusing) && b.read():
+	case len(takes) == 0:
+		b.runAlone(ops[:firstThat(ops, b.mayBatch)])
+	case b.sellFromLot(takes):
+	default:
+		b.sellFromKey(takes)
+	}
+}
+
+func firstThat(ops []*op, f func(*op) bool) int {
+	if i := slices.IndexFunc(ops, f); i >= 0 {
+		return i
+	}
+	return len(ops)
+}
+
+func (b *selling) mustRefuse(o *op) bool {
+	return b.seen && o.n > max(b.left, 0) && b.mayReplace(o, refusing) && (o.args == nil || !b.missing)
+}
+
+func (b *selling) mayBatch(o *op) bool {
+	return !b.alone && b.mayReplace(o, granting) && (!b.seen || b.left-o.n >= o.mustLeave())
+}
+
+func (b *selling) see(left int64, missing bool, allowed rules.Runner) {
+	b.seen, b.left, b.missing = true, left, missing
+	b.spread.see(left, allowed)
+}
+
+// read reports whether it has learnt what is left with no script, which would count as a write.
+func (b *selling) read() bool {
+	if b.mayBeSpread(b.key) {
+		return false
+	}
+	replies, err := b.id.runner.Do([]string{"GET", b.key.name})
 	if err != nil {
-		answerAll(ops, errorReply(err), nil)
+		return false
+	}
+	left, found, ok := unitsIn(replies[0])
+	if ok = ok && (found || b.policy.Load == nil); ok {
+		b.see(left, !found, nil)
+	}
+	return ok
+}
+
+func unitsOf(ops []*op) (units int64) {
+	for _, o := range ops {
+		units += o.n
+	}
+	return units
+}
+
+func (b *selling) sold(ops []*op) {
+	answerAll(ops, []byte(soldReply), nil)
+	b.counts.sold.Add(uint64(len(ops)))
+}
+
+// sellFromLot reports whether it has answered the takes.
+func (b *selling) sellFromLot(takes []*op) bool {
+	if b.spread == nil {
+		return false
+	}
+	e, permitted := b.spread.use(permit{runner: b.id.runner})
+	if !permitted {
+		return false
+	}
+	w, units := b.spread.writerOf(e, b.id.runner), unitsOf(takes)
+	if units > w.lot.units {
+		return false
+	}
+	stored, err := b.store(b.spread, e, b.id.runner, totals{w.member(stringField, true): units})
+	if answerAll(takes, nil, err); stored {
+		w.lot = lot{w.lot.units - units, w.lot.sold + units, w.lot.batches + 1}
+		b.spread.earn(e, batchGain)
+		b.sold(takes)
+	}
+	return stored || err != nil
+}
+
+// sellFromKey also tops up the lot.
+func (b *selling) sellFromKey(takes []*op) {
+	t, units := taking{takes: takes, load: true, client: b.id.runner}, unitsOf(takes)
+	left, known := b.spread.lastSeen()
+	t.sure = known && left-units >= scriptReserve
+	var e *epoch
+	var w *writer
+	if b.spread != nil {
+		e, _ = b.spread.use(permit{runner: b.id.runner})
+	}
+	if e != nil {
+		w = b.spread.writerOf(e, b.id.runner)
+		member := w.member(stringField, true)
+		t.lot = [4]string{e.epoch, member, itoa(w.totals[member]), itoa(w.lot.shortfall(units))}
+	}
+	if k := b.changeKey(); change.Persisted(k.Policy, k.DB, []byte(k.Name)) && !b.cfg.Recorder.MayGuard(b.id.runner, k) {
+		b.alone = true
 		return
 	}
-	if _, err = c.takeFromKey(id, ops, id.key.recordName()); script.Forbidden(err) {
-		_, err = c.takeFromKey(id, ops) // the client may not read the record
-	}
-	fail(ops, err)
-}
 
-// joinSale joins an epoch that another sidecar has opened. The key need not be hot
-// here: the other way to its units is to close it.
-func (c *Counters) joinSale(k key, p permit) (*spread, *epoch) {
-	s := c.spreadOf(k)
-	if s == nil {
-		return nil, nil
-	}
-	asked := clock.Now()
-	if r, _ := c.ledger(k).look(); r == nil || s.spent(r) || c.join(s, r, asked) != nil {
-		return s, nil
-	}
-	e, _ := s.use(p)
-	return s, e
-}
-
-// takeFromKey answers ops, unless the record is given and says that buckets are open.
-func (c *Counters) takeFromKey(id queueID, ops []*op, record ...string) (open bool, err error) {
-	take := script.Call{Script: takeScript, Keys: append([]string{id.key.name}, record...), Args: units(ops)}
-	reply, err := take.Run(c.writer(id))
-	if err != nil || reply.Type == redcon.Bulk {
-		return err == nil, err
-	}
-	results := script.Elements(reply)
-	if len(ops) == 1 {
-		results = []redcon.RESP{reply}
-	}
-	for i, o := range ops {
-		if o.reply = results[i].Raw; results[i].Int() == 1 {
-			c.counts.sold.Add(1)
-		} else {
-			c.counts.refused.Add(1)
-		}
-	}
-	return false, nil
-}
-
-// takeFromBucket answers the ops that one bucket has the units for, and reports
-// whether it was shut.
-func (c *Counters) takeFromBucket(s *spread, e *epoch, runner rules.Runner, ops []*op) (shut bool) {
-	shard, seq := s.pick(e)
-	args := append([]string{seq, itoa(e.quota)}, units(ops)...)
-	results, err := s.runOnSubKey(e, shard, runner, call(takeBucketScript, e.subKey(shard), args...))
-	fail(ops, err)
-	for i, result := range results {
-		if result.Int() == 1 {
-			ops[i].reply = result.Raw
-			c.counts.sold.Add(1)
-		}
-	}
-	return err == nil && len(results) == 0
-}
-
-func units(ops []*op) []string {
-	args := make([]string, len(ops))
-	for i, o := range ops {
-		args[i] = itoa(o.n)
-	}
-	return args
-}
-
-// fail answers takes with Redis's refusal, or leaves their outcome unknown.
-func fail(ops []*op, err error) {
+	sent := clock.Now()
+	result, err := b.take(t)
 	if _, refused := errors.AsType[script.Refusal](err); refused {
-		answerAll(ops, errorReply(err), nil)
-	} else if err != nil {
-		answerAll(ops, nil, err)
+		if b.alone = true; script.Forbidden(err) && b.spread != nil {
+			b.spread.bar(b.id.runner)
+		}
+		return
 	}
+	if answerAll(takes, result.refusal, err); result.refusal != nil || err != nil {
+		return
+	}
+	b.sold(takes[:result.sold])
+	if b.seen = false; result.state != lotsOut {
+		b.see(result.left, result.state == keyMissing, b.id.runner)
+		return
+	}
+	b.spread.see(result.left, nil)
+	if w != nil && result.sold > 0 {
+		w.lot = lot{units: w.lot.units + result.lot, sold: units, batches: 1}
+		b.spread.judge(e, permit{runner: b.id.runner}, true, sent)
+		b.spread.earn(e, -lotCost)
+	}
+	if result.sold < len(takes) {
+		b.gatherFor(takes[result.sold:])
+	}
+}
+
+// gatherFor reports whether the key is whole. If not, ops have the error.
+func (b *selling) gatherFor(ops []*op) bool {
+	if b.spread != nil {
+		b.spread.charge(gatherCost(b.policy.Stock), leastLead)
+	}
+	err := b.gather(b.key, held)
+	if err != nil {
+		answerAll(ops, errorReply(err), nil)
+	}
+	return err == nil
+}
+
+// runAlone runs commands as they were written, on the whole stock. It observes
+// a take_script whose behaviour is not known yet.
+func (b *selling) runAlone(ops []*op) {
+	if b.mayBeSpread(b.key) && !b.gatherFor(ops) {
+		return
+	}
+	var checked taken
+	if watched(b.policy, b.key) {
+		var err error
+		if checked, err = b.take(taking{load: true}); err != nil && !b.forbidden(err) && !isBadValue(err) {
+			checked.refusal = errorReply(err)
+		}
+		if answerAll(ops, checked.refusal, nil); checked.refusal != nil {
+			return
+		}
+	}
+
+	get := []string{"GET", b.key.name}
+	var after []byte
+	if b.mustObserve(ops[0]) {
+		ops, after = ops[:1], b.observe(ops[0])
+	} else {
+		ops = ops[:max(firstThat(ops, b.mustObserve), 1)]
+		last := &op{args: get}
+		runAsSent(b.recording(b.id), append(slices.Clip(ops), last))
+		after = last.reply
+	}
+
+	var allowed rules.Runner
+	for _, o := range ops {
+		switch reply := string(o.reply); {
+		case o.n == 0 || reply == "" || resp.IsError(o.reply):
+			continue
+		case reply == soldReply:
+			b.counts.sold.Add(1)
+		case reply == refusedReply:
+			b.counts.refused.Add(1)
+		}
+		allowed = b.id.runner
+	}
+	b.seen = false
+	if left, found, ok := unitsIn(after); ok {
+		b.see(left, !found, allowed)
+		if found && checked.sale.id != "" {
+			b.sales.note(b.key, checked.sale, left, left < checked.left)
+		}
+	}
+}
+
+func isBadValue(err error) bool {
+	refusal, _ := errors.AsType[script.Refusal](err)
+	return strings.Contains(string(refusal), "WRONGTYPE") || strings.Contains(string(refusal), "not an integer")
 }

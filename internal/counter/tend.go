@@ -3,6 +3,7 @@ package counter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -10,14 +11,15 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/script"
 )
 
 const (
-	// maxSpreads bounds the keys that one sidecar spreads. Others stay whole.
+	// maxSpreads bounds the keys that one sidecar looks after. Others stay whole.
 	maxSpreads = 1024
-	// idleLife is how long a key stays spread without being used.
-	idleLife = 2 * time.Second
+	// idleLife is how long a key stays spread without being used. A stock has less, since
+	// the key and its row lack the lots meanwhile.
+	idleLife      = 2 * time.Second
+	stockIdleLife = 500 * time.Millisecond
 	// epochLife is when an epoch gives way to the next, which is placed anew and
 	// forgets the fields that are no longer used.
 	epochLife = 30 * time.Second
@@ -46,23 +48,18 @@ func (c *Counters) paused() bool {
 	return c.pauses > 0
 }
 
-// spreadOf finds or starts a key's spread. It returns nil if there can be none.
+// spreadOf finds or starts a key's spread. It returns nil if there is no room.
 func (c *Counters) spreadOf(k key) *spread {
 	if s := c.findSpread(k); s != nil {
 		return s
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A command's own policy can be from before a reload.
-	policy := c.policyOf(k)
-	if s := c.spreads[k]; s != nil || c.pauses > 0 || len(c.spreads) >= maxSpreads || !policy.Sharded() {
+	if s := c.spreads[k]; s != nil || len(c.spreads) >= maxSpreads {
 		return s
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &spread{
-		key: k, policy: policy, wake: make(chan struct{}, 1), stop: stop, ended: make(chan struct{}),
-		seenAt: clock.Now(), wantedAt: clock.Now(),
-	}
+	s := &spread{key: k, wake: make(chan struct{}, 1), stop: stop, ended: make(chan struct{}), wantedAt: clock.Now()}
 	c.spreads[k] = s
 	c.workers.Go(func() {
 		defer stop()
@@ -100,36 +97,29 @@ func (c *Counters) Pause(ctx context.Context) (resume func(), err error) {
 	}), err
 }
 
-// tend keeps a key spread and folded until it is no longer used, or ctx ends.
+// tend keeps a key spread while that pays, until it is no longer used or ctx ends.
 func (c *Counters) tend(ctx context.Context, s *spread) error {
-	tick := max(s.policy.FoldLag()/2, leastTick)
-	joined := false
-	leave := func() {
-		if s.leave(nil); joined {
-			c.cfg.Events.Record(foldedEvent, s.key.db, s.key.name, "")
+	for credit := trialCredit; ctx.Err() == nil; {
+		l := c.ledger(s.key)
+		wake, pause := s.wake, l.tick()
+		var err error
+		if s.current() != nil {
+			credit, err = l.keep(s)
 		}
-		joined = false
-	}
-	for ctx.Err() == nil {
-		seen, wanted := s.usedWithin(idleLife)
-		wake, pause := s.wake, tick
-		switch {
-		case wanted:
-			r, err := c.step(s, tick)
-			if s.report(err); err != nil {
-				wake, pause = nil, max(tick, retryPause)
-			}
-			if r != nil && !joined {
-				joined = true
-				c.cfg.Events.Record(splitEvent, s.key.db, s.key.name, strconv.Itoa(len(r.tags))+" sub-keys")
-			}
-		case joined:
-			leave()
-			// Another sidecar may still be using it. If this fails, the index has it.
-			if r, err := c.ledger(s.key).look(); err == nil && (r == nil || r.moved >= idleLife/2) {
-				_ = c.retire(s.key)
-			}
-		case !seen:
+		if _, pays := s.wanted(l.idleLife()); pays && err == nil && s.current() == nil && l.policy.Sharded() && !c.paused() {
+			err = l.enter(s, credit)
+			wake, pause = nil, listingLife
+			s.report(err)
+		}
+		if errors.Is(err, costly) {
+			s.charge(neededLead-owedLead, owedLead)
+		}
+		if err != nil && !errors.Is(err, held) {
+			s.report(err)
+			wake, pause = nil, max(pause, retryPause)
+		}
+		if used, _ := s.wanted(idleLife); !used && (s.current() == nil || err != nil) {
+			l.leave(s) // after an error, the index has the epoch
 			return nil
 		}
 		select {
@@ -138,54 +128,77 @@ func (c *Counters) tend(ctx context.Context, s *spread) error {
 		case <-ctx.Done():
 		}
 	}
-	defer leave()
-	s.leave(nil)
-	if err := c.retire(s.key); joined || !script.Forbidden(err) {
-		return err
-	}
-	return nil // it was never allowed to spread the key
-}
-
-// step joins the key's epoch, opening one if need be, and folds it unless
-// someone just has.
-func (c *Counters) step(s *spread, tick time.Duration) (*record, error) {
-	l, p := c.ledger(s.key), s.policy
-	asked := clock.Now()
-	r, err := l.look()
-	if r != nil && (r.closed || r.opened >= epochLife || s.spent(r) || (r.quota > 0) != (p.Stock > 0)) {
-		s.leave(nil)
-		r, err = nil, l.close(r)
-	}
-	if r == nil && err == nil {
-		s.leave(nil)
-		shards := max(p.Split, p.Stock)
-		asked = clock.Now()
-		r, err = l.open(shards, p.Stock > 0, func() []string {
-			_, _ = c.touch(0, s.key) // in case of a crash before join
-			return place(c.cfg.Topology.Map(), s.key, shards)
-		})
-	}
-	if err == nil {
-		err = c.join(s, r, asked)
-	}
-	if err == nil && r.folded >= tick/2 {
-		err = l.fold(r)
-	}
-	return r, err
-}
-
-// join starts or goes on using an epoch, which the record had at the time asked.
-// The index has the key before anything is added.
-func (c *Counters) join(s *spread, r *record, asked time.Duration) error {
-	if r.closed || (r.quota > 0) != (s.policy.Stock > 0) {
-		return unfit("held")
-	}
-	if s.refresh(r, asked, false) {
+	e, l := s.current(), c.ledger(s.key)
+	if e == nil {
 		return nil
 	}
-	_, err := c.touch(0, s.key)
+	defer l.leave(s)
+	s.abandon(e)
+	_, err := l.retire(e.layout)
+	return err
+}
+
+func (l ledger) tick() time.Duration { return max(l.policy.FoldLag()/2, leastTick) }
+
+func (l ledger) idleLife() time.Duration {
+	if l.policy.Stock > 0 {
+		return max(stockIdleLife, 2*l.tick())
+	}
+	return idleLife
+}
+
+// enter joins the key's epoch, having opened one if need be. The index then has it,
+// and it may be used after listingLife.
+func (l ledger) enter(s *spread, credit cost) error {
+	if listing := l.listing.Load(); listing != nil && listing.isDone() && len(listing.keys) >= maxListed && !listing.keys[l.key] {
+		return unfit("many")
+	}
+	r, err := l.open(credit)
 	if err == nil {
-		s.refresh(r, asked, true)
+		err = l.list(r.layout)
+	}
+	if err == nil {
+		s.join(r)
+		l.cfg.Events.Record(splitEvent, l.key.db, l.key.name, strconv.Itoa(len(r.tags))+" sub-keys")
 	}
 	return err
+}
+
+func (l ledger) leave(s *spread) {
+	if s.current() != nil {
+		s.join(nil)
+		l.cfg.Events.Record(foldedEvent, l.key.db, l.key.name, "")
+	}
+}
+
+// keep goes on with the epoch that has been joined, or ends it. It returns the credit for the next.
+func (l ledger) keep(s *spread) (cost, error) {
+	e, asked := s.current(), clock.Now()
+	earned, used, spent := s.takeEarnings(e)
+	r, err := l.report(e.epoch, earned-reportCost, used)
+	if err != nil { // a full Redis refuses that, and still lets the epoch end
+		if _, failure := l.retire(e.layout); failure == nil {
+			l.leave(s)
+		}
+		return trialCredit, err
+	}
+	credit := trialCredit
+	switch {
+	case r == nil || r.epoch != e.epoch:
+		err = l.remove(e.layout) // the record may have been lost
+	case r.credit < 0:
+		err = cmp.Or[error](l.gather(l.key, costly), costly)
+	case r.opened >= epochLife:
+		credit, err = r.credit, l.close(r)
+	case spent || r.closed || r.used >= l.idleLife() || r.stock != (l.policy.Stock > 0):
+		err = l.close(r)
+	default:
+		if s.trust(e, asked); !r.stock && r.folded >= l.tick()*3/4 {
+			s.earn(e, -foldCost(len(r.tags)))
+			err = l.fold(r)
+		}
+		return credit, err
+	}
+	l.leave(s)
+	return credit, err
 }

@@ -59,8 +59,8 @@ func (i *increment) Reply() ([]byte, error) { return i.reply, i.err }
 func (l *Loader) serveIncrement(call rules.Call, k rules.Key) bool {
 	spec, args := call.Spec(), call.Args()
 	_, amount, ok := spec.Increment.Parse(args)
-	if !ok || !change.Summable(amount) || !k.Policy.Merge || k.Policy.Sharded() || l.cfg.Observing() ||
-		!call.AwaitLane() || l.scriptless.has(call.Runner()) {
+	if !ok || !change.Summable(amount) || !k.Policy.Merge || l.cfg.Observing() ||
+		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.DB, k.Name) || !call.AwaitLane() || l.scriptless.has(call.Runner()) {
 		return false
 	}
 	key := keyOf(k)

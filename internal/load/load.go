@@ -56,6 +56,8 @@ type Config struct {
 	Top    func(*rules.Policy) []Key                  // those of a rule that have been read most of late, most read first
 	Lacks  func(p *rules.Policy, db int, name string) // is told of each key that the origin has no row for
 
+	Spread func(db int, name []byte) bool // part of a key under split or stock may be in sub-keys
+
 	DB           int           // that listed ids are prewarmed into
 	DrainTimeout time.Duration // how long loads go on after Run's context has ended
 }
@@ -88,7 +90,7 @@ type Loader struct {
 
 // queueID is the commands that can share a batch.
 type queueID struct {
-	runner rules.Runner
+	runner rules.Transactor
 	key    Key
 }
 

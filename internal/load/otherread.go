@@ -15,7 +15,7 @@ import (
 func (l *Loader) serveOtherRead(call rules.Call, needs []*need) bool {
 	spec := call.Spec()
 	if call.Runner() == nil || spec.Flags.Has(command.Write) || readsUnnamedKeys(call) ||
-		slices.ContainsFunc(call.Keys(), func(k rules.Key) bool { return needsFold(call, k.Policy) }) {
+		slices.ContainsFunc(call.Keys(), func(k rules.Key) bool { return l.needsFold(call, k) }) {
 		return false
 	}
 	amends := spec.Name == "mget" && slices.ContainsFunc(needs, func(n *need) bool { return n.policy.AbsentReply != nil })

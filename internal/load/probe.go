@@ -26,7 +26,7 @@ type probe struct {
 
 // probeAll fills in probes of one database. Those of a single key share a round
 // trip with other clients', so that a hot counter's checks are merged as it is.
-func (l *Loader) probeAll(client rules.Runner, probes []*probe) {
+func (l *Loader) probeAll(client rules.Transactor, probes []*probe) {
 	if id := (queueID{client, probes[0].key}); len(probes) == 1 {
 		<-l.probes.Add(id, probes[0])
 	} else {

@@ -51,7 +51,7 @@ func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 			return true
 		}
 	}
-	if needsFold(call, p) || !call.AwaitLane() {
+	if l.needsFold(call, k) || !call.AwaitLane() {
 		return false
 	}
 	if call.Await(); fromReplica(call, settled) {
@@ -83,7 +83,9 @@ func takesManyKeys(spec *command.Spec) bool { return spec.Name == "exists" || sp
 
 // needsFold reports whether a read must go on to the feature that adds up sub-keys.
 // One that the cache would answer does not.
-func needsFold(call rules.Call, p *rules.Policy) bool { return p.Sharded() && call.Cached() == nil }
+func (l *Loader) needsFold(call rules.Call, k rules.Key) bool {
+	return k.Policy.Sharded() && call.Cached() == nil && l.cfg.Spread(k.DB, k.Name)
+}
 
 // runReads answers concurrent reads of one key.
 func (l *Loader) runReads(id queueID, reads []*read) {

@@ -240,8 +240,22 @@ func (l *Loader) load(n *need, client rules.Runner) {
 	n.result, n.err = l.ensure(n.key, n.policy, n.reason(), client)
 }
 
+// Load fills a key that a feature has found missing, and is about to write. If that fails,
+// it returns the reply for the write. client may be nil.
+func (l *Loader) Load(db int, name string, p *rules.Policy, client rules.Runner) (found bool, refusal []byte) {
+	if !loadable(p, db, []byte(name)) {
+		return false, nil
+	}
+	n := &need{probe: probe{key: Key{db, name}, ttl: missingTTL}, policy: p, written: true}
+	if l.load(n, client); n.err != nil {
+		l.counts.writesRefused.Add(1)
+		return false, errorReply(n.err)
+	}
+	return n.result != absent, nil
+}
+
 // look probes the keys of one database, and voids the loads of those to be overwritten.
-func (l *Loader) look(client rules.Runner, needs []*need) {
+func (l *Loader) look(client rules.Transactor, needs []*need) {
 	probes := make([]*probe, len(needs))
 	for i, n := range needs {
 		probes[i] = &n.probe

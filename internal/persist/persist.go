@@ -35,7 +35,7 @@ const tick = 100 * time.Millisecond
 type Config struct {
 	Own      func(db int) rules.Runner // with the sidecar's own credentials
 	Rules    func() *rules.Set
-	Fold     func(db int, key string) error // brings the whole value into a key under split or stock
+	Fold     func(db int, key string, last bool) error // brings the whole value into a key under split or stock
 	Origins  *origin.Set
 	Topology *topology.Topology
 	Events   *events.Log
@@ -92,6 +92,13 @@ func (p *Persister) Serve(call rules.Call) {
 		case len(k.Name) > change.MaxKeySize:
 			p.counts.unfit.Add(1)
 		}
+	}
+}
+
+// Note takes a key that a feature has changed, and no client's command.
+func (p *Persister) Note(db int, name string, policy *rules.Policy) {
+	if change.Persisted(policy, db, []byte(name)) {
+		p.notes.add(db, []byte(name), policy)
 	}
 }
 

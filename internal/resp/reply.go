@@ -110,12 +110,15 @@ func (r *ReplyReader) Read() ([]byte, error) {
 	}
 }
 
-// Elements takes a whole array apart, and gives nil for any other reply. The parts are borrowed.
+// Elements takes a whole array or map apart, and gives nil for any other reply. The parts are borrowed.
 func Elements(reply []byte) (parts [][]byte) {
-	if !HasPrefix(reply, "*") {
+	if !HasPrefix(reply, "*") && !HasPrefix(reply, "%") {
 		return nil
 	}
 	n, at, _ := oddNumber(reply, 0)
+	if reply[0] == '%' {
+		n *= 2
+	}
 	for range n {
 		r := ReplyReader{owed: 1}
 		if r.scan(reply[at:]) != nil || r.owed > 0 || r.inText || at+r.pos > len(reply) {

@@ -26,6 +26,8 @@ type Policy struct {
 	Stock      int    // buckets that a hot stock is sold from; 0 for none
 	TakeScript string // the SHA-1, in lower case, of a script that is run as HEATSINK.TAKE
 
+	CacheSoldOut bool // a take may be refused by a cached value, although reads of the stock are not cached
+
 	Refresh   Refresh
 	Lease     time.Duration // the longest that readers of a missing hot key wait for one of them to write it
 	Jitter    float64       // the most that a TTL is lengthened by, as a share of it

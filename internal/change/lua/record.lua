@@ -38,7 +38,8 @@ local function mayWriteWhenFull() redis.pcall('PERSIST', KEYS[2]) end
 
 -- read returns the key's parts and type, or nil if it is missing.
 local function read()
-  local kind, values = redis.call('TYPE', key).ok, {}
+  local text = rule.parts[1] == 'v' and redis.pcall('GET', key) -- which then saves a TYPE
+  local kind, values = type(text) == 'string' and 'string' or redis.call('TYPE', key).ok, {}
   if kind == 'none' then return nil end
   for _, part in ipairs(rule.parts) do
     local value = UNFIT
@@ -47,7 +48,7 @@ local function read()
       if type(count) == 'table' and not count.err:find('WRONGTYPE') and not count.err:find('INVALIDOBJ') then error(count.err, 0) end
       if type(count) == 'number' then value = whole(count) end
     elseif kind == (part == 'v' and 'string' or 'hash') then
-      if part == 'v' then value = redis.call('GET', key) else value = redis.call('HGET', key, part:sub(2)) end
+      if part == 'v' then value = type(text) == 'string' and text or redis.call('GET', key) else value = redis.call('HGET', key, part:sub(2)) end
       if rule.marker and value == ARGV[3] then value = false elseif value and #value > MAX_SIZE then value = UNFIT end
     end
     values[part] = value

@@ -2,6 +2,6 @@
 -- KEYS: sub-key. ARGV: its life in milliseconds.
 local refusal = evicts()
 if refusal then return refusal end
-redis.call('HSET', KEYS[1], 'v', VERSION, 'seq', 0)
+redis.call('ZADD', KEYS[1], VERSION, 'open')
 redis.call('PEXPIRE', KEYS[1], ARGV[1])
 return ''

@@ -1,0 +1,186 @@
+package counter
+
+import (
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"heatsink/internal/clock"
+	"heatsink/internal/command"
+	"heatsink/internal/resp"
+	"heatsink/internal/rules"
+)
+
+const (
+	// maxTake keeps the sum of a batch within what Lua counts exactly.
+	maxTake = 1 << 40
+	// allowedLife is how long a scope's takes are refused by a read, after Redis has run one of them.
+	allowedLife = time.Second
+	// worthwhileBatch is how many takes of a loaded or persisted stock make up for its bookkeeping.
+	worthwhileBatch = 4
+
+	takeArityError = "ERR wrong number of arguments for 'heatsink.take' command"
+	takeRangeError = "ERR the units to take must be an integer from 1 to 1099511627776"
+
+	soldReply, refusedReply = ":1\r\n", ":0\r\n"
+)
+
+// shelf is what a sidecar last saw of a hot stock. It only says which way to try first.
+type shelf struct {
+	known   bool
+	left    int64 // in the key itself
+	allowed map[rules.Runner]time.Duration
+
+	client   uint64        // of the latest take
+	sharedAt time.Duration // when that was another than the one before
+}
+
+// serveTake reports whether the command is a take that it has dealt with.
+func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
+	args, o := call.Args(), &op{stock: keyOf(k)}
+	own := call.Spec().Name == "heatsink.take"
+	if own && len(args) != 3 {
+		call.Answer(redcon.AppendError(nil, takeArityError))
+		return true
+	}
+	if !own && (!c.isTakeScript(call, k) || !k.Hot || c.paused()) {
+		return false
+	}
+	var valid bool
+	if o.n, valid = resp.ParseInt(args[len(args)-1]); !valid || o.n <= 0 || o.n > maxTake {
+		if own {
+			call.Answer(redcon.AppendError(nil, takeRangeError))
+		}
+		return own
+	}
+	if !own {
+		o.args, o.sha = rules.CloneArgs(args), k.Policy.TakeScript
+	}
+	if call.Runner() == nil {
+		if own {
+			call.Rewrite(o.command()...)
+		}
+		return false
+	}
+	if k.Hot {
+		o.spread = c.wantSpread(o.stock, call.Runner())
+	}
+	if c.isSoldOut(call, k, o) {
+		c.counts.refused.Add(1)
+		call.Answer([]byte(refusedReply))
+		return true
+	}
+	if o.spread != nil {
+		o.spread.noteClient(call.Client())
+	}
+	return c.enqueueSale(call, o)
+}
+
+// serveOtherSale takes over another command that may sell from a loaded stock, so that this
+// sidecar knows what is left before its client has the reply.
+func (c *Counters) serveOtherSale(call rules.Call, k rules.Key) bool {
+	spec := call.Spec()
+	sells := spec.Increment != command.NoIncrement || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
+	return sells && k.Written && watched(k.Policy, keyOf(k)) && call.Runner() != nil &&
+		c.enqueueSale(call, &op{args: rules.CloneArgs(call.Args()), stock: keyOf(k)})
+}
+
+func (c *Counters) enqueueSale(call rules.Call, o *op) bool {
+	runner := call.Runner()
+	if o.args == nil {
+		call.Await()
+	} else if runner = call.Delegate(o.keepsOrderWith); runner == nil { // a script may use any key
+		return false
+	}
+	o.done = c.takes.Add(queueID{runner, o.stock}, o)
+	call.Later(o)
+	return true
+}
+
+func (o *op) keepsOrderWith(p rules.Pending) bool {
+	other, ours := p.(*op)
+	return ours && other.stock == o.stock
+}
+
+// command returns what runs a take by itself.
+func (o *op) command() []string {
+	if o.args != nil {
+		return o.args
+	}
+	return call(takeAloneScript, o.stock.name, itoa(o.n)).Eval()
+}
+
+// isSoldOut reports whether the cache shows that the whole stock has too few units for a take.
+func (c *Counters) isSoldOut(call rules.Call, k rules.Key, o *op) bool {
+	if !k.Policy.CacheSoldOut || !o.spread.looksShort(call.Runner(), o.n) || c.paused() ||
+		!c.mayReplace(o, refusing) || c.mayBeSpread(o.stock) {
+		return false
+	}
+	left, found, ok := unitsIn(call.CachedValue())
+	return ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil)
+}
+
+// unitsIn reads the reply to a GET of a stock.
+func unitsIn(reply []byte) (units int64, found, ok bool) {
+	if string(reply) == "$-1\r\n" || string(reply) == "_\r\n" {
+		return 0, false, true
+	}
+	_, value := redcon.ReadNextRESP(reply)
+	units, ok = resp.ParseInt(value.Data)
+	return units, true, ok && value.Type == redcon.Bulk
+}
+
+// takeWait lets takes gather where one batch costs Redis more than the few in it would have alone.
+func (c *Counters) takeWait(id queueID, ops []*op) time.Duration {
+	s, p := ops[0].spread, c.policyOf(id.key)
+	if s == nil || len(ops) >= worthwhileBatch || !p.UsesOrigin() || c.paused() {
+		return 0
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch != nil || clock.Now()-s.shelf.sharedAt > 4*c.cfg.MergeWait {
+		return 0
+	}
+	return c.cfg.MergeWait
+}
+
+func (s *spread) noteClient(client uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shelf.client != client {
+		s.shelf.client, s.shelf.sharedAt = client, clock.Now()
+	}
+}
+
+// These take a nil spread too.
+
+func (s *spread) lastSeen() (left int64, known bool) {
+	if s == nil {
+		return 0, false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shelf.left, s.shelf.known
+}
+
+// see notes the units in the key, and that Redis has just let allowed, if given, run a take.
+func (s *spread) see(left int64, allowed rules.Runner) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shelf.left, s.shelf.known = left, true; allowed != nil {
+		s.shelf.allowed = remember(s.shelf.allowed, allowed, clock.Now()+allowedLife)
+	}
+}
+
+// looksShort reports whether a read is likely to settle a scope's take of n units.
+func (s *spread) looksShort(runner rules.Runner, n int64) bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shelf.known && s.shelf.left < n && clock.Now() < s.shelf.allowed[runner]
+}

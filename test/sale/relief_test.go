@@ -1,0 +1,132 @@
+package sale
+
+import (
+	"slices"
+	"testing"
+
+	"heatsink/internal/admin"
+	"heatsink/internal/redistest"
+)
+
+const plenty = 10_000_000
+
+var show = []string{"GET", key}
+
+func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
+	p := newShop(t, 3)
+	busiest := func(f fleet, clients, pages int) float64 {
+		p.visit(f.addrs(), clients, 200/clients, show, p.take("1"))
+		return float64(slices.Max(p.commands(func() {
+			if got := p.visit(f.addrs(), clients, pages, show, p.take("1")); got != 3*clients*pages {
+				t.Errorf("%d units were sold", got)
+			}
+		})))
+	}
+	compare := func(what string, got, plain float64) {
+		if t.Logf("%s: %.2f times the commands with no rule", what, got/plain); got > 1.1*plain {
+			t.Errorf("%s: the busiest node ran %.0f commands, and %.0f with no rule", what, got, plain)
+		}
+	}
+	p.stock(plenty)
+	p.home.Do("SET", key, "10000000")
+	plain := p.three("")
+	crowded, alone := busiest(plain, 16, 100), busiest(plain, 1, 1500)
+	plain.stop()
+
+	f := p.three(p.rules)
+	compare("the flash sale", busiest(f, 16, 100), crowded)
+	if !f.givesReason("would cost Redis more than it saves") {
+		t.Error("the API does not say why the stock is not in buckets")
+	}
+	f.stop()
+
+	f = p.three(p.noTable)
+	compare("without a table", busiest(f, 16, 100), crowded)
+	compare("without a table, and one client at each sidecar", busiest(f, 1, 1500), alone)
+	for _, s := range f {
+		if err := s.SetMode(t.Context(), admin.ModeObserve); err != nil {
+			t.Fatal(err)
+		}
+	}
+	compare("without a table, in observe mode", busiest(f, 1, 1500), alone)
+}
+
+func TestTakesAloneAreSpreadUntilPagesShowTheStock(t *testing.T) {
+	p := newShop(t, 3)
+	p.stock(plenty)
+	f, taken := p.three(p.rules), 0
+	redistest.Eventually(t, "the stock is in buckets", func() bool {
+		taken += p.visit(f.addrs(), 8, 20, p.take("1"))
+		return f.inBuckets()
+	})
+	each := p.commands(func() { taken += p.visit(f.addrs(), 8, 600, p.take("1")) })
+	t.Logf("commands by node for 14,400 takes: %v", each)
+	if 2*slices.Max(each) > sum(each) || sum(each) > 3*14400 {
+		t.Errorf("the nodes ran %v", each)
+	}
+	if got := number(t, f[0].Dial().Do(show...)); got != plenty-taken {
+		t.Errorf("%d are left after %d were taken", got, taken)
+	}
+
+	redistest.Eventually(t, "the buckets step aside", func() bool {
+		taken += p.visit(f.addrs(), 8, 20, show, p.take("1"))
+		return f.givesReason("would cost Redis more than it saves") && p.home.Do("KEYS", "heatsink:counter:*") == "*0\r\n"
+	})
+	p.awaitRow(plenty - taken)
+	if f.givenUp() > 0 {
+		t.Errorf("%d units were given up", f.givenUp())
+	}
+}
+
+func TestSoldOutIsAnsweredLocallyUntilTheKeyChanges(t *testing.T) {
+	p := newShop(t, 3)
+	p.stock(480)
+	f := p.three(p.rules)
+	if got := p.visit(f.addrs(), 4, 80, p.take("1")); got != 480 {
+		t.Fatalf("%d of 480 units were sold", got)
+	}
+	p.awaitRow(0)
+	for _, take := range [][]string{p.take("1"), {"HEATSINK.TAKE", key, "1"}} {
+		const takes = 24000
+		all := sum(p.commands(func() {
+			if got := p.visit(f.addrs(), 4, takes/12, take); got > 0 {
+				t.Errorf("%d more were sold", got)
+			}
+		}))
+		if t.Logf("%s: %d commands for %d takes", take[0], all, takes); 20*all > takes {
+			t.Errorf("%s: %d takes made %d commands", take[0], takes, all)
+		}
+	}
+
+	c := f[0].Dial()
+	c.Do("INCRBY", key, "1")
+	if first, second := c.Do(p.take("1")...), c.Do(p.take("1")...); first != sold || second != refused {
+		t.Errorf("after a restock of one, takes got %q and %q", first, second)
+	}
+	p.visit(f.addrs(), 1, 100, p.take("1"))
+	p.home.Do("INCRBY", key, "1")
+	redistest.Eventually(t, "a direct restock is sold", func() bool { return c.Do(p.take("1")...) == sold })
+}
+
+func TestASplitHashThatEachPageReadsCostsWhatItDoesWithNoRule(t *testing.T) {
+	p := newShop(t, 3)
+	// With one client at each sidecar, nothing is merged by chance.
+	count, read := []string{"HINCRBY", "post:1", "views", "1"}, []string{"HGETALL", "post:1"}
+	busiest := func(f fleet) int {
+		p.visit(f.addrs(), 1, 200, count, read)
+		return slices.Max(p.commands(func() { p.visit(f.addrs(), 1, 1500, count, read) }))
+	}
+	plain := busiest(p.three(""))
+	f := p.three(`rules: [{match: "post:*", split: 8}]`)
+	redistest.Eventually(t, "increments alone are split", func() bool {
+		p.visit(f.addrs(), 4, 20, count)
+		return f.inBuckets()
+	})
+	split := busiest(f)
+	if t.Logf("%.2f times the commands with no rule", float64(split)/float64(plain)); 10*split > 12*plain {
+		t.Errorf("the busiest node ran %d commands, and %d with no rule", split, plain)
+	}
+	if !f.givesReason("would cost Redis more than it saves") {
+		t.Error("the API does not say why the key is not split")
+	}
+}

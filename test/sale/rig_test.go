@@ -1,0 +1,300 @@
+// Package sale runs the manual's flash sale, on three sidecars and a cluster of three nodes.
+package sale
+
+import (
+	"flag"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"heatsink/internal/admin"
+	"heatsink/internal/events"
+	"heatsink/internal/origintest"
+	"heatsink/internal/redistest"
+	"heatsink/internal/script"
+	"heatsink/internal/sidecartest"
+)
+
+func TestMain(m *testing.M) {
+	sidecartest.ServeIfSpawned()
+	_ = flag.Set("test.parallel", "3") // the tests often wait for a cluster or a schedule
+	goleak.VerifyTestMain(m)
+}
+
+const (
+	key           = "stock:7"
+	sold, refused = ":1\r\n", ":0\r\n"
+)
+
+// manual returns the first block of code in that language.
+func manual(t *testing.T, language string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/stock.md")
+	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)\n```").FindSubmatch(page)
+	if block == nil {
+		t.Fatalf("the manual has no %s: %v", language, err)
+	}
+	return string(block[1])
+}
+
+// shop is Redis and the database.
+type shop struct {
+	t       *testing.T
+	nodes   []*redistest.Server
+	home    *redistest.Server // of the key
+	db      *origintest.Database
+	deduct  string
+	rules   string // the manual's
+	noTable string // those without load and persist
+}
+
+func newShop(t *testing.T, nodes int) *shop {
+	t.Parallel()
+	p := &shop{t: t, deduct: manual(t, "lua"), db: new(origintest.Servers).Database(t, origintest.SQLite)}
+	if nodes == 1 {
+		p.home = redistest.Start(t)
+		p.nodes = []*redistest.Server{p.home}
+	} else {
+		cluster := redistest.StartCluster(t, nodes, 0)
+		p.nodes, p.home = cluster.Servers, cluster.Owner(key)
+	}
+	for _, node := range p.nodes {
+		node.Do("CONFIG", "SET", "cluster-node-timeout", "60000")
+		node.Do("SCRIPT", "LOAD", p.deduct)
+	}
+	p.db.Exec(manual(t, "sql"))
+	p.rules = strings.ReplaceAll(manual(t, "yaml"), "${SHOP_URL}", p.db.URL)
+	p.noTable = regexp.MustCompile(`(?m)^ +(load|persist):.*$`).ReplaceAllString(p.rules, "")
+	return p
+}
+
+func (p *shop) flags(rules string) []string {
+	return []string{"--config", sidecartest.ConfigFile(p.t, rules), "--threshold", "20", "--drain-timeout", "20s"}
+}
+
+type fleet []*sidecartest.Sidecar
+
+func (p *shop) start(rules ...string) (f fleet) {
+	for _, r := range rules {
+		f = append(f, sidecartest.Start(p.t, p.nodes[0].Addr, p.flags(r)...))
+	}
+	return f
+}
+
+func (p *shop) three(rules string) fleet { return p.start(rules, rules, rules) }
+
+func (f fleet) addrs() (addrs []string) {
+	for _, s := range f {
+		addrs = append(addrs, s.Addr)
+	}
+	return addrs
+}
+
+func (f fleet) stop() {
+	for _, s := range f {
+		s.Stop()
+	}
+}
+
+func (f fleet) givenUp() (units int) {
+	for _, s := range f {
+		units += int(s.Stats().Counters.GivenUp)
+	}
+	return units
+}
+
+func (f fleet) inBuckets() bool {
+	return !slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool { return s.Stats().Counters.Keys == 0 })
+}
+
+func (f fleet) told(detail string) bool {
+	return slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool {
+		log, _ := s.Events().After(0)
+		return s.Logs.FilterMessageSnippet(detail).Len() > 0 &&
+			slices.ContainsFunc(log, func(e events.Event) bool { return e.Kind == "stock" && strings.Contains(e.Detail, detail) })
+	})
+}
+
+func (f fleet) givesReason(reason string) bool {
+	return slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool {
+		return slices.ContainsFunc(s.Keys(), func(k admin.KeyReport) bool { return strings.Contains(k.Reason, reason) })
+	})
+}
+
+// stock puts units in the row, and has the key loaded anew.
+func (p *shop) stock(units int) {
+	p.db.Exec("INSERT OR REPLACE INTO products VALUES (7, ?)", units)
+	p.home.Do("DEL", key)
+}
+
+func (p *shop) awaitRow(units int) {
+	p.t.Helper()
+	redistest.Eventually(p.t, "the row has "+strconv.Itoa(units), func() bool { return p.db.Text("SELECT units FROM products") == strconv.Itoa(units) })
+}
+
+// commands returns how many each node runs during f, with those inside scripts.
+func (p *shop) commands(f func()) (each []int) {
+	for _, node := range p.nodes {
+		node.Do("CONFIG", "RESETSTAT")
+	}
+	f()
+	for _, node := range p.nodes {
+		_, rest, _ := strings.Cut(node.Do("INFO", "stats"), "total_commands_processed:")
+		each = append(each, number(p.t, strings.Fields(rest)[0]))
+	}
+	return each
+}
+
+func sum(each []int) (total int) {
+	for _, n := range each {
+		total += n
+	}
+	return total
+}
+
+func number(t *testing.T, reply string) int {
+	t.Helper()
+	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
+	n, err := strconv.Atoi(lines[len(lines)-1])
+	if err != nil {
+		t.Fatalf("got %q, want a number", reply)
+	}
+	return n
+}
+
+func (p *shop) take(units string) []string {
+	return []string{"EVALSHA", script.SHA([]byte(p.deduct)), "1", key, units}
+}
+
+// visit has clients of each address send a page's commands one by one, so many times each.
+// It returns how many of the last replies were 1.
+func (p *shop) visit(addrs []string, clients, times int, page ...[]string) int {
+	var ones atomic.Int64
+	var visitors sync.WaitGroup
+	for _, addr := range slices.Repeat(addrs, clients) {
+		c := redistest.Dial(p.t, addr)
+		visitors.Go(func() {
+			defer c.Close()
+			for range times {
+				var reply string
+				var err error
+				for _, command := range page {
+					if reply, err = c.TryDo(command...); err != nil || reply[0] == '-' {
+						p.t.Errorf("%s: got %q, %v", command, reply, err)
+						return
+					}
+				}
+				if reply == sold {
+					ones.Add(1)
+				}
+			}
+		})
+	}
+	visitors.Wait()
+	return int(ones.Load())
+}
+
+// crowd is buyers who take one to three units at a time, by script or by HEATSINK.TAKE.
+type crowd struct {
+	*shop
+	sold, unknown, refusals atomic.Int64
+	mayFail                 bool // Redis or a sidecar goes away
+	stopping                atomic.Bool
+	buyers                  sync.WaitGroup
+	gate                    sync.RWMutex // held for writing while no take is under way
+}
+
+func (p *shop) crowd() *crowd {
+	c := &crowd{shop: p}
+	p.t.Cleanup(c.stop)
+	return c
+}
+
+func (c *crowd) add(addr string, buyers int, scriptOnly bool) {
+	for i := range buyers {
+		random := rand.New(rand.NewPCG(uint64(i), 0))
+		conn := redistest.Dial(c.t, addr)
+		c.buyers.Go(func() {
+			defer conn.Close()
+			for !c.stopping.Load() {
+				n := 1 + random.Int64N(3)
+				take := []string{"EVAL", c.deduct, "1", key, strconv.FormatInt(n, 10)}
+				if !scriptOnly && i%2 == 1 {
+					take = []string{"HEATSINK.TAKE", key, take[4]}
+				}
+				if !c.buy(conn, take, n) {
+					return
+				}
+			}
+		})
+	}
+}
+
+func (c *crowd) buy(conn *redistest.Conn, take []string, n int64) (goOn bool) {
+	c.gate.RLock()
+	defer c.gate.RUnlock()
+	switch reply, err := conn.TryDo(take...); {
+	case reply == sold:
+		c.sold.Add(n)
+		c.refusals.Store(0)
+	case reply == refused && n == 1:
+		c.refusals.Add(1)
+	case reply == refused:
+	case !c.mayFail:
+		c.t.Errorf("a take got %q, %v", reply, err)
+		return false
+	default:
+		c.unknown.Add(n)
+		return err == nil
+	}
+	return true
+}
+
+// between runs f while no take is under way.
+func (c *crowd) between(f func()) {
+	c.gate.Lock()
+	defer c.gate.Unlock()
+	f()
+}
+
+// await fails only if the sale stalls, and not on a slow machine.
+func (c *crowd) await(what string, done func() bool) {
+	c.t.Helper()
+	for steps := 0; !done(); steps++ {
+		if steps == 400 {
+			c.t.Fatalf("%s: not after %d units", what, c.sold.Load())
+		}
+		next := c.sold.Load() + 500
+		redistest.Eventually(c.t, what, func() bool { return done() || c.sold.Load() >= next })
+	}
+}
+
+func (c *crowd) awaitMore(units int64) {
+	c.t.Helper()
+	goal := c.sold.Load() + units
+	c.await("more is sold", func() bool { return c.sold.Load() >= goal })
+}
+
+// awaitSoldOut ends the sale, and returns the units sold.
+func (c *crowd) awaitSoldOut() int {
+	c.t.Helper()
+	c.refusals.Store(0)
+	c.await("it is sold out", func() bool {
+		return c.refusals.Load() > 100 && c.home.Do("GET", key) == redistest.Bulk("0") && c.home.Do("KEYS", "heatsink:counter:*") == "*0\r\n"
+	})
+	c.stop()
+	return int(c.sold.Load())
+}
+
+func (c *crowd) stop() {
+	c.stopping.Store(true)
+	c.buyers.Wait()
+}

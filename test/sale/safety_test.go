@@ -1,0 +1,225 @@
+package sale
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
+)
+
+var seeds = flag.Int("seeds", 2, "how many sales with mishaps to run")
+
+// begin starts a sale that is large enough for all sidecars to have lots before it ends.
+func (p *shop) begin(f fleet, mayFail bool) *crowd {
+	c := p.crowd()
+	c.mayFail = mayFail
+	for _, s := range f {
+		c.add(s.Addr, 6, false)
+	}
+	c.await("all sell from lots", f.inBuckets)
+	c.awaitMore(500)
+	return c
+}
+
+// leave cuts the stock down to so many units, through a sidecar, and returns how many have been stocked in all.
+func (c *crowd) leave(s *sidecartest.Sidecar, stocked, units int) int {
+	return stocked + units - number(c.t, s.Dial().Do("GETSET", key, strconv.Itoa(units)))
+}
+
+func TestWithNoMishapExactlyAllIsSold(t *testing.T) {
+	p := newShop(t, 3)
+	p.stock(plenty)
+	f := p.three(p.rules)
+	c := p.begin(f, false)
+	stocked := c.leave(f[0], plenty, 20000)
+	if got := c.awaitSoldOut(); got != stocked || f.givenUp() > 0 {
+		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, f.givenUp())
+	}
+	p.awaitRow(0)
+}
+
+func TestNoMishapOversells(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(*seeds) {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			p, random := newShop(t, 3), rand.New(rand.NewPCG(seed, 0))
+			rules := []string{p.rules, p.noTable}[seed%2]
+			p.stock(plenty)
+			p.home.Do("SET", key, strconv.Itoa(plenty))
+			f, stocked := p.start(rules), plenty
+			reloaded := sidecartest.ConfigFile(t, rules)
+			changing := sidecartest.Start(t, p.nodes[0].Addr, append(p.flags(""), "--config", reloaded)...)
+			reload := func(rules string) {
+				if err := os.WriteFile(reloaded, []byte(rules), 0o600); err != nil {
+					t.Fatal(err)
+				}
+				changing.Reload()
+			}
+			c := p.begin(f, true)
+			c.add(changing.Addr, 4, true)
+			var third *sidecartest.Process
+			restart := func() {
+				if third != nil {
+					third.Kill()
+				}
+				third = sidecartest.Spawn(t, p.nodes[0].Addr, p.flags(rules)...)
+				c.add(third.Addr, 4, false)
+			}
+			restart()
+
+			direct := redistest.Dial(t, p.home.Addr)
+			mishaps := []func(){
+				restart,
+				func() { reload(""); c.awaitMore(300); reload(rules) },
+				func() { c.add(p.home.Addr, 1, true) },
+				func() { stocked += 100; direct.Do("INCRBY", key, "100") },
+				func() { stocked += plenty - number(t, direct.Do("GETSET", key, strconv.Itoa(plenty))) },
+			}
+			for _, i := range random.Perm(len(mishaps)) {
+				c.awaitMore(500 + random.Int64N(2000))
+				if mishaps[i](); random.IntN(2) == 0 { // so that the next finds lots out again
+					p.home.Do("EVAL", "for _, name in ipairs(redis.call('KEYS', 'heatsink:whole:*')) do redis.call('DEL', name) end", "1", key)
+				}
+			}
+			stocked = c.leave(f[0], stocked, 3000)
+			got := c.awaitSoldOut()
+			missing := stocked - got - int(c.unknown.Load())
+			if t.Logf("%d of %d units were sold, and %d are unaccounted for", got, stocked, missing); got > stocked || missing > 3000 {
+				t.Fail()
+			}
+		})
+	}
+}
+
+func TestASidecarWithoutTheRuleSellsFromWhatIsLeft(t *testing.T) {
+	p := newShop(t, 3)
+	p.home.Do("SET", key, strconv.Itoa(plenty))
+	f, unaware := p.start(p.noTable, p.noTable), p.start("")
+	c := p.begin(f, false)
+	c.add(unaware[0].Addr, 6, true)
+	c.await("the API says why", func() bool { return f.givesReason("another writer") })
+	stocked := c.leave(f[0], plenty, 2000)
+	got, givenUp := c.awaitSoldOut(), f.givenUp()
+	t.Logf("%d units were given up", givenUp)
+	if got+givenUp != stocked || givenUp == 0 || givenUp > 2*24*6*3 || !f.told("units were given up") {
+		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, givenUp)
+	}
+}
+
+func TestAnOperatorsSetIsObeyed(t *testing.T) {
+	for name, test := range map[string]struct {
+		direct      bool
+		units, most int
+	}{
+		"through a sidecar":  {units: 0, most: 0},
+		"direct":             {direct: true, units: 2000, most: 2000},
+		"direct, and to end": {direct: true, units: 0, most: 3 * 24 * 6 * 3}, // the lots
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newShop(t, 1)
+			p.stock(plenty)
+			f := p.three(p.rules)
+			c, operator := p.begin(f, false), f[1].Dial()
+			if test.direct {
+				operator = redistest.Dial(t, p.home.Addr)
+			}
+			var before int
+			c.between(func() {
+				operator.Do("SET", key, strconv.Itoa(test.units))
+				before = int(c.sold.Load())
+			})
+			after := c.awaitSoldOut() - before
+			if t.Logf("%d units were sold after SET %d", after, test.units); after > test.most || after+f.givenUp() < test.units {
+				t.Errorf("%d were given up", f.givenUp())
+			}
+		})
+	}
+}
+
+func TestAStockThatRedisLosesIsNotSoldAgainFromItsRow(t *testing.T) {
+	restart := func(p *shop) { p.home.Restart() }
+	for name, test := range map[string]struct {
+		rules func(*shop) string
+		lose  func(*shop)
+	}{
+		"a restart": {func(p *shop) string { return p.rules }, restart},
+		"a flush":   {func(p *shop) string { return p.rules }, func(p *shop) { p.home.Do("FLUSHALL") }},
+		"a restart, and the script is no take": {func(p *shop) string {
+			p.deduct = "redis.call('INCR', 'orders') " + p.deduct
+			return p.rules
+		}, restart},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const units = 6000
+			p := newShop(t, 1)
+			p.stock(units)
+			f := p.three(slow(test.rules(p)))
+			c := p.crowd()
+			c.mayFail = true
+			c.add(f[0].Addr, 6, false)
+			c.add(f[1].Addr, 6, true)
+			c.awaitMore(1000)
+			c.stop()
+			// The last sales are known only to a sidecar that then has no client.
+			last := p.visit(f[2:].addrs(), 1, 300, []string{"EVAL", p.deduct, "1", key, "1"})
+			test.lose(p)
+
+			rest := p.crowd()
+			rest.mayFail = true
+			redistest.Eventually(t, "the sidecar serves", func() bool {
+				reply, _ := f[0].Dial().TryDo("PING")
+				return reply == "+PONG\r\n"
+			})
+			rest.add(f[0].Addr, 6, false)
+			got := int(c.sold.Load()) + last + rest.awaitSoldOut()
+			if t.Logf("%d of %d units were sold", got, units); got > units || got < units*9/10 || !f.told("Redis has lost its latest sales") {
+				t.Fail()
+			}
+			f.stop()
+			p.awaitRow(0)
+		})
+	}
+}
+
+// slow keeps all sales from the row until a stop.
+func slow(rules string) string { return strings.Replace(rules, "every: 1s", "every: 1h", 1) }
+
+func TestAStockThatGoesBackInTimeIsNotSoldAgain(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(200)
+	f := p.start(slow(p.rules))
+	take := []string{"HEATSINK.TAKE", key, "1"}
+	got := p.visit(f.addrs(), 1, 50, take)
+	p.home.Do("EVAL", `for _, name in ipairs(redis.call('KEYS', '*stock:7')) do redis.call('COPY', name, name, 'DB', 1) end`, "0")
+	got += p.visit(f.addrs(), 1, 100, take)
+	p.home.Do("SWAPDB", "0", "1")
+	if got += p.visit(f.addrs(), 1, 200, take); got != 200 {
+		t.Errorf("%d of 200 units were sold", got)
+	}
+}
+
+func TestASaleThatItsRowHasIsForgotten(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(5)
+	f := p.start(p.rules)
+	take := []string{"HEATSINK.TAKE", key, "1"}
+	p.visit(f.addrs(), 1, 6, take)
+	p.awaitRow(0)
+	redistest.Eventually(t, "the sale is no longer watched", func() bool {
+		before := p.home.Calls("get")
+		time.Sleep(600 * time.Millisecond)
+		return p.home.Calls("get") == before
+	})
+	p.db.Exec("UPDATE products SET units = 30") // the next rehearsal
+	p.home.Do("FLUSHALL")
+	if got := p.visit(f.addrs(), 1, 40, take); got != 30 {
+		t.Errorf("%d of 30 units were sold", got)
+	}
+}
