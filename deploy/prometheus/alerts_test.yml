@@ -61,6 +61,18 @@ tests:
           - exp_labels: {severity: critical, instance: bad}
             exp_annotations: {summary: "bad dropped increments of a split key that was overwritten in Redis."}
 
+  - name: HeatsinkStockGivenUp
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_stock_units_given_up_total{instance="bad"}', values: 0x15 40x15}
+      - {series: 'heatsink_stock_units_given_up_total{instance="long-ago"}', values: 0 40x30}
+    alert_rule_test:
+      - alertname: HeatsinkStockGivenUp
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: "bad took unsold units off a stock, so that none is sold twice."}
+
   - name: HeatsinkServingStale
     interval: 1m
     input_series:

@@ -72,6 +72,7 @@ type Step struct {
 	By    string // the sum of its changes as a number; "" if it has not changed
 	Fixed bool   // the row is to have To, whatever it holds
 	Said  string // the last number that it was set to
+	Cut   string // the part of a fall that the row may have already, and that takes it no lower than To
 }
 
 // ParseTaken takes a reply that is no error.
@@ -88,7 +89,7 @@ func ParseTaken(parts []Part, reply redcon.RESP) Taken {
 		}
 		for i, part := range parts {
 			f := script.Elements(e[6+i])
-			step := Step{By: f[1].String(), Fixed: f[2].Int() == 1, Said: f[3].String()}
+			step := Step{By: f[1].String(), Fixed: f[2].Int() == 1, Said: f[3].String(), Cut: f[4].String()}
 			if f[0].Type == redcon.Bulk {
 				step.To = f[0].String()
 			} else {
@@ -151,7 +152,13 @@ func (s Step) Apply(current string, null bool) string {
 	if s.Fixed || s.Said != "" && (null || current == s.Said) || !IsNumber(current) {
 		return s.To
 	}
-	if sum := Add(current, s.By, 1); !Equal(sum, s.To) {
+	sum := Add(current, s.By, 1)
+	if s.Cut != "" && IsNumber(s.To) && below(sum, s.To) {
+		if sum = Add(sum, s.Cut, 1); below(s.To, sum) {
+			sum = s.To
+		}
+	}
+	if !Equal(sum, s.To) {
 		return sum
 	}
 	return s.To // as the client spelt it
@@ -164,6 +171,8 @@ func IsNumber(text string) bool { return len(text) <= 64 && number.MatchString(t
 
 // Equal reports whether two values are the same text, or the same number.
 func Equal(a, b string) bool { return a == b || IsNumber(a) && IsNumber(b) && Add(a, b, -1) == "0" }
+
+func below(a, b string) bool { return Add(a, b, -1)[0] == '-' }
 
 // Add returns a + sign * b for two decimals, exactly and with no zero to spare.
 func Add(a, b string, sign int64) string {

@@ -15,10 +15,14 @@ package change
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/redcon"
 
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
@@ -40,8 +44,6 @@ var (
 	takeScript   = compose("drop", "take")
 	settleScript = compose("drop", "rebase", "settle")
 	adoptScript  = compose("adopt")
-
-	unwrittenScript = script.Compose(lua, "unwritten")
 )
 
 // compose leaves out comments, since a guard is sent whole with each transaction.
@@ -58,11 +60,13 @@ func Extend(s *script.Script) *script.Script {
 // AsStep returns the source of a function, step(KEYS, ARGV), that runs a script.
 func AsStep(s *script.Script) string { return "local function step(KEYS, ARGV)\n" + s.Source + "end\n" }
 
-// Recorded is a script that changes a key, which it may name among any others.
+// Recorded is a script that changes a key, which it may name among any others. It shares
+// a table `stock` with the record, which lua/step.lua describes.
 type Recorded struct{ plain, recorded *script.Script }
 
 func around(s *script.Script, file string) Recorded {
-	return Recorded{s, Extend(script.New(AsStep(s) + script.Compose(lua, file).Source))}
+	shared := script.Compose(lua, "step").Source
+	return Recorded{script.New("local stock = {}\n" + s.Source), Extend(script.New(shared + AsStep(s) + script.Compose(lua, file).Source))}
 }
 
 // NewFold takes a script that adds to a key what has been acknowledged already.
@@ -96,6 +100,8 @@ func Persisted(p *rules.Policy, db int, name []byte) bool {
 
 func (k Key) slot() int { return topology.Slot([]byte(k.Name)) }
 
+func (k Key) recordName() string { return RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name }
+
 // KeyOfRecord returns the key that a record belongs to, and false for any other name.
 func KeyOfRecord(name string) (string, bool) {
 	tagged, isRecord := strings.CutPrefix(name, RecordPrefix)
@@ -105,17 +111,23 @@ func KeyOfRecord(name string) (string, bool) {
 
 // Call runs a script on the key and its record, with arguments of its own.
 func (k Key) Call(s *script.Script, own ...string) script.Call {
-	record := RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name
-	return script.Call{Script: s, Keys: []string{k.Name, record}, Args: append(ruleArgs(k.Policy), own...)}
+	return script.Call{Script: s, Keys: []string{k.Name, k.recordName()}, Args: append(ruleArgs(k.Policy), own...)}
 }
 
-// AllWritten reports whether the key is persisted, and Redis says that it has no change for its row.
-func (k Key) AllWritten(r rules.Runner) bool {
-	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
-		return false
+// Sale returns what a Recorded script has kept of a stock, and whether the row has all its changes.
+func (k Key) Sale(r rules.Runner) (sale string, written bool, err error) {
+	replies, err := r.Do([]string{"GET", k.recordName()})
+	if err != nil {
+		return "", false, err
 	}
-	reply, err := script.Call{Script: unwrittenScript, Keys: k.Call(nil).Keys[1:]}.Run(r)
-	return err == nil && reply.Int() == 0
+	var record struct {
+		Sale    string
+		Batches json.RawMessage
+	}
+	if _, reply := redcon.ReadNextRESP(replies[0]); reply.Type == redcon.Bulk && len(reply.Data) > 0 {
+		err = json.Unmarshal(reply.Data, &record)
+	}
+	return record.Sale, len(record.Batches) <= len("{}"), cmp.Or(err, script.RefusalIn(replies[0]))
 }
 
 // A Part is what one argument of a query reads of a key.

@@ -17,12 +17,8 @@ import (
 	"heatsink/internal/script"
 )
 
-const (
-	// unusedLife is how long a sub-key lasts if nothing is ever added to it.
-	unusedLife = 2 * epochLife
-	// leastStock is the fewest units that are worth buckets.
-	leastStock = 256
-)
+// leastStock is the fewest units that are worth buckets.
+const leastStock = 256
 
 // unfit is why a key is better left whole.
 type unfit string
@@ -111,7 +107,7 @@ func (l ledger) open(credit cost) (*record, error) {
 	if err := l.list(mine); err != nil {
 		return nil, err
 	}
-	replies, err := script.RunAll(l.runner, mine.eachSubKey(createScript, script.Millis(unusedLife))...)
+	replies, err := script.RunAll(l.runner, mine.eachSubKey(createScript)...)
 	for _, reply := range replies {
 		if err == nil && len(reply.Data) > 0 {
 			err = unfit(reply.Data)
@@ -173,7 +169,7 @@ func (l ledger) snapshot(r *record) (totals, error) {
 	return t, err
 }
 
-// fold brings into a counter all that was added before the call.
+// fold brings into the key, or the record of a stock, all that was added before the call.
 func (l ledger) fold(r *record) error {
 	if r == nil || r.closed {
 		return nil
@@ -230,15 +226,13 @@ func (l ledger) runFold(fold script.Call) (open, spoiled bool, err error) {
 	}
 	l.counts.folds.Add(1)
 	l.counts.dropped.Add(uint64(result[1].Int()))
-	if l.policy.Stock > 0 { // units have come back, which no client's command has marked
-		l.cfg.Changed(l.key.db, l.key.name, l.policy)
-	}
 	spoiled = result[0].Int() == 1
 	if units := result[3].Int(); units > 0 {
 		why := "Redis has lost one of its buckets"
 		if spoiled {
 			why = otherWriter.Error()
 		}
+		l.cfg.Changed(l.key.db, l.key.name, l.policy)
 		l.counts.givenUp.Add(uint64(units))
 		l.warn(l.key, fmt.Sprintf("%d units were given up, so that none is sold twice: %s", units, why))
 	}

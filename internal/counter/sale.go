@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/change"
 	"heatsink/internal/clock"
-	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 	"heatsink/internal/topology"
@@ -70,12 +69,12 @@ func memoryOf(p *rules.Policy) time.Duration {
 	return loadedMemory
 }
 
-// saleArgs are those of checkSale, from newID on. A key that expires has lost no sale if it is persisted.
+// saleArgs are those of checkSale, from newID on.
 func (l ledger) saleArgs() []string {
 	l.sales.mu.Lock()
 	defer l.sales.mu.Unlock()
 	m := l.sales.byKey[l.key]
-	return []string{newID(), script.Millis(memoryOf(l.policy) + time.Minute), flag(l.policy.Persist == nil), m.id, itoa(m.count), itoa(m.left)}
+	return []string{newID(), script.Millis(2 * loadedMemory), m.id, itoa(m.count), itoa(m.left)}
 }
 
 // note takes the units that are left, and whether this sidecar has just sold some.
@@ -140,10 +139,11 @@ func (c *Counters) runCheck(k key, afterSales []bool) {
 
 // watchSales asks each node about its own stocks, so that one that hangs holds up no other's.
 func (c *Counters) watchSales(ctx context.Context) {
-	for clock.Sleep(ctx, watchEvery) {
+	for running := true; running; {
+		running = clock.Sleep(ctx, watchEvery) // a stop has a last look
 		for g, stocks := range c.sales.startWatch(c.cfg.Topology.Map()) {
 			c.workers.Go(func() {
-				c.watch(g.db, stocks)
+				c.watch(stocks)
 				c.sales.mu.Lock()
 				defer c.sales.mu.Unlock()
 				delete(c.sales.watching, g)
@@ -177,16 +177,16 @@ func (s *sales) startWatch(m *topology.Map) map[group]map[key]memory {
 
 // watch reads two sales for all of a node's. A return in time hits the one that was used last.
 // A loss of all hits the one that was used first too, even if a take has since mended the other.
-func (c *Counters) watch(db int, stocks map[key]memory) {
+func (c *Counters) watch(stocks map[key]memory) {
 	keys := slices.SortedFunc(maps.Keys(stocks), func(a, b key) int { return cmp.Compare(stocks[a].soldAt, stocks[b].soldAt) })
 	ends := slices.Compact([]key{keys[0], keys[len(keys)-1]})
 	var lost bool
 	for _, k := range ends {
-		replies, err := c.cfg.Own(db).Do([]string{"GET", k.saleName()})
-		if err != nil || resp.IsError(replies[0]) {
+		now, _, err := c.ledger(k).readSale()
+		if err != nil {
 			return
 		}
-		lost = lost || !stocks[k].isIn(replies[0])
+		lost = lost || now.lacks(stocks[k].sale)
 	}
 	now := clock.Now()
 	keys = slices.DeleteFunc(keys, func(k key) bool {
@@ -199,13 +199,22 @@ func (c *Counters) watch(db int, stocks map[key]memory) {
 	})
 }
 
-// isIn reports whether the reply to a GET of a sale has come as far.
-func (s sale) isIn(reply []byte) bool {
-	_, value := redcon.ReadNextRESP(reply)
-	var version, id string
-	var count int64
-	_, _ = fmt.Fscan(strings.NewReader(value.String()), &version, &id, &count) // what is not there has not come as far
-	return id == s.id && count >= s.count
+func (s sale) lacks(seen sale) bool { return s.id != seen.id || s.count < seen.count }
+
+// readSale also reports whether the row is known to have all that was sold.
+func (l ledger) readSale() (s sale, written bool, err error) {
+	var text, version string
+	if k := l.changeKey(); change.Persisted(k.Policy, k.DB, []byte(k.Name)) {
+		text, written, err = k.Sale(l.runner)
+	} else {
+		var replies [][]byte
+		if replies, err = l.runner.Do([]string{"GET", l.key.saleName()}); err == nil {
+			_, value := redcon.ReadNextRESP(replies[0])
+			text, err = value.String(), script.RefusalIn(replies[0])
+		}
+	}
+	_, _ = fmt.Sscan(text, &version, &s.id, &s.count) // one that is not there lacks all
+	return s, written, err
 }
 
 // needsWatching reports a loss if there has been one.
@@ -213,14 +222,12 @@ func (l ledger) needsWatching(m memory) bool {
 	if !watched(l.policy, l.key) {
 		return false
 	}
-	// In this order, a record that has been lost is not taken for one that has all written.
-	written := l.changeKey().AllWritten(l.runner)
-	replies, err := l.runner.Do([]string{"GET", l.key.saleName()})
+	now, written, err := l.readSale()
 	old := clock.Now()-m.soldAt >= memoryOf(l.policy)
 	switch {
-	case err != nil || resp.IsError(replies[0]):
+	case err != nil:
 		return true
-	case m.isIn(replies[0]):
+	case !now.lacks(m.sale):
 		return !written && !old
 	case old && l.policy.Persist == nil:
 		return false

@@ -1,9 +1,12 @@
 package counter
 
 import (
+	"cmp"
+
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"heatsink/internal/command"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 )
@@ -13,6 +16,9 @@ const maxSettling = 64
 
 // settle makes the keys of a command whole, so that it can run unchanged.
 func (c *Counters) settle(call rules.Call) {
+	if call.Spec().Flags.Has(command.Write) {
+		call.AwaitLater() // or else a key that is whole now could be spread by the time of the write
+	}
 	spread := c.spreadKeys(call)
 	if len(spread) > 0 && !servedOld(call) {
 		call.Await()
@@ -90,22 +96,16 @@ func (c *Counters) forbidden(err error) bool {
 	return refused
 }
 
-// Fold brings into a counter every increment that any sidecar has acknowledged, for a feature that is
-// about to read it. A stock lacks its lots, and is left so unless this is the last time.
-func (c *Counters) Fold(db int, name string, last bool) error {
+// Fold brings into a key's record of changes every increment and take that any sidecar
+// has acknowledged, for a feature that is about to read it.
+func (c *Counters) Fold(db int, name string) error {
 	l := c.ledger(key{db, name})
 	if !c.mayBeSpread(l.key) {
 		return nil
 	}
-	switch r, err := l.look(""); {
-	case c.forbidden(err):
+	r, err := l.look("")
+	if c.forbidden(err) {
 		return nil
-	case r == nil:
-		return err
-	case !r.stock:
-		return l.fold(r)
-	case last:
-		return l.close(r)
 	}
-	return nil
+	return cmp.Or(err, l.fold(r))
 }

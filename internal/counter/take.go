@@ -43,7 +43,7 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 		call.Answer(redcon.AppendError(nil, takeArityError))
 		return true
 	}
-	if !own && (!c.isTakeScript(call, k) || !k.Hot || c.paused()) {
+	if !own && (!c.isTakeScript(call, k) || c.paused() || !k.Hot && !c.mayBeSpread(o.stock)) {
 		return false
 	}
 	var valid bool
@@ -80,7 +80,8 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 // sidecar knows what is left before its client has the reply.
 func (c *Counters) serveOtherSale(call rules.Call, k rules.Key) bool {
 	spec := call.Spec()
-	sells := spec.Increment != command.NoIncrement || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
+	_, _, adds := spec.Increment.Parse(call.Args()) // one that Redis will not queue would fail its whole batch
+	sells := adds || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
 	return sells && k.Written && watched(k.Policy, keyOf(k)) && call.Runner() != nil &&
 		c.enqueueSale(call, &op{args: rules.CloneArgs(call.Args()), stock: keyOf(k)})
 }
@@ -133,7 +134,7 @@ func unitsIn(reply []byte) (units int64, found, ok bool) {
 // takeWait lets takes gather where one batch costs Redis more than the few in it would have alone.
 func (c *Counters) takeWait(id queueID, ops []*op) time.Duration {
 	s, p := ops[0].spread, c.policyOf(id.key)
-	if s == nil || len(ops) >= worthwhileBatch || !p.UsesOrigin() || c.paused() {
+	if s == nil || len(ops) >= worthwhileBatch || !p.UsesOrigin() {
 		return 0
 	}
 	s.mu.Lock()

@@ -17,7 +17,7 @@ const (
 	// maxSpreads bounds the keys that one sidecar looks after. Others stay whole.
 	maxSpreads = 1024
 	// idleLife is how long a key stays spread without being used. A stock has less, since
-	// the key and its row lack the lots meanwhile.
+	// the key lacks the lots meanwhile.
 	idleLife      = 2 * time.Second
 	stockIdleLife = 500 * time.Millisecond
 	// epochLife is when an epoch gives way to the next, which is placed anew and

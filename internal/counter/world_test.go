@@ -173,7 +173,7 @@ func (w *world) until(f func()) {
 func (w *world) run(actors ...func(*sidecar)) (all []*sidecar) {
 	actors = append(actors, func(s *sidecar) {
 		s.idle(200)
-		_ = s.Fold(w.key.db, w.key.name, false)
+		_ = s.Fold(w.key.db, w.key.name)
 	})
 	for range 3 {
 		all = append(all, w.newSidecar(actors...))

@@ -72,9 +72,9 @@ func (e explanation) readsAndWrites(p *rules.Policy) {
 	e.when(p.ReadFromReplica, "read_from", "a replica, which may lag behind the client's own writes")
 	e.when(p.StaleOnError > 0, "stale_on_error", "while Redis is down, the last reply is given for %v more", p.StaleOnError)
 	e.when(p.RateLimit > 0, "rate_limit", "%d commands a second reach Redis from each sidecar; the rest get -THROTTLED", p.RateLimit)
-	e.when(p.Split > 0, "split", "while hot, increments go to %d sub-keys, and their replies are estimates", p.Split)
-	e.when(p.Stock > 0, "stock", "while hot, HEATSINK.TAKE sells from %d buckets", p.Stock)
-	e.when(p.TakeScript != "", "take_script", "script %s is run as HEATSINK.TAKE", p.TakeScript)
+	e.when(p.Split > 0, "split", "while hot and that pays, increments go to %d sub-keys, and their replies are estimates", p.Split)
+	e.when(p.Stock > 0, "stock", "while hot and that pays, HEATSINK.TAKE sells from %d buckets", p.Stock)
+	e.when(p.TakeScript != "", "take_script", "script %s is run as HEATSINK.TAKE, once it has been seen to do just that", p.TakeScript)
 }
 
 func (e explanation) expiry(p *rules.Policy) {

@@ -35,7 +35,7 @@ const tick = 100 * time.Millisecond
 type Config struct {
 	Own      func(db int) rules.Runner // with the sidecar's own credentials
 	Rules    func() *rules.Set
-	Fold     func(db int, key string, last bool) error // brings the whole value into a key under split or stock
+	Fold     func(db int, key string) error // brings the whole value into a key under split or stock
 	Origins  *origin.Set
 	Topology *topology.Topology
 	Events   *events.Log

@@ -177,7 +177,7 @@ func (r *round) fold(keys []key) (whole []key) {
 	errs := make([]error, len(keys))
 	for i, k := range keys {
 		folding.Go(func() error {
-			errs[i] = r.p.cfg.Fold(k.db, k.name, r.ahead > 0)
+			errs[i] = r.p.cfg.Fold(k.db, k.name)
 			return nil
 		})
 	}

@@ -30,13 +30,12 @@ func TestAWriteFromAnotherDatabaseActsOnTheWholeValue(t *testing.T) {
 }
 
 func TestAPipelinesTakesAreDecidedInOrder(t *testing.T) {
-	s := single(t).sidecar()
+	r := single(t)
+	s := r.sidecar()
 	c := s.Dial()
 	for i := range 5 {
 		key := fmt.Sprint("stock:", i)
-		expect(t, c, "SET "+key+" 1000", ok)
-		openBuckets(t, s, key)
-		c.SendRaw(redistest.Encode("HEATSINK.TAKE", key, "1000") + redistest.Encode("HEATSINK.TAKE", key, "1"))
+		c.SendRaw(redistest.Encode("HEATSINK.TAKE", key, fmt.Sprint(r.openBuckets(s, key))) + redistest.Encode("HEATSINK.TAKE", key, "1"))
 		if first, second := c.Read(), c.Read(); first != integer(1) || second != integer(0) {
 			t.Fatalf("got %q and %q", first, second)
 		}
@@ -48,7 +47,7 @@ func TestAPlainWriteDoesNotPassAReadOfASplitKey(t *testing.T) {
 	r := single(t, "--slowlog-log-slower-than", "0")
 	s := r.sidecar()
 	c := s.Dial()
-	s.JoinLane(c)
+	split(t, s, c, "INCR likes:1")
 	c.SendRaw("GET likes:1\r\nDEL lock\r\n")
 	c.Read()
 	c.Read()
@@ -59,11 +58,12 @@ func TestAPlainWriteDoesNotPassAReadOfASplitKey(t *testing.T) {
 }
 
 func TestABucketSellsOnlyToThoseWhoMayTakeFromTheKey(t *testing.T) {
-	s := single(t).sidecar()
+	r := single(t)
+	s := r.sidecar()
 	c, reader := s.Dial(), s.Dial()
-	expect(t, c, "SET stock:1 1000", ok, "ACL SETUSER reader on >pw ~* +@all -decrby", ok)
-	openBuckets(t, s, "stock:1")
-	expect(t, reader, "AUTH reader pw", ok, "HEATSINK.TAKE stock:1 1", "-", "GET stock:1", bulk(1000))
+	expect(t, c, "ACL SETUSER reader on >pw ~* +@all -decrby", ok)
+	left := r.openBuckets(s, "stock:1")
+	expect(t, reader, "AUTH reader pw", ok, "HEATSINK.TAKE stock:1 1", "-", "GET stock:1", bulk(left))
 }
 
 func TestAStockSaysWhenItsClientsMayNotUseBuckets(t *testing.T) {

@@ -1,7 +1,10 @@
 package counters
 
 import (
+	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,7 +32,7 @@ func (r *redis) awaitUsedSubKey(on func(*redistest.Server) bool) (name string) {
 	redistest.Eventually(r.t, "a sub-key is used", func() bool {
 		return slices.ContainsFunc(r.subKeys(), func(key string) bool {
 			name = key
-			return on(r.owner(key)) && r.owner(key).Do("HEXISTS", key, "s") == integer(1)
+			return on(r.owner(key)) && number(r.t, r.owner(key).Do("ZCARD", key)) > 1
 		})
 	})
 	return name
@@ -133,7 +136,7 @@ func TestASubKeyThatIsRolledBackHidesNoLaterIncrement(t *testing.T) {
 	}
 	expect(t, c, "GET likes:1", bulk(n))
 	for _, key := range r.subKeys() { // as a replica that missed every addition has it
-		r.servers[0].Do("HSET", key, "seq", "0", "s", "0")
+		r.servers[0].Do("ZUNIONSTORE", key, "1", key, "WEIGHTS", "0")
 	}
 	for range 30 {
 		n++
@@ -162,15 +165,26 @@ func TestWithASubKeyOutOfReachReadsFailAndIncrementsGoOn(t *testing.T) {
 }
 
 func TestTheDocumentedRightsSplitAndFoldAndAFailedFoldIsLogged(t *testing.T) {
-	const rights = "~heatsink:* ~likes:* +eval +evalsha +info +time +type +exists +del +pttl +pexpire +persist +@string +@hash +@sortedset"
+	page, err := os.ReadFile("../../docs/counters.md")
+	rights := regexp.MustCompile(`sidecar: (.*)\nclients: (.*)`).FindStringSubmatch(string(page))
+	if rights == nil {
+		t.Fatalf("the manual gives no rights: %v", err)
+	}
 	r := single(t)
 	direct := redistest.Dial(t, r.addr)
-	expect(t, direct, "ACL SETUSER heatsink on >pw "+rights, ok, "ACL SETUSER app on >pw ~* +@all", ok)
+	expect(t, direct, "ACL SETUSER heatsink on >pw ~likes:* ~stock:* "+rights[1], ok,
+		"ACL SETUSER app on >pw ~likes:* ~stock:* +incr +incrby "+rights[2], ok)
 	s := sidecartest.Start(t, "redis://heatsink:pw@"+r.addr, flags(t, usualRules, "--hold", "1m")...)
 	c := s.Dial()
 	expect(t, c, "AUTH app pw", ok)
 	split(t, s, c, "INCR likes:1")
-	expect(t, c, "SET likes:1 0", ok)
+	expect(t, c, "SET likes:1 0", ok, "SET stock:1 1000000", ok)
+	redistest.Eventually(t, "a take comes from a bucket", func() bool {
+		for range 20 {
+			expect(t, c, "HEATSINK.TAKE stock:1 1", integer(1))
+		}
+		return slices.ContainsFunc(r.keys(r.servers[0], "heatsink:shard:*:stock:1"), func(name string) bool { return direct.Do("ZCARD", name) == integer(2) })
+	})
 	n := split(t, s, c, "INCR likes:1")
 
 	expect(t, direct, "ACL SETUSER heatsink -del", ok)
@@ -198,4 +212,94 @@ func TestWaitCoversIncrementsOnOtherNodes(t *testing.T) {
 		t.Fatalf("the sub-key is %q", name)
 	}
 	expect(t, c, "WAIT 1 100", integer(0))
+}
+
+func TestWhereRedisRefusesWritesReadsStillGiveTheWholeValue(t *testing.T) {
+	r := single(t)
+	s := r.sidecar("--max-age", "1m", "--hold", "1m") // so that little is folded
+	c, modern := s.Dial(), s.Dial()
+	expect(t, modern, "HELLO 3", "%")
+	expect(t, c, "SET likes:cold 7", ok, "HSET likes:2 title text", integer(1))
+	n, up := split(t, s, c, "INCR likes:1"), split(t, s, c, "HINCRBY likes:2 up 1")
+	left := r.openBuckets(s, "stock:1")
+	n, up = n+split(t, s, c, "INCR likes:1"), up+split(t, s, c, "HINCRBY likes:2 up 1")
+	r.servers[0].Do("CONFIG", "SET", "min-replicas-to-write", "1")
+
+	hash := redistest.Bulk("title") + redistest.Bulk("text") + redistest.Bulk("up") + bulk(up)
+	for range 50 { // more than splitting pays for
+		expect(t, c, "GET likes:1", bulk(n), "GET stock:1", bulk(left), "GET likes:cold", bulk(7), "STRLEN likes:cold", integer(1),
+			"MGET stock:1 none likes:1", "*3\r\n"+bulk(left)+"$-1\r\n"+bulk(n), "EXISTS likes:1", integer(1), "TTL stock:1", integer(-1),
+			"HGET likes:2 up", bulk(up), "HMGET likes:2 none up", "*2\r\n$-1\r\n"+bulk(up), "HGETALL likes:2", "*4\r\n"+hash)
+	}
+	expect(t, modern, "HGETALL likes:2", "%2\r\n"+hash)
+	expect(t, c, "INCR likes:1", "-NOREPLICAS", "HEATSINK.TAKE stock:1 1", "-NOREPLICAS")
+	r.servers[0].Do("CONFIG", "SET", "min-replicas-to-write", "0")
+	r.awaitNothingStored()
+	if got := number(t, r.servers[0].Do("GET", "stock:1")); r.likes() != n || got != left {
+		t.Errorf("Redis has %d of %d likes, and %d of %d units", r.likes(), n, got, left)
+	}
+}
+
+func TestANodeThatHangsHoldsUpNoIncrementOrTake(t *testing.T) {
+	for key, command := range map[string][]string{"likes:1": {"DECR", "likes:1"}, "stock:1": {"HEATSINK.TAKE", "stock:1", "1"}} {
+		t.Run(key, func(t *testing.T) {
+			r := threeNodes(t, 0)
+			a, b := r.sidecar(), r.sidecar()
+			expect(t, a.Dial(), "SET "+key+" "+strconv.Itoa(plenty), ok)
+			var each [2]load // one client each, so a command that waits for the node stops it
+			each[0].add(t, a.Addr, 1, command...)
+			each[1].add(t, b.Addr, 1, command...)
+			away := r.servers[(slices.Index(r.servers, r.owner(key))+1)%3]
+			r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == away })
+			away.Freeze()
+			each[0].await(t, 1000)
+			each[1].await(t, 1000)
+			away.Thaw()
+			each[0].stop()
+			each[1].stop()
+			expect(t, a.Dial(), "GET "+key, bulk(plenty-int(each[0].acked.Load()+each[1].acked.Load())))
+		})
+	}
+}
+
+func TestTheSubKeysOfALostRecordAreRemoved(t *testing.T) {
+	r := threeNodes(t, 0)
+	s, home := r.sidecar(), r.owner("likes:1")
+	var l load
+	l.add(t, s.Addr, 2, "INCR", "likes:1")
+	for range 3 {
+		l.await(t, 1000)
+		redistest.Eventually(t, "there is a record", func() bool { return len(r.keys(home, "heatsink:counter:*")) > 0 })
+		home.Do("FLUSHALL")
+	}
+	l.stop()
+
+	// Nor does it take a sidecar that knew them.
+	p, key := r.process(), r.cluster.KeyOn(r.nodeWithoutIndex(), "likes:")
+	var killed load
+	killed.add(t, p.Addr, 2, "INCR", key)
+	redistest.Eventually(t, "its sub-keys are used", func() bool {
+		return slices.ContainsFunc(r.subKeys(), func(name string) bool {
+			return strings.HasSuffix(name, key) && r.owner(name).Do("PTTL", name) == integer(-1)
+		})
+	})
+	p.Kill()
+	r.owner(key).Do("FLUSHALL")
+	r.awaitNothingStored()
+}
+
+func (r *redis) nodeWithoutIndex() *redistest.Server {
+	return r.servers[(slices.Index(r.servers, r.owner("heatsink:counters:v1"))+1)%3]
+}
+
+func TestAStockWithALostBucketGivesUpItsLots(t *testing.T) {
+	r := single(t)
+	s := r.sidecar("--max-age", "1m")
+	left := r.openBuckets(s, "stock:1")
+	r.servers[0].Do("DEL", r.subKeys()[0])
+	s.Stop()
+	got := number(t, r.servers[0].Do("GET", "stock:1"))
+	if givenUp := int(s.Stats().Counters.GivenUp); got >= left || got+givenUp < left {
+		t.Errorf("%d of %d units are left, and %d given up", got, left, givenUp)
+	}
 }

@@ -3,6 +3,7 @@
 package counters
 
 import (
+	"flag"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -20,6 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	sidecartest.ServeIfSpawned()
+	_ = flag.Set("test.parallel", "4") // the tests often wait for a cluster or a schedule
 	goleak.VerifyTestMain(m)
 }
 
@@ -84,7 +86,9 @@ func (r *redis) keys(server *redistest.Server, pattern string) []string {
 func (r *redis) awaitNothingStored() {
 	r.t.Helper()
 	for _, s := range r.servers {
-		redistest.Eventually(r.t, "the sidecars' keys are removed", func() bool { return len(r.keys(s, "heatsink:*")) == 0 })
+		redistest.Eventually(r.t, "the sidecars' keys are removed", func() bool {
+			return len(r.keys(s, "heatsink:*")) == len(r.keys(s, "heatsink:whole:*")) // those expire
+		})
 	}
 }
 

@@ -199,6 +199,25 @@ func TestAKeyThatCannotBeSplitIsMergedAndSaysWhy(t *testing.T) {
 	}
 }
 
+func TestSplittingStepsAsideForReadsAtAnotherSidecar(t *testing.T) {
+	r := single(t)
+	s, reader := r.sidecar(), r.sidecar().Dial()
+	c := s.Dial()
+	n := split(t, s, c, "INCR likes:1")
+	redistest.Eventually(t, "the key is held whole", func() bool {
+		n++
+		expect(t, c, "INCR likes:1", ":")
+		for range 10 {
+			expect(t, reader, "GET likes:1", bulk(n))
+		}
+		return len(r.keys(r.servers[0], "heatsink:whole:*")) > 0
+	})
+	n += awaitReport(t, s, c, "INCR likes:1", admin.ActionMerged, "would cost Redis more than it saves")
+	if got := r.likes(); got != n {
+		t.Errorf("Redis has %d of %d", got, n)
+	}
+}
+
 func TestAUserWithoutTheKeyCannotUseItsSubKeys(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
@@ -262,7 +281,7 @@ func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	c := s.Dial()
 	split(t, s, c, "INCR likes:1")
 	record := r.keys(r.servers[0], "heatsink:counter:*")[0]
-	r.servers[0].Do("HSET", record, "v", "2")
+	r.servers[0].Do("HSET", record, "v", "3")
 	if got := do(c, "GET likes:1"); !strings.Contains(got, "later version") {
 		t.Errorf("got %q", got)
 	}

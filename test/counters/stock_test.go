@@ -1,13 +1,13 @@
 package counters
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 
-	"heatsink/internal/admin"
 	"heatsink/internal/redistest"
 	"heatsink/internal/script"
 	"heatsink/internal/sidecartest"
@@ -43,36 +43,38 @@ func (s *sale) add(t *testing.T, addr string, buyers int, take ...string) {
 	}
 }
 
-// openBuckets makes a stock hot with takes that are too large to sell anything.
-func openBuckets(t *testing.T, s *sidecartest.Sidecar, key string) {
-	t.Helper()
-	if err := s.Pin(admin.Key{Name: key}, 0); err != nil {
-		t.Fatal(err)
-	}
+const plenty = 1_000_000
+
+// openBuckets takes single units from a stock of plenty until some have come from a lot, and returns what is left.
+func (r *redis) openBuckets(s *sidecartest.Sidecar, key string) (left int) {
+	r.t.Helper()
 	c := s.Dial()
 	defer c.Close()
-	redistest.Eventually(t, "the buckets open", func() bool {
-		if s.Stats().Counters.Keys > 0 {
-			return true
+	left = plenty
+	expect(r.t, c, "SET "+key+" "+strconv.Itoa(left), ok)
+	redistest.Eventually(r.t, "a lot is out", func() bool {
+		for range 37 {
+			expect(r.t, c, "HEATSINK.TAKE "+key+" 1", integer(1))
+			left--
 		}
-		expect(t, c, "HEATSINK.TAKE "+key+" 1000000000", integer(0))
-		return false
+		return number(r.t, r.owner(key).Do("GET", key)) < left
 	})
+	return left
 }
 
-func TestAThousandUnitsAreSoldExactly(t *testing.T) {
+func TestAStockIsSoldExactly(t *testing.T) {
 	onBoth(t, func(r *redis) {
 		t := r.t
 		sidecars := []*sidecartest.Sidecar{r.sidecar(), r.sidecar(), r.sidecar()}
 		c := sidecars[0].Dial()
-		for range 3 {
-			expect(t, c, "SET stock:1 1000", ok)
-			openBuckets(t, sidecars[0], "stock:1")
+		for range 2 {
+			r.openBuckets(sidecars[0], "stock:1")
+			expect(t, c, "SET stock:1 5000", ok)
 			var sale sale
 			for _, s := range sidecars {
 				sale.add(t, s.Addr, 10, "HEATSINK.TAKE", "stock:1")
 			}
-			if sale.buyers.Wait(); sale.sold.Load() != 1000 {
+			if sale.buyers.Wait(); sale.sold.Load() != 5000 {
 				t.Fatalf("sold %d", sale.sold.Load())
 			}
 			expect(t, c, "GET stock:1", bulk(0))
@@ -80,34 +82,38 @@ func TestAThousandUnitsAreSoldExactly(t *testing.T) {
 	})
 }
 
-func TestTakesAreBatchedAndComeFromBucketsOnEveryNode(t *testing.T) {
+func TestTakesAreBatchedAndComeFromBucketsOnTheOtherNodes(t *testing.T) {
 	r := threeNodes(t, 0)
 	s := r.sidecar()
 	c := s.Dial()
-	expect(t, c, "SET stock:1 1000000", ok)
-	openBuckets(t, s, "stock:1")
+	left := r.openBuckets(s, "stock:1")
 	var l load
 	l.add(t, s.Addr, 8, "HEATSINK.TAKE", "stock:1", "1")
 	for _, node := range r.servers {
-		r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == node })
+		if node != r.owner("stock:1") {
+			r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == node })
+		}
 	}
 	l.await(t, 5000)
 	l.stop()
 	takes := int(l.acked.Load())
-	expect(t, c, "GET stock:1", bulk(1000000-takes))
+	expect(t, c, "GET stock:1", bulk(left-takes))
 	if sent := int(s.Stats().SentByRules); 2*sent > takes {
 		t.Errorf("%d takes made %d commands", takes, sent)
 	}
 }
 
-func TestATakeLargerThanABucketGathersTheRest(t *testing.T) {
+func TestATakeLargerThanTheKeyGathersTheRest(t *testing.T) {
 	onBoth(t, func(r *redis) {
 		t, s := r.t, r.sidecar()
 		c, cold := s.Dial(), r.sidecar().Dial()
-		expect(t, c, "SET stock:1 1000", ok)
-		openBuckets(t, s, "stock:1")
-		expect(t, cold, "HEATSINK.TAKE stock:1 10", integer(1), "HEATSINK.TAKE stock:1 991", integer(0), "GET stock:1", bulk(990))
-		expect(t, c, "INCRBY stock:1 5", integer(995), "HEATSINK.TAKE stock:1 995", integer(1), "HEATSINK.TAKE stock:1 1", integer(0))
+		left := r.openBuckets(s, "stock:1") - 10
+		expect(t, cold, "HEATSINK.TAKE stock:1 10", integer(1), "GET stock:1", bulk(left), fmt.Sprint("HEATSINK.TAKE stock:1 ", left+1), integer(0))
+		expect(t, c, "INCRBY stock:1 5", integer(left+5))
+		expect(t, cold, fmt.Sprint("HEATSINK.TAKE stock:2 ", r.openBuckets(s, "stock:2")), integer(1), "HEATSINK.TAKE stock:2 1", integer(0))
+		if n := s.Stats().Counters.GivenUp; n > 0 {
+			t.Errorf("%d units were given up", n)
+		}
 	})
 }
 
@@ -115,7 +121,6 @@ func TestRestocksDuringASaleSellWhatWasStocked(t *testing.T) {
 	r := threeNodes(t, 0)
 	a, b := r.sidecar(), r.sidecar()
 	c := b.Dial()
-	const plenty = 1_000_000
 	expect(t, c, "SET stock:1 "+strconv.Itoa(plenty), ok)
 	var sale sale
 	sale.add(t, a.Addr, 10, "HEATSINK.TAKE", "stock:1")
@@ -133,13 +138,13 @@ func TestRestocksDuringASaleSellWhatWasStocked(t *testing.T) {
 func TestACrashDuringASaleSellsNoMoreThanWasStocked(t *testing.T) {
 	r := threeNodes(t, 0)
 	s, p := r.sidecar(), r.process()
-	const units = 20000
-	expect(t, s.Dial(), "SET stock:1 "+strconv.Itoa(units), ok)
-	openBuckets(t, s, "stock:1")
+	c := s.Dial()
+	expect(t, c, "SET stock:1 "+strconv.Itoa(plenty), ok)
 	var sale sale
 	sale.add(t, p.Addr, 10, "HEATSINK.TAKE", "stock:1")
 	r.awaitUsedSubKey(anywhere)
 	p.Kill()
+	units := int64(plenty + 5000 - number(t, do(c, "GETSET stock:1 5000")))
 	sale.add(t, s.Addr, 20, "HEATSINK.TAKE", "stock:1")
 	sale.buyers.Wait()
 	if sold, unknown := sale.sold.Load(), sale.unknown.Load(); sold > units || sold+unknown < units || unknown == 0 {
@@ -154,7 +159,7 @@ func TestTheApplicationsOwnScriptIsATake(t *testing.T) {
 	s := sidecartest.Start(t, r.addr, flags(t, `rules: [{match: "stock:*", stock: 4, take_script: "`+sha+`"}]`)...)
 	c := s.Dial()
 	expect(t, c, "SET stock:1 1000", ok)
-	openBuckets(t, s, "stock:1")
+	c.Do("SCRIPT", "LOAD", deduct)
 	refused := s.Stats().Counters.TakesRefused
 	var sale sale
 	sale.add(t, s.Addr, 5, "EVALSHA", sha, "1", "stock:1")
@@ -190,8 +195,8 @@ func TestATakeNeedsTheRightsToItsKeyAndNoOthers(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
 	c, shop, stranger := s.Dial(), s.Dial(), s.Dial()
-	expect(t, c, "SET stock:1 1000", ok, "ACL SETUSER shop on >pw ~stock:* +@all", ok, "ACL SETUSER other on >pw ~heatsink:* +@all", ok)
-	openBuckets(t, s, "stock:1")
+	expect(t, c, "ACL SETUSER shop on >pw ~stock:* +@all", ok, "ACL SETUSER other on >pw ~heatsink:* +@all", ok)
+	left := r.openBuckets(s, "stock:1")
 	expect(t, stranger, "AUTH other pw", ok, "HEATSINK.TAKE stock:1 1", "-NOPERM", "HEATSINK.TAKE stock:1 1", "-NOPERM")
-	expect(t, shop, "AUTH shop pw", ok, "HEATSINK.TAKE stock:1 7", integer(1), "GET stock:1", bulk(993))
+	expect(t, shop, "AUTH shop pw", ok, "HEATSINK.TAKE stock:1 7", integer(1), "GET stock:1", bulk(left-7))
 }

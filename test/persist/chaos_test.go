@@ -52,6 +52,7 @@ type tally struct {
 	acknowledged, sent atomic.Int64
 	edits              int64
 	least              int64 // the furthest that the row has been seen to get, in steps
+	inLots             int64 // the most units of a stock that Redis can have lost unsold, which are given up
 }
 
 // chaos is two sidecars with busy clients.
@@ -151,7 +152,7 @@ func (c *chaos) goOn() {
 		c.await("the clients get on", func() bool { return c.steps.Load() >= target })
 		for _, t := range c.tallies {
 			steps := c.stepsIn(t)
-			if sent := t.sent.Load(); steps < t.least || steps > sent {
+			if sent := t.sent.Load(); steps < t.least || steps > sent+t.inLots {
 				c.t.Fatalf("the row of %s has %d steps; it had %d, and %d were sent", t.key, steps, t.least, sent)
 			}
 			t.least = steps
@@ -245,7 +246,7 @@ func (c *chaos) finish(mayLose map[*tally]int64) {
 	for _, t := range c.tallies {
 		steps, acknowledged, sent := c.stepsIn(t), t.acknowledged.Load(), t.sent.Load()
 		c.t.Logf("%s: %d acknowledged, %d in the row, %d sent", t.key, acknowledged, steps, sent)
-		if steps < max(acknowledged-mayLose[t], t.least) || steps > sent {
+		if steps < max(acknowledged-mayLose[t], t.least) || steps > sent+t.inLots {
 			c.t.Errorf("%s is wrong with -seed %d", t.key, *chaosSeed)
 		}
 	}
@@ -287,7 +288,9 @@ func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {
 			}
 			w.nodes[0].Stop()
 			for _, t := range c.tallies {
-				mayLose[t] = t.sent.Load() - c.stepsIn(t)
+				if mayLose[t] = max(t.sent.Load()-c.stepsIn(t), 0); t.sign < 0 {
+					t.inLots += 2 * 24 * 3 * 2 // for two sidecars, 24 batches of three clients; and those of the snapshot
+				}
 			}
 			w.nodes[0].Restart()
 		}

@@ -16,10 +16,12 @@ import (
 )
 
 // manual returns the first block of code after a heading of docs/persist.md.
-func manual(t *testing.T, heading string) string {
+func manual(t *testing.T, heading string) string { return codeIn(t, "persist.md", heading, `\w*`) }
+
+func codeIn(t *testing.T, name, heading, language string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/persist.md")
-	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```\\w*\n(.*?)```").FindSubmatch(page)
+	page, err := os.ReadFile("../../docs/" + name)
+	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```" + language + "\n(.*?)```").FindSubmatch(page)
 	if block == nil {
 		t.Fatalf("the manual has no %s: %v", heading, err)
 	}
@@ -169,7 +171,8 @@ func TestALeaderboard(t *testing.T) {
 
 func TestAFlashSale(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		flags := w.example("A flash sale")
+		w.db.Exec(codeIn(w.t, "stock.md", "A flash sale", "sql"))
+		flags := w.flags(w.inDialect(strings.ReplaceAll(codeIn(w.t, "stock.md", "A flash sale", "yaml"), "${SHOP_URL}", w.db.URL)))
 		w.db.Exec("INSERT INTO products VALUES (7, 400)")
 		a, b := sidecartest.Start(w.t, w.addr, flags...), sidecartest.Start(w.t, w.addr, flags...)
 		sold := w.crowd(5, "HEATSINK.TAKE stock:7 1", a.Addr, b.Addr)

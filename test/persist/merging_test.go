@@ -132,20 +132,21 @@ func TestAQueueThatBlockingPopsKeepEmptyAddsNothing(t *testing.T) {
 	w.expectColumn("visitors", 1, 1)
 }
 
-func TestSalesInBucketsOutlastTheStockAndItsRecord(t *testing.T) {
+func TestSalesOutlastTheStockAndItsRecord(t *testing.T) {
 	w := onSQLite(t)
 	w.db.Exec("UPDATE posts SET views = 1000000")
 	s := w.start(views(never) + "    stock: 4\n    max_age: 1m\n")
-	c, control, left, inBuckets := s.Dial(), redistest.Dial(t, w.addr), 1_000_000, 0
-	const evict = `local unfolded = redis.call('GET', 'views:1') - ARGV[1]
-		if unfolded > 0 then redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*'))) end
-		return unfolded`
-	w.await("they are evicted while the buckets have sales", func() bool {
+	c, control, left, inLots := s.Dial(), redistest.Dial(t, w.addr), 1_000_000, 0
+	const evict = `local lent = ARGV[1] - redis.call('GET', 'views:1')
+		if lent > 0 then redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*'))) end
+		return lent`
+	w.await("they are evicted while a lot is out", func() bool {
 		send(t, c, slices.Repeat([]string{"HEATSINK.TAKE views:1 1"}, 20)...)
 		left -= 20
-		inBuckets = number(t, control.Do("EVAL", evict, "0", fmt.Sprint(left)))
-		return inBuckets > 0
+		inLots = number(t, control.Do("EVAL", evict, "0", fmt.Sprint(left)))
+		return inLots > 0
 	})
+	w.await("the loss is found", func() bool { return s.Logs.FilterMessageSnippet("Redis has lost its latest sales").Len() > 0 })
 	s.Stop()
-	w.expectColumn("views", 1, 1_000_000-inBuckets) // the earlier sales were in the record
+	w.expectColumn("views", 1, left-inLots)
 }

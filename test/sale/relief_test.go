@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/admin"
 	"heatsink/internal/redistest"
 )
 
@@ -14,10 +13,11 @@ var show = []string{"GET", key}
 
 func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p := newShop(t, 3)
+	take := p.take("1")
 	busiest := func(f fleet, clients, pages int) float64 {
-		p.visit(f.addrs(), clients, 200/clients, show, p.take("1"))
+		p.visit(f.addrs(), clients, 200/clients, show, take)
 		return float64(slices.Max(p.commands(func() {
-			if got := p.visit(f.addrs(), clients, pages, show, p.take("1")); got != 3*clients*pages {
+			if got := p.visit(f.addrs(), clients, pages, show, take); got != 3*clients*pages {
 				t.Errorf("%d units were sold", got)
 			}
 		})))
@@ -38,16 +38,15 @@ func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	if !f.givesReason("would cost Redis more than it saves") {
 		t.Error("the API does not say why the stock is not in buckets")
 	}
+	f.observe(t)
+	take = []string{"HEATSINK.TAKE", key, "1"}
+	compare("the same with HEATSINK.TAKE, in observe mode", busiest(f, 16, 100), crowded)
 	f.stop()
 
-	f = p.three(p.noTable)
+	f, take = p.three(p.noTable), p.take("1")
 	compare("without a table", busiest(f, 16, 100), crowded)
 	compare("without a table, and one client at each sidecar", busiest(f, 1, 1500), alone)
-	for _, s := range f {
-		if err := s.SetMode(t.Context(), admin.ModeObserve); err != nil {
-			t.Fatal(err)
-		}
-	}
+	f.observe(t)
 	compare("without a table, in observe mode", busiest(f, 1, 1500), alone)
 }
 

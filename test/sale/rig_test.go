@@ -104,6 +104,14 @@ func (f fleet) stop() {
 	}
 }
 
+func (f fleet) observe(t *testing.T) {
+	for _, s := range f {
+		if err := s.SetMode(t.Context(), admin.ModeObserve); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func (f fleet) givenUp() (units int) {
 	for _, s := range f {
 		units += int(s.Stats().Counters.GivenUp)

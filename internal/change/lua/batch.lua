@@ -9,7 +9,8 @@ local function join(n)
   local b, later = r.batches[n], table.remove(r.batches, n + 1)
   for part, c in pairs(later.changes) do
     local sum = b.changes[part] or {by = '0'}
-    b.changes[part] = {by = add(sum.by, c.by, 1), fixed = sum.fixed or c.fixed, said = c.said or sum.said}
+    b.changes[part] = {by = add(sum.by, c.by, 1), fixed = sum.fixed or c.fixed, said = c.said or sum.said,
+      cut = c.cut and add(sum.cut or '0', c.cut, 1) or sum.cut}
   end
   for part, value in pairs(later.to) do
     if type(value) == 'string' or not b.changes[part] then b.to[part] = value end
@@ -53,7 +54,8 @@ end
 
 -- note records that a part has gone from one value to another. `by` is the sum of the
 -- steps between numbers. `fixed` says that the row is to have the new value whatever it
--- holds, and `said` is the last number that a client has set, as opposed to added.
+-- holds, and `said` is the last number that a client has set, as opposed to added. `cut` is the
+-- part of a fall that the row may have already, and that takes it no lower than the key.
 local function note(part, from, to, sets)
   local changes = batch().changes
   local c = changes[part] or {by = '0'}

@@ -63,7 +63,7 @@ local function look(ran)
       note(part, UNFIT, to)
     end
   end
-  r.absent = nil
+  r.absent, r.untouched = nil, not differs and r.untouched or nil
   return differs
 end
 

@@ -14,6 +14,9 @@ local function rebase(row, was)
           value = b.to[part]
         else
           value = add(value or '0', c.by, 1)
+          if c.cut and isNumber(b.to[part]) then
+            value = add(value, whole(math.max(math.min(b.to[part] - value, tonumber(c.cut)), 0)), 1)
+          end
         end
         b.to[part] = value
       end

@@ -36,7 +36,8 @@ end
 -- cannot. A save must follow.
 local function mayWriteWhenFull() redis.pcall('PERSIST', KEYS[2]) end
 
--- read returns the key's parts and type, or nil if it is missing.
+-- read returns the key's parts and type, or nil if it is missing. A stock's value includes
+-- the units that are `lent`: the row changes only when those are sold.
 local function read()
   local text = rule.parts[1] == 'v' and redis.pcall('GET', key) -- which then saves a TYPE
   local kind, values = type(text) == 'string' and 'string' or redis.call('TYPE', key).ok, {}
@@ -51,13 +52,14 @@ local function read()
       if part == 'v' then value = type(text) == 'string' and text or redis.call('GET', key) else value = redis.call('HGET', key, part:sub(2)) end
       if rule.marker and value == ARGV[3] then value = false elseif value and #value > MAX_SIZE then value = UNFIT end
     end
-    values[part] = value
+    values[part] = r.lent and part == 'v' and isNumber(value) and add(value, r.lent, 1) or value
   end
   return values, kind
 end
 
 -- write gives a part of the key a value, and keeps the TTL.
 local function write(part, value)
+  if r.lent and part == 'v' and isNumber(value) then value = add(value, r.lent, -1) end
   if part == 'v' then return redis.call('SET', key, value, 'KEEPTTL') end
   return redis.call('HSET', key, part:sub(2), value)
 end

@@ -54,6 +54,6 @@ for _, part in ipairs(rule.parts) do
     if type(r.batches[n].to[part]) == 'string' then to = r.batches[n].to[part] end
   end
   if to == nil then to = r.seen[part] end
-  reply[#reply + 1] = {type(to) == 'string' and to or flag(to), c and c.by or '', flag(c and c.fixed), c and c.said or ''}
+  reply[#reply + 1] = {type(to) == 'string' and to or flag(to), c and c.by or '', flag(c and c.fixed), c and c.said or '', c and c.cut or ''}
 end
 return reply

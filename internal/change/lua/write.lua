@@ -1,12 +1,15 @@
--- Runs `step`, a script that may add to the key, in one step with recording that. Its keys follow the record.
-local args = {}
-for i = own, #ARGV do args[#args + 1] = ARGV[i] end
+-- Runs `step`, a script that may add to the key, in one step with recording that.
 look()
 r.span = {kind = 'other'}
-local ran, result = pcall(step, {unpack(KEYS, 3)}, args)
-if not r.gone and look() or not r.gone and not packed then
+local ran, result = runStep(step)
+if not r.gone then
+  look()
+  endStep()
   r.span = nil
-  pcall(save) -- an error would say that nothing was changed
+  if not pcall(save) then -- Redis is full, and the step has written nothing
+    mayWriteWhenFull()
+    save()
+  end
 end
 if not ran then error(result, 0) end
 return result

@@ -13,14 +13,16 @@ mayWriteWhenFull()
 if not r.left then
   spoiled = redis.call('PTTL', key) ~= -1
 else
-  local sold = -deltas.s
-  deltas.s, givenUp, spoiled = judgeStock(r, redis.pcall('GET', key), sold)
+  local sold, text = -deltas.s, redis.pcall('GET', key)
+  deltas.s, givenUp, spoiled = judgeStock(r, text, sold, stock.untouched)
   if not final then
-    set('lent', whole(r.lent - sold))
-    deltas.s = math.min(deltas.s, 0)
-    givenUp = -deltas.s
-  elseif ARGV[2] == 'lost' and not spoiled then -- who knows what was sold?
-    deltas.s, givenUp = 0, deltas.s
+    deltas.s = spoiled and deltas.s or 0
+    givenUp, stock.lent = -deltas.s, r.lent - sold
+    set('lent', whole(stock.lent))
+    if not spoiled then set('left', text) end
+  else
+    stock.lent = false
+    if ARGV[2] == 'lost' and deltas.s > 0 then deltas.s, givenUp = 0, deltas.s end -- who knows what was sold?
   end
   if spoiled then
     set('foreign', 1)
@@ -38,4 +40,4 @@ end
 set('folded', whole(time))
 if final then set('closed', 1) end
 for i = 1, #changes, 1000 do redis.call('HSET', KEYS[1], unpack(changes, i, math.min(i + 999, #changes))) end
-return {spoiled and 1 or 0, dropped, r.left and time or tonumber(r.folded), givenUp}
+return {spoiled and 1 or 0, dropped, tonumber(r.folded), givenUp}

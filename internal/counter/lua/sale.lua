@@ -1,7 +1,8 @@
--- A stock that is loaded has a sale beside it: an id, a count of the scripts that have used it,
--- the most units that it can have begun with, and when selling may go on. A sidecar that finds
--- another id than it knew, or a lower count, knows that Redis has lost sales. It takes the stock
--- down to what it last saw, and selling pauses so that the other sidecars can do the same.
+-- A stock that is loaded has a sale, in the record of its changes or else in a key of its own: an
+-- id, a count of the scripts that have used it, the most units that it can have begun with, and when
+-- selling may go on. A sidecar that finds another id than it knew, or a lower count, knows that Redis
+-- has lost sales. It takes the stock down to what it last saw, and selling pauses so that the other
+-- sidecars can do the same.
 local PAUSE, NEVER_PAUSED, RESUMED = 2000, 0, -1
 
 local function justStarted()
@@ -10,8 +11,8 @@ local function justStarted()
 end
 
 -- checkSale returns the sale's id and count, the units that it has taken off, and how long to wait.
-local function checkSale(key, name, newID, life, expiresWithKey, seenID, seenCount, seenLeft)
-  local version, id, count, most, resume = string.match(redis.call('GET', name) or '', '^(%d+) (%w+) (%d+) (%S+) (%S+)$')
+local function checkSale(key, name, newID, life, seenID, seenCount, seenLeft)
+  local version, id, count, most, resume = string.match(stock.sale or not stock.recorded and redis.call('GET', name) or '', '^(%d+) (%w+) (%d+) (%S+) (%S+)$')
   checkVersion(version, VERSION)
   count, most, resume, seenLeft = tonumber(count), tonumber(most), tonumber(resume), tonumber(seenLeft)
   local lost = seenID ~= '' and (id ~= seenID or count < tonumber(seenCount))
@@ -28,11 +29,16 @@ local function checkSale(key, name, newID, life, expiresWithKey, seenID, seenCou
   local cut = 0
   if lost and seenLeft < most then
     cut, most = math.max(math.min(units(), most - seenLeft), 0), seenLeft
-    if cut > 0 then redis.call('DECRBY', key, whole(cut)) end
+    if cut > 0 then
+      redis.call('DECRBY', key, whole(cut))
+      stock.cut = cut
+    end
   end
-  local ttl = expiresWithKey == '1' and redis.call('PTTL', key) or -1
-  local sale = table.concat({VERSION, id, whole(count + 1), whole(most), whole(resume)}, ' ')
-  redis.call('SET', name, sale, 'PX', ttl > 0 and math.min(ttl, tonumber(life)) or life)
+  stock.sale = table.concat({VERSION, id, whole(count + 1), whole(most), whole(resume)}, ' ')
+  if not stock.recorded then -- a key that expires then loses its sales
+    local ttl = redis.call('PTTL', key)
+    redis.call('SET', name, stock.sale, 'PX', ttl > 0 and math.min(ttl, tonumber(life)) or life)
+  end
   return id, count + 1, cut, wait
 end
 

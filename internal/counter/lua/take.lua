@@ -3,15 +3,15 @@
 -- The state is 'missing'; 'whole'; 'open' if lots may be out; or 'gather' if those must come back first.
 -- KEYS: key, record, the record of format 1, [sale].
 -- ARGV: '1' if there should be enough; the caller's epoch, its member, that one's total and the lot
--- that it wants; six for checkSale; then each take's units, and how many it must leave.
-local key, record, FIRST_TAKE, LOT_SHARE = KEYS[1], KEYS[2], 12, 32
+-- that it wants; five for checkSale; then each take's units, and how many it must leave.
+local key, record, FIRST_TAKE, LOT_SHARE = KEYS[1], KEYS[2], 11, 32
 local sale = {'', 0, 0, 0}
 local function reply(state, sold, left, lot) return {state, sold or 0, whole(left or 0), lot or 0, unpack(sale)} end
 
 local found = redis.call('EXISTS', key, record, record, KEYS[3], KEYS[3], KEYS[3], KEYS[3])
 if found >= 4 and redis.call('HEXISTS', KEYS[3], 'epoch') == 1 then return reply('gather') end
 if found % 2 == 0 then return reply('missing') end
-if KEYS[4] then sale = {checkSale(key, KEYS[4], unpack(ARGV, 6, 11))} end
+if KEYS[4] then sale = {checkSale(key, KEYS[4], unpack(ARGV, 6, 10))} end
 
 local last = sale[4] > 0 and 0 or #ARGV
 -- fit returns how many takes so many units are enough for, and their sum.
@@ -31,6 +31,7 @@ if found % 4 >= 2 then
   checkVersion(r.v, VERSION)
 end
 local open = r.epoch and not r.closed
+if not open then stock.lent = false end
 
 if not open and ARGV[1] == '1' and last >= FIRST_TAKE then -- this saves a GET
   local _, asked = fit(math.huge)
@@ -45,7 +46,7 @@ if text ~= '0' and not string.find(text, '^%-?[1-9]%d*$') then
   return redis.error_reply('ERR value is not an integer or out of range')
 end
 local units = tonumber(text)
-if open and (text ~= r.left or r.foreign) then return reply('gather', 0, units) end
+if open and (r.foreign or stock.cut or text ~= r.left and not stock.untouched) then return reply('gather', 0, units) end
 local count, sum = fit(units)
 if not open or count == 0 then
   if sum > 0 then redis.call('DECRBY', key, whole(sum)) end
@@ -59,6 +60,10 @@ local total = math.max(mine and tonumber(ARGV[4]) or 0, tonumber(r.sum or 0))
 local lent = r.lent + lot - (total - (r.sum or 0))
 redis.call('HSET', record, 'left', whole(units - sum - lot), 'lent', whole(lent), name, whole(total))
 local left = redis.pcall('DECRBY', key, whole(sum + lot))
-if type(left) ~= 'table' then return reply('open', count, left, lot) end
-redis.call('HSET', record, 'left', r.left, 'lent', whole(lent - lot))
-return left
+if type(left) == 'table' then
+  stock.lent = lent - lot
+  redis.call('HSET', record, 'left', text, 'lent', whole(stock.lent))
+  return left
+end
+stock.lent = lent
+return reply('open', count, left, lot)

@@ -24,10 +24,11 @@ end
 -- more units were sold from lots. It returns what to add to the key, the units that are given up,
 -- and whether another writer has changed the key. That may have been a SET, which replaced the
 -- lots too, and may have come before those sales. So the lots go, and the sales count again.
-local function judgeStock(r, text, sold)
-  local unsold = math.max(r.lent - sold, 0)
-  if text == r.left and not r.foreign then return unsold, 0, false end
-  local again = type(text) == 'string' and string.find(text, '^[1-9]%d*$') and math.min(tonumber(text), sold) or 0
+-- More can have been sold than lent only if the key's node has lost writes.
+local function judgeStock(r, text, sold, untouched)
+  local units = type(text) == 'string' and string.find(text, '^%-?%d+$') and tonumber(text)
+  if units and (text == r.left or untouched) and not r.foreign then return math.max(r.lent - sold, math.min(-units, 0)), 0, false end
+  local unsold, again = math.max(r.lent - sold, 0), math.max(math.min(units or 0, sold, tonumber(r.lent)), 0)
   return 0 - again, unsold + again, true
 end
 
