@@ -148,5 +148,7 @@ func TestSalesOutlastTheStockAndItsRecord(t *testing.T) {
 	})
 	w.await("the loss is found", func() bool { return s.Logs.FilterMessageSnippet("Redis has lost its latest sales").Len() > 0 })
 	s.Stop()
-	w.expectColumn("views", 1, left-inLots)
+	if got := w.column("views", 1); got != fmt.Sprint(left) && got != fmt.Sprint(left-inLots) { // if the epoch ended before the load
+		t.Errorf("the row has %s of %d units, with %d in a lot", got, left, inLots)
+	}
 }
