@@ -40,9 +40,9 @@ var (
 	second = strings.ReplaceAll(views("every: 200ms")+strings.ReplaceAll(added("every: 200ms"), "views", "likes"), "<id>", "<id:int>")
 )
 
-func (w *world) startRelease(binary string) (addr string, p *redistest.Program) {
+func (w *world) startRelease(binary, rules string) (addr string, p *redistest.Program) {
 	p = redistest.StartProgram(w.t, binary, "--upstream", w.addr, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
-		"--config", sidecartest.ConfigFile(w.t, w.yaml(before)))
+		"--config", sidecartest.ConfigFile(w.t, w.yaml(rules)))
 	w.await("it listens", func() bool {
 		if found := regexp.MustCompile(`"listen": ?\["([^"]+)`).FindStringSubmatch(p.Output()); found != nil {
 			addr = found[1]
@@ -61,7 +61,7 @@ func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 		var old [2]*redistest.Program
 		for i := range old {
 			var addr string
-			addr, old[i] = w.startRelease(binary)
+			addr, old[i] = w.startRelease(binary, before)
 			addrs[i].Store(addr)
 		}
 
@@ -136,4 +136,58 @@ func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 			t.Error("they do not agree")
 		}
 	})
+}
+
+// An old and a new sidecar sell and count side by side, until the old one is killed with sub-keys in use.
+func TestAnUpgradeInMidSaleOversellsAndLosesNothing(t *testing.T) {
+	const rules, units = "\n  - {match: stock, stock: 8}\n  - {match: likes, split: 8}\n", 60_000
+	binary := buildRelease(t)
+	for _, killAfter := range []int64{units / 10, units / 2, units + 1} {
+		w := newWorld(t, servers.Database(t, origintest.SQLite), redistest.Start(t))
+		w.direct(fmt.Sprint("SET stock ", units))
+		addr, old := w.startRelease(binary, rules)
+		var sold, liked, unanswered atomic.Int64
+		var buyers sync.WaitGroup
+		buy := func(addr string) {
+			for range 8 {
+				c := redistest.Dial(t, addr)
+				buyers.Go(func() {
+					for {
+						like, _ := c.TryDo("INCR", "likes")
+						if strings.HasPrefix(like, ":") {
+							liked.Add(1)
+						}
+						switch reply, err := c.TryDo("HEATSINK.TAKE", "stock", "1"); {
+						case err != nil:
+							unanswered.Add(1)
+							return
+						case reply != ":1\r\n":
+							if reply != ":0\r\n" {
+								t.Errorf("a take got %q", reply)
+							}
+							return
+						}
+						if sold.Add(1) == killAfter {
+							old.Kill()
+						}
+					}
+				})
+			}
+		}
+		buy(addr)
+		w.await("the old sidecar has buckets", func() bool { return strings.Contains(w.direct("KEYS heatsink:counter:*"), "stock") })
+		s := w.start(rules)
+		buy(s.Addr)
+		buyers.Wait()
+
+		c, open := s.Dial(), unanswered.Load()
+		likes, left := int64(number(t, c.Do("GET", "likes"))), int64(number(t, c.Do("GET", "stock")))
+		gone := sold.Load() + left + int64(s.Stats().Counters.GivenUp)
+		t.Logf("%d sold, %d left, %d given up, %d unanswered", sold.Load(), left, s.Stats().Counters.GivenUp, open)
+		if left < 0 || gone > units || gone+open < units || likes < liked.Load() || likes > liked.Load()+open {
+			t.Errorf("%d of %d units are accounted for, and %d of %d likes", gone, units, likes, liked.Load())
+		}
+		old.Kill()
+		s.Stop()
+	}
 }
