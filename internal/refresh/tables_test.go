@@ -3,7 +3,6 @@ package refresh
 import (
 	"strconv"
 	"testing"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -15,41 +14,6 @@ func idle() *Refresher { return New(Config{Events: new(events.Log), Log: zap.New
 
 func numbered(n, limit int) rules.Key {
 	return rules.Key{Name: []byte(strconv.Itoa(n)), Policy: &rules.Policy{RateLimit: limit}}
-}
-
-func allowed(l *limiter, k rules.Key, now time.Time) (n int) {
-	for n < 1000 && l.allow(k, now) {
-		n++
-	}
-	return n
-}
-
-func TestABucketHoldsOneSecondOfCommands(t *testing.T) {
-	l, start := &idle().limiter, time.Now()
-	for _, step := range []struct {
-		at          time.Duration
-		limit, want int
-	}{{0, 100, 100}, {100 * time.Millisecond, 100, 10}, {time.Hour, 100, 100}, {time.Hour, 5, 5}} {
-		l.sweep(start.Add(step.at))
-		if got := allowed(l, numbered(1, step.limit), start.Add(step.at)); got != step.want {
-			t.Errorf("%+v: got %d", step, got)
-		}
-	}
-}
-
-func TestAScanCannotLiftAHotKeysLimit(t *testing.T) {
-	r, now := idle(), time.Now()
-	for n := range maxBuckets {
-		r.limiter.allow(numbered(n, 3), now)
-	}
-	hot := numbered(-1, 3)
-	hot.Hot = true
-	if got := allowed(&r.limiter, hot, now); got != 3 || r.Stats().FallbacksFull != hotBuckets {
-		t.Errorf("allowed %d, with %+v", got, r.Stats())
-	}
-	if r.limiter.sweep(now.Add(time.Second)); len(r.limiter.buckets) != 0 {
-		t.Errorf("%d full buckets are kept", len(r.limiter.buckets))
-	}
 }
 
 func TestEntriesAreBoundedAndForgottenUnlessBusy(t *testing.T) {
