@@ -1,0 +1,28 @@
+package limits
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"heatsink/internal/redistest"
+	"heatsink/internal/sidecartest"
+)
+
+func TestKeysWithLongNamesEachHaveTheirRateLimit(t *testing.T) {
+	config := sidecartest.ConfigFile(t, `rules: [{match: "k*", rate_limit: 2}]`)
+	conn := sidecartest.Start(t, redistest.Start(t).Addr, "--config", config).Dial()
+	for _, size := range []int{2 << 10, 100 << 10} {
+		for _, last := range []string{"a", "b"} {
+			name, began, run := strings.Repeat("k", size)+last, time.Now(), 0
+			for range 20 {
+				if !strings.HasPrefix(conn.Do("INCR", name), "-THROTTLED") {
+					run++
+				}
+			}
+			if most := 2 + int(2*time.Since(began).Seconds()); run < 2 || run > most {
+				t.Errorf("with a name of %d bytes, %d commands ran, want 2 to %d", size, run, most)
+			}
+		}
+	}
+}
