@@ -32,8 +32,6 @@ type limiter struct {
 	allocate sync.Once // at the first command under the rule
 	seed     maphash.Seed
 	groups   *[bucketGroups]bucketGroup
-
-	buckets map[key]*bucket // unused
 }
 
 type bucketGroup struct {
@@ -116,5 +114,3 @@ func (b *bucket) used(now time.Duration) float64 {
 	}
 	return commands
 }
-
-func (*limiter) sweep(time.Time) {}

@@ -54,7 +54,7 @@ type Refresher struct {
 // New returns a Refresher that Run will start.
 func New(cfg Config) *Refresher {
 	r := &Refresher{cfg: cfg, stopping: make(chan struct{}), report: newReport(cfg.Events, cfg.Log)}
-	r.limiter = limiter{observing: cfg.Observing, report: r.report, buckets: make(map[key]*bucket)}
+	r.limiter = limiter{observing: cfg.Observing, report: r.report}
 	r.entries.byKey = make(map[key]*entry)
 	r.rebuilders.byClient = make(map[uint64]map[*entry]time.Duration)
 	return r
@@ -71,7 +71,6 @@ func (r *Refresher) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick:
-			r.limiter.sweep(time.Now())
 			r.entries.sweep(clock.Now())
 			r.rebuilders.sweep(clock.Now())
 		}
