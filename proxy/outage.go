@@ -185,13 +185,13 @@ func (c *client) outlast(ctx context.Context) *resp.ReplyReader {
 	breaker := c.server.breakers.of(c.node)
 	c.mu.Lock()
 	c.ownLost = breaker != nil && c.parting == nil && !c.incoming.open && c.giveUpOwn()
-	lost, scope := c.ownLost, c.session.scope
+	lost, scope, settings := c.ownLost, c.session.scope, c.session.settings
 	c.mu.Unlock()
 
 	// A node that answers has closed the connection on purpose.
 	for lost && breaker.Confirm() && c.awaitNode() {
 		c.server.breakers.redialing <- struct{}{}
-		own, replies, err := c.node.Redial(ctx, scope)
+		own, replies, err := c.node.Redial(ctx, scope, settings)
 		<-c.server.breakers.redialing
 		if err != nil {
 			continue

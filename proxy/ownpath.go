@@ -50,7 +50,7 @@ func (c *client) forward(r *request) error {
 	}
 	c.askBefore(r)
 	raw, n := r.Raw, (*note)(nil)
-	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted {
+	if r.effect != command.None || r.AfterEmpty || r.replacement != nil || r.unadmitted || upstream.IsSetting(r.spec.Name) {
 		n = newNote(r)
 		raw = c.prepare(r, n)
 		c.seam.unpaired = c.seam.unpaired || r.effect == command.Takeover || c.multiSent && unpairsInTransaction(r.effect)

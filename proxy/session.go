@@ -16,6 +16,9 @@ type session struct {
 	moved  bool // scope has changed since the client last entered one
 	access access
 
+	settings       upstream.Settings
+	queuedSettings upstream.Settings // in the open transaction
+
 	multi, watching, tracking, noTouch bool
 	replies                            replyMode
 	subscriptions
@@ -87,20 +90,26 @@ func (s *session) replied(to *slot, reply []byte, queued bool) (muted bool) {
 		s.access = accessUnknown
 	}
 	switch {
-	case effect == command.None:
+	case effect == command.None && (n == nil || !n.setting):
 	case queued:
-		s.queued(effect)
+		s.queued(effect, n)
 	case resp.IsError(reply):
 		s.refused(effect, n, reply)
 	case effect == command.Reply:
 		s.setReplies(n)
 		return s.replies != repliesOn
 	default:
-		if s.accepted(effect, n); n.selects && reply[0] == '*' && reply[1] != '-' {
-			s.scope.DB, s.moved = n.db, true
+		if s.accepted(effect, n); effect == command.Exec && reply[0] == '*' && reply[1] != '-' {
+			s.ranTransaction(n)
 		}
 	}
 	return before == skipNext || s.replies == repliesOff
+}
+
+func (s *session) ranTransaction(exec *note) {
+	if s.settings = s.settings.Then(s.queuedSettings); exec.selects {
+		s.scope.DB, s.moved = exec.db, true
+	}
 }
 
 func (s *session) commandDone() {
@@ -120,14 +129,17 @@ func (s *session) accepted(effect command.Effect, n *note) {
 		s.adrift = true
 		return
 	}
+	if n.setting || effect == command.Hello {
+		s.settings = s.settings.With(n.args)
+	}
 	switch effect {
 	case command.Auth, command.Hello, command.Select:
 		s.access, s.moved = accessGranted, true
 		s.adrift = !s.scope.Apply(effect, n.args) || s.adrift
 	case command.Reset:
-		*s = session{moved: true}
+		*s = session{moved: true, settings: s.settings.AfterReset()}
 	case command.Multi:
-		s.multi = true
+		s.multi, s.queuedSettings = true, nil
 	case command.Exec, command.Discard:
 		s.multi, s.watching = false, false
 	case command.Watch:
@@ -155,8 +167,10 @@ func (s *session) refused(effect command.Effect, n *note, reply []byte) {
 }
 
 // queued notes a command inside MULTI, whose own reply is somewhere in EXEC's.
-func (s *session) queued(effect command.Effect) {
+func (s *session) queued(effect command.Effect, n *note) {
 	switch {
+	case n.setting && !n.unread:
+		s.queuedSettings = s.queuedSettings.With(n.args)
 	case unpairsInTransaction(effect):
 		s.raw = true
 	case effect == command.Auth, effect == command.Select, effect == command.Tracking, effect == command.NoTouch, effect == command.Sticky:

@@ -7,6 +7,7 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/command"
+	"heatsink/internal/upstream"
 	"heatsink/localcache"
 )
 
@@ -188,6 +189,7 @@ type note struct {
 	unread     bool // the command was too long to keep
 	afterEmpty bool
 	unadmitted bool
+	setting    bool // see upstream.IsSetting
 
 	after       []func()
 	permit      *localcache.Permit
@@ -206,12 +208,16 @@ type note struct {
 
 func newNote(r *request) *note {
 	n := &note{argc: r.Argc, afterEmpty: r.AfterEmpty, unadmitted: r.unadmitted, replacement: r.replacement}
-	switch r.effect {
+	switch n.setting = upstream.IsSetting(r.spec.Name); r.effect {
 	case command.Auth, command.Hello, command.Select, command.Reply, command.Tracking, command.NoTouch:
-		if n.unread = len(r.Raw) > keptStaged; !n.unread {
-			for _, arg := range r.Args {
-				n.args = append(n.args, bytes.Clone(arg))
-			}
+	default:
+		if !n.setting {
+			return n
+		}
+	}
+	if n.unread = len(r.Raw) > keptStaged; !n.unread {
+		for _, arg := range r.Args {
+			n.args = append(n.args, bytes.Clone(arg))
 		}
 	}
 	return n

@@ -47,8 +47,6 @@ func handlerOf(spec *command.Spec) handler {
 		return (*Session).acceptUnused
 	case "client|caching":
 		return (*Session).acceptCaching
-	case "client|setname", "client|no-evict":
-		return (*Session).setState
 	case "monitor":
 		return (*Session).monitor
 	case "shutdown", "failover", "replicaof", "slaveof":
@@ -84,6 +82,8 @@ func handlerOfOwn(spec *command.Spec) handler {
 		return (*Session).refuse
 	}
 	switch {
+	case upstream.IsSetting(spec.Name):
+		return (*Session).setState
 	case strings.HasPrefix(spec.Name, "cluster|"):
 		return (*Session).refuse
 	case spec.Flags.Has(command.Blocking):

@@ -71,6 +71,7 @@ func (s *Session) link(node *upstream.Node, role role) (*link, error) {
 	private := upstream.Private{Scope: s.scope, OnPush: func(piece resp.Piece) { s.hear(l, piece) }}
 	switch role {
 	case commandRole:
+		private.Settings = s.settings
 		private.Setup = slices.Collect(maps.Values(s.setup))
 	case subscriberRole:
 		private.Scope.RESP3 = true

@@ -47,14 +47,15 @@ type Session struct {
 	hearing  sync.Mutex // held while a subscriber's frame is judged and passed on
 
 	// The goroutine of Run only.
-	router *Router
-	writes *Writes
-	keys   []command.Key
-	batch  int
-	unsent []byte
-	scope  upstream.Scope
-	setup  map[string][]string // what else a new link needs, by command name
-	txn    transaction
+	router   *Router
+	writes   *Writes
+	keys     []command.Key
+	batch    int
+	unsent   []byte
+	scope    upstream.Scope
+	settings upstream.Settings
+	setup    map[string][]string // what else a new link needs, by command name
+	txn      transaction
 	// blocking is not nil during a blocking command. It has the links that the
 	// command went to, each with the stop of its wait for the client to leave.
 	blocking map[*link]func() bool

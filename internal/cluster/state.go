@@ -77,8 +77,11 @@ func (s *Session) remember(cmd Command, args []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch effect := cmd.Spec.Effect; {
-	case effect == command.Auth, effect == command.Hello, effect == command.Select:
+	case effect == command.Auth, effect == command.Select:
 		s.scope.Apply(effect, cmd.Args)
+	case effect == command.Hello, upstream.IsSetting(cmd.Spec.Name):
+		s.scope.Apply(effect, cmd.Args)
+		s.settings = s.settings.With(cmd.Args)
 	case effect == command.Tracking && strings.EqualFold(args[2], "off"):
 		delete(s.setup, cmd.Spec.Name)
 	default:
@@ -111,7 +114,7 @@ func (s *Session) reset(cmd Command) error {
 	s.scope, s.tracking, s.monitoring, s.subs = upstream.Scope{}, false, false, subscriptions{covering: s.subs.covering}
 	s.mu.Unlock()
 	clear(s.setup)
-	s.txn = transaction{}
+	s.settings, s.txn = s.settings.AfterReset(), transaction{}
 	s.say([]byte("+RESET\r\n"))
 	_, err := s.openHome()
 	return err

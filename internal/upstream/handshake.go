@@ -21,10 +21,11 @@ func (e *RefusedError) Error() string { return "Redis refused " + e.Command + ":
 
 // Private describes a Pipe that serves one client.
 type Private struct {
-	Scope  Scope
-	Setup  [][]string              // commands that must succeed first
-	IsPush func(start []byte) bool // what is a push besides RESP3's; may be nil
-	OnPush func(resp.Piece)
+	Scope    Scope
+	Settings Settings
+	Setup    [][]string              // commands that must succeed first
+	IsPush   func(start []byte) bool // what is a push besides RESP3's; may be nil
+	OnPush   func(resp.Piece)
 }
 
 // OpenPrivate connects a Pipe that needs no Tick: like a client's connection,
@@ -36,7 +37,7 @@ func (n *Node) OpenPrivate(ctx context.Context, private Private) (*Pipe, error) 
 				return err
 			}
 		}
-		return nil
+		return g.restore(private.Scope, private.Settings)
 	})
 	if err != nil {
 		return nil, err
@@ -88,14 +89,11 @@ func (g *greeter) within(ctx context.Context, talk func() error) error {
 }
 
 func (g *greeter) enter(scope Scope, name string) (err error) {
-	hello := []string{"HELLO", "2"}
+	hello := []string{"HELLO", scope.protocol()}
 	if name != "" {
 		hello = append(hello, "SETNAME", name)
 	} else if scope == (Scope{}) {
 		return nil
-	}
-	if scope.RESP3 {
-		hello[1] = "3"
 	}
 	if scope.LoggedIn {
 		hello = append(hello, "AUTH", scope.User, scope.Password)
@@ -136,8 +134,8 @@ func AppendCommand(dst []byte, args ...string) []byte {
 	return dst
 }
 
-// Redial opens a connection that is in scope already, in place of a client's lost one.
-func (n *Node) Redial(ctx context.Context, scope Scope) (*sock.Conn, *resp.ReplyReader, error) {
+// Redial opens a connection that has its scope and settings already, in place of a client's lost one.
+func (n *Node) Redial(ctx context.Context, scope Scope, settings Settings) (*sock.Conn, *resp.ReplyReader, error) {
 	conn, err := n.Dial(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -145,7 +143,13 @@ func (n *Node) Redial(ctx context.Context, scope Scope) (*sock.Conn, *resp.Reply
 	ctx, cancel := context.WithTimeout(ctx, n.ConnectTimeout)
 	defer cancel()
 	g := &greeter{conn: conn, replies: resp.NewReplyReader(conn)}
-	if err := g.within(ctx, func() error { return g.enter(scope, "") }); err != nil {
+	err = g.within(ctx, func() error {
+		if err := g.enter(scope, ""); err != nil {
+			return err
+		}
+		return g.restore(scope, settings)
+	})
+	if err != nil {
 		conn.Close()
 		return nil, nil, err
 	}

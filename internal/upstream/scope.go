@@ -38,6 +38,14 @@ func (s *Scope) Apply(effect command.Effect, args [][]byte) bool {
 	return true
 }
 
+// protocol is what HELLO is given.
+func (s *Scope) protocol() string {
+	if s.RESP3 {
+		return "3"
+	}
+	return "2"
+}
+
 func (s *Scope) logIn(user, password []byte) {
 	s.LoggedIn, s.User, s.Password = true, string(user), string(password)
 }
