@@ -64,15 +64,10 @@ func (s *Server) tendBreakers(ctx context.Context) {
 	}
 }
 
-// noteOutage ends what waits for a node that is down, and wakes the clients that
-// wait for it to be back. ctx is the breaker's: one that is stopped closes too,
+// noteOutage tells of a breaker that has opened or closed, and wakes the clients that
+// wait for its node to be back. ctx is the breaker's: one that is stopped closes too,
 // whether or not its node answers.
 func (s *Server) noteOutage(ctx context.Context, node *upstream.Node, cause error) {
-	s.scopes.eachBranch(func(b *branch) {
-		if b.node == node {
-			b.restart(cause != nil)
-		}
-	})
 	if cause != nil {
 		s.counts.outages.Add(1)
 		s.cfg.Log.Warn("a node does not answer; serving stale replies", zap.String("node", node.Address), zap.Error(cause))
@@ -86,17 +81,16 @@ func (s *Server) noteOutage(ctx context.Context, node *upstream.Node, cause erro
 		s.cfg.Log.Info("no longer serving stale replies for a node", zap.String("node", node.Address))
 		s.cfg.Events.Note(outageEvent, "no longer serving stale replies for "+node.Address)
 	}
+	s.scopes.eachBranch(func(b *branch) {
+		if b.node == node {
+			b.retryNow()
+		}
+	})
 	s.eachClient((*client).wake)
 }
 
-// restart closes the branch's connections, or lets them be opened again at once.
-func (b *branch) restart(down bool) {
-	if lane := b.shared.Load(); lane != nil && down {
-		lane.Close()
-	}
-	if f := b.feed.Load(); f != nil && down {
-		f.close()
-	}
+// retryNow lets the branch's connections be opened again at once.
+func (b *branch) retryNow() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.laneTurn.retryAt, b.feedTurn.retryAt = 0, 0

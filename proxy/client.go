@@ -75,6 +75,7 @@ type client struct {
 	commands       *resp.CommandReader
 	request        request
 	now            time.Duration // read once for a batch, and after each wait
+	arrivedAt      time.Duration // of the batch
 	rules          *rules.Set
 	scope          *scope // nil until a plain command needs one
 	scopeRetryAt   time.Duration

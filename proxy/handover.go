@@ -27,7 +27,7 @@ func (c *client) handOverOf(kind command.HandOver) command.HandOver {
 }
 
 // noteArrival follows each read of the client's socket.
-func (c *client) noteArrival() { c.handOvers = c.server.cfg.Cache.HandOvers() }
+func (c *client) noteArrival() { c.arrivedAt, c.handOvers = c.now, c.server.cfg.Cache.HandOvers() }
 
 // noteReply is given the start of each reply before the client is.
 func (c *client) noteReply(kind command.HandOver, start []byte) {

@@ -47,7 +47,7 @@ func (c *client) stageOnLane(r *request) bool {
 			c.lane = c.branch.lane(c.now)
 		}
 	}
-	if c.routed && !c.mayRoute(r) || !c.routed && !c.takes(c.lane) {
+	if c.routed && !c.mayRoute(r) || !c.routed && !ready(c.lane) {
 		return false
 	}
 
@@ -72,11 +72,7 @@ func (c *client) stageOnLane(r *request) bool {
 	return true
 }
 
-// takes reports whether the current command may go on a lane. Under stale_on_error
-// a read joins a stalled one, since only there can it be given up in an outage.
-func (c *client) takes(lane *upstream.Lane) bool {
-	return lane != nil && (lane.Ready() || c.outlasting && lane.Stalled() && c.request.harmless())
-}
+func ready(lane *upstream.Lane) bool { return lane != nil && lane.Ready() }
 
 func (c *client) mergeable(r *request) (merge.Command, bool) {
 	if len(r.keys) != 1 {

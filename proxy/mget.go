@@ -36,10 +36,7 @@ type permits struct {
 
 // lookUpAll is lookUp for an MGET. Its permit may be no older than its entries.
 func (c *client) lookUpAll(r *request) *localcache.Entry {
-	cache, maxAge := c.server.cfg.Cache, time.Duration(math.MaxInt64)
-	for i := range r.keys {
-		maxAge = min(maxAge, r.keys[i].policy.MaxAge)
-	}
+	cache, maxAge := c.server.cfg.Cache, r.maxAge()
 	c.askForAnyKeys(r, maxAge)
 	sentAt, permitted := c.permitFor(r)
 	if !permitted || c.now >= sentAt+maxAge {
@@ -64,6 +61,15 @@ func (c *client) permitFor(r *request) (sentAt time.Duration, permitted bool) {
 		}
 	}
 	return sentAt, permitted
+}
+
+// maxAge returns the least of its keys'.
+func (r *request) maxAge() time.Duration {
+	least := time.Duration(math.MaxInt64)
+	for i := range r.keys {
+		least = min(least, r.keys[i].policy.MaxAge)
+	}
+	return least
 }
 
 // hashOfKeys is the same for the same keys in any order.

@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -12,14 +14,24 @@ import (
 	"heatsink/localcache"
 )
 
-// While a rule has stale_on_error, a plain client outlasts an outage of Redis. Its
-// commands are answered here, from old entries or with an error, and its own
-// connection is replaced afterwards. A write that Redis may have run still ends it.
+// While a node's breaker is open, a read under stale_on_error is answered here from its
+// old entry. Nothing else changes for a node that only stalls: no connection is closed,
+// and other commands wait for it.
+//
+// A plain client also outlasts a node that is down. Its other commands then get an error,
+// and its own connection is replaced afterwards. A write that Redis may have run still ends it.
 
-const outageError = "-ERR heatsink cannot reach Redis: it does not answer\r\n"
+const (
+	outageError = "-ERR heatsink cannot reach Redis: it does not answer\r\n"
+	// lookUpMargin allows for an entry that gets too old on a read's way to the cache.
+	lookUpMargin = 50 * time.Millisecond
+)
 
-// answerInOutage reports whether r is answered, because its node is down.
+// answerInOutage reports whether r is answered, because its node stalls or is down.
 func (c *client) answerInOutage(r *request) bool {
+	if c.answerStale(r) {
+		return true
+	}
 	if !c.cutOff(r) || r.Partial || !c.mayOutlast() || c.path == ownPath && c.slots.Len() > 0 {
 		if c.multiRefused { // what follows a MULTI must not run without it
 			c.disconnect()
@@ -44,38 +56,94 @@ func (c *client) answerInOutage(r *request) bool {
 	return true
 }
 
+// answerStale reports whether r has got its old reply, because a breaker is open.
+func (c *client) answerStale(r *request) bool {
+	if !r.mayBeStale() || c.multiRefused || !c.inOutage(r) && !c.confirmOutage(r) {
+		return false
+	}
+	// The commands before it may take as long as the stall, or end the reply.
+	c.resolveLater()
+	c.awaitLane()
+	if !c.awaitOwn() || !c.mayOutlast() || !c.enterScope() || !c.inOutage(r) {
+		return false
+	}
+	reply := c.staleReply(c.stale(r))
+	if reply != nil {
+		c.queueAnswer(&answer{reply: reply})
+		c.enforceBufferLimit()
+	}
+	return reply != nil
+}
+
+// mayBeStale reports whether r is a read whose keys are all hot, and under the rule.
+func (r *request) mayBeStale() bool {
+	return r.spec.Flags.Has(command.Cacheable) && len(r.keys) > 0 &&
+		!slices.ContainsFunc(r.keys, func(key requestKey) bool { return key.policy.StaleOnError == 0 || !key.ref.Hot() })
+}
+
+func (c *client) inOutage(r *request) bool {
+	return slices.ContainsFunc(r.names, func(key command.Key) bool {
+		node := c.primaryOf(key.Name)
+		return node != nil && node.InOutage()
+	})
+}
+
+// confirmOutage is for a read that has an old reply and is about to go to Redis, from
+// where it could not be taken back. So its nodes are probed first, once for a batch.
+// A key that is read often is refilled in time, and never comes to that.
+func (c *client) confirmOutage(r *request) (found bool) {
+	if c.path == ownPath && c.slots.Len() > 0 || !c.mayOutlast() || !c.enterScope() {
+		return false
+	}
+	old := c.stale(r)
+	if old == nil || !old.Stands(c.now) {
+		return false
+	}
+	soon := c.now + min(r.maxAge()/10, lookUpMargin)
+	if fresh := old.Good(soon) || old.Good(c.now) && !old.Stands(soon); fresh && (old.Reflects(c.handOvers) || c.awaitBarriers(r, old)) {
+		return false
+	}
+	c.send()
+	c.flush()
+	c.mu.Unlock()
+	for _, key := range r.names {
+		if breaker := c.server.breakers.of(c.primaryOf(key.Name)); breaker != nil && !found {
+			found = breaker.Confirm(c.arrivedAt)
+		}
+	}
+	c.mu.Lock()
+	c.now = clock.Now()
+	return found
+}
+
 func (c *client) mayOutlast() bool {
 	return c.outlasting && c.phase == serving && c.session.access == accessGranted && c.session.plain()
 }
 
 func (c *client) cutOff(r *request) bool {
 	if c.node != nil {
-		return c.ownLost || c.node.Down() != nil
+		return c.ownLost || c.node.Gone()
 	}
 	if len(r.names) != 1 { // the router knows what to do
 		return false
 	}
 	node := c.primaryOf(r.names[0].Name)
-	return node != nil && node.Down() != nil
+	return node != nil && node.Gone()
 }
 
 // stale returns the last reply to a read whose rule allows that, or nil.
 func (c *client) stale(r *request) *localcache.Entry {
-	if !r.spec.Flags.Has(command.Cacheable) || c.scope == nil || c.unsure > 0 {
+	if !r.mayBeStale() || c.scope == nil || c.unsure > 0 {
 		return nil
-	}
-	for _, key := range r.keys {
-		if !key.ref.Hot() || key.policy.StaleOnError == 0 {
-			return nil
-		}
 	}
 	if len(r.keys) == 1 {
 		return c.lastEntry(r.Raw, r, 0)
 	}
-	if _, permitted := c.permitFor(r); !permitted || r.spec.Name != "mget" {
+	sentAt, permitted := c.permitFor(r)
+	if !permitted || r.spec.Name != "mget" {
 		return nil
 	}
-	return join(r, 0, c.lastEntry)
+	return join(r, sentAt+r.maxAge(), c.lastEntry)
 }
 
 // lastEntry is lookUp for an entry of any age. Its rule lets it be older than a
@@ -189,7 +257,7 @@ func (c *client) outlast(ctx context.Context) *resp.ReplyReader {
 	c.mu.Unlock()
 
 	// A node that answers has closed the connection on purpose.
-	for lost && breaker.Confirm() && c.awaitNode() {
+	for lost && breaker.Confirm(clock.Now()) && c.awaitNode() {
 		c.server.breakers.redialing <- struct{}{}
 		own, replies, err := c.node.Redial(ctx, scope, settings)
 		<-c.server.breakers.redialing
@@ -215,7 +283,7 @@ func (c *client) awaitNode() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.phase == serving && c.parting == nil && !c.node.Retired() {
-		if c.node.Down() == nil {
+		if !c.node.InOutage() {
 			return true
 		}
 		c.changed.Wait()

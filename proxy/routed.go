@@ -40,7 +40,7 @@ func (c *client) primaryOf(key []byte) *upstream.Node {
 	return nil
 }
 
-func (c *client) laneIsReady(b *branch) bool { return b != nil && c.takes(b.lane(c.now)) }
+func (c *client) laneIsReady(b *branch) bool { return b != nil && ready(b.lane(c.now)) }
 
 // mayRoute reports whether all the lanes that a command needs are ready.
 func (c *client) mayRoute(r *request) bool {

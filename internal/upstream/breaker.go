@@ -3,108 +3,143 @@ package upstream
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 	"sync"
 	"time"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/resp"
+	"heatsink/internal/sock"
 )
 
-// Breaker is a node's circuit breaker. It asks the node for a PING at each tick.
-// While there is no answer, the node is Down, and only the Breaker dials it.
+// health is what a Breaker has found.
+type health uint32
+
+const (
+	serving health = iota
+	// A server that is silent, loading or busy may still have its connections and their
+	// commands. Only those who have another answer should keep away from it.
+	stalling
+	// One that takes no connection is Down, and stays so until it says something.
+	gone
+)
+
+// Breaker is a node's circuit breaker. It asks the node for a PING at each tick, and is
+// open while the node does not serve.
 type Breaker struct {
 	node *Node
 	wake chan struct{}
 
 	probe *greeter // Run only
 
-	mu   sync.Mutex
-	next chan struct{} // closed when the next probe to begin has ended
+	mu      sync.Mutex
+	probed  sync.Cond
+	askedAt time.Duration // when the latest probe to have ended began
+	stopped bool
 }
 
 // NewBreaker returns a Breaker that Run will start.
 func NewBreaker(node *Node) *Breaker {
-	return &Breaker{node: node, wake: make(chan struct{}, 1), next: make(chan struct{})}
+	b := &Breaker{node: node, wake: make(chan struct{}, 1)}
+	b.probed.L = &b.mu
+	return b
 }
 
-// Run probes until ctx ends. It calls changed with the cause when the node goes
-// down, and with nil when it no longer counts as down.
+// Run probes until ctx ends. It calls changed with the cause when the breaker
+// opens, and with nil when it closes.
 func (b *Breaker) Run(ctx context.Context, changed func(cause error)) {
-	set := func(cause error) {
-		if cause != nil {
-			b.node.wasDown.Store(true)
+	for tick := time.Tick(TickInterval); ctx.Err() == nil; {
+		began := clock.Now()
+		found, cause := b.ping(ctx)
+		if cause != nil && !b.node.InOutage() {
+			found, cause = b.ping(ctx) // it may have been only the connection
 		}
-		if b.node.broken.Swap(cause != nil) != (cause != nil) {
+		if ctx.Err() != nil {
+			break
+		}
+		if b.note(found, began, false) {
 			changed(cause)
 		}
-	}
-	for tick := time.Tick(TickInterval); ctx.Err() == nil; {
-		b.mu.Lock()
-		waiting := b.next
-		b.next = make(chan struct{})
-		b.mu.Unlock()
-
-		err := b.ping(ctx)
-		if err != nil && !b.node.broken.Load() {
-			err = b.ping(ctx) // it may have been only the connection
-		}
-		if ctx.Err() == nil {
-			set(err)
-		}
-		close(waiting)
 		select {
 		case <-tick:
 		case <-b.wake:
 		case <-ctx.Done():
 		}
 	}
-	b.hangUp()
-	set(nil)
-	close(b.next)
+	if b.hangUp(); b.note(serving, 0, true) {
+		changed(nil)
+	}
 }
 
-// Confirm reports whether the node is down, by a probe made for the purpose unless
-// that is known. Concurrent callers share it.
-func (b *Breaker) Confirm() bool {
-	if b.node.broken.Load() {
-		return true
-	}
+// note publishes a finding, and reports whether that has opened or closed the breaker.
+func (b *Breaker) note(found health, askedAt time.Duration, last bool) bool {
 	b.mu.Lock()
-	probed := b.next
-	b.mu.Unlock()
-	select {
-	case b.wake <- struct{}{}:
-	default:
+	defer b.mu.Unlock()
+	if found != serving {
+		b.node.hadOutage.Store(true)
 	}
-	<-probed
-	return b.node.broken.Load()
+	was := health(b.node.health.Swap(uint32(found)))
+	b.askedAt, b.stopped = askedAt, last
+	b.probed.Broadcast()
+	return (was == serving) != (found == serving)
 }
 
-// ping needs no credentials: NOAUTH is an answer too.
-func (b *Breaker) ping(ctx context.Context) error {
+// Confirm reports whether the breaker is open. If it is not, a probe that began no
+// earlier than since decides. Concurrent callers share it.
+func (b *Breaker) Confirm(since time.Duration) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for !b.node.InOutage() && b.askedAt < since && !b.stopped {
+		select {
+		case b.wake <- struct{}{}:
+		default:
+		}
+		b.probed.Wait()
+	}
+	return b.node.InOutage()
+}
+
+// ping returns the node's health, and the cause if that is not serving.
+func (b *Breaker) ping(ctx context.Context) (health, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.node.ConnectTimeout/4)
 	defer cancel()
+	err := b.ask(ctx)
+	if refused, ok := errors.AsType[*RefusedError](err); ok && IsOutage([]byte("-"+refused.Reply)) {
+		return stalling, err
+	} else if ok || err == nil {
+		return serving, nil
+	}
+	b.hangUp()
+	if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() {
+		return max(stalling, health(b.node.health.Load())), err
+	}
+	return gone, err
+}
+
+// ask needs no credentials: NOAUTH is an answer too.
+func (b *Breaker) ask(ctx context.Context) error {
 	if b.probe == nil {
-		conn, err := b.node.dialBy(ctx, b.node.dialUnconfirmed) // it carries no data, and has little time
+		// It carries no data and has little time, so its failure is not one that others should go by.
+		dialled, err := b.node.dialUnconfirmed(ctx)
+		if err != nil {
+			return err
+		}
+		b.node.failure.Store(nil)
+		conn, err := sock.New(dialled)
 		if err != nil {
 			return err
 		}
 		b.probe = &greeter{conn: conn, replies: resp.NewReplyReader(conn)}
 	}
-	err := b.probe.within(ctx, func() error {
+	return b.probe.within(ctx, func() error {
 		_, err := b.probe.ask("PING")
+		// Redis checks rights before CLIENT PAUSE, so only a command that anyone may run waits for it.
+		if refused, ok := errors.AsType[*RefusedError](err); ok && (strings.HasPrefix(refused.Reply, "NOAUTH") || strings.HasPrefix(refused.Reply, "NOPERM")) {
+			_, err = b.probe.ask("HELLO")
+		}
 		return err
 	})
-	if refused, ok := errors.AsType[*RefusedError](err); ok {
-		// A busy node must stay open to SCRIPT KILL.
-		if strings.HasPrefix(refused.Reply, "BUSY ") || !IsOutage([]byte("-"+refused.Reply)) {
-			return nil
-		}
-	}
-	if err != nil {
-		b.hangUp()
-	}
-	return err
 }
 
 func (b *Breaker) hangUp() {

@@ -47,12 +47,12 @@ type Node struct {
 	Target  func() string         // where to dial in place of Address, whose name TLS still verifies
 	Confirm func(context.Context) // runs after each dial, and retires the Node if its address leads elsewhere now
 
-	retired context.Context
-	retire  context.CancelFunc
-	failure atomic.Pointer[dialFailure] // nil if the latest dial worked
-	down    atomic.Bool                 // says the topology
-	broken  atomic.Bool                 // says its Breaker
-	wasDown atomic.Bool                 // said its Breaker, since HadOutage was last called
+	retired   context.Context
+	retire    context.CancelFunc
+	failure   atomic.Pointer[dialFailure] // nil if the latest dial worked
+	down      atomic.Bool                 // says the topology
+	health    atomic.Uint32               // says its Breaker
+	hadOutage atomic.Bool                 // said its Breaker, since HadOutage was last called
 }
 
 type dialFailure struct {
@@ -95,14 +95,20 @@ func (n *Node) SetDown(down bool) (changed bool) { return n.down.Swap(down) != d
 
 // Down returns an error while not even an open connection is worth trying.
 func (n *Node) Down() error {
-	if n.down.Load() || n.broken.Load() {
+	if n.down.Load() || n.Gone() {
 		return fmt.Errorf("%s does not answer", n.Address)
 	}
 	return nil
 }
 
-// HadOutage reports whether a Breaker has found the server down since the last call.
-func (n *Node) HadOutage() bool { return n.wasDown.Swap(false) || n.broken.Load() }
+// Gone reports whether the server's Breaker finds that it takes no connection.
+func (n *Node) Gone() bool { return health(n.health.Load()) == gone }
+
+// InOutage reports whether the server's Breaker is open, as it also is in a stall.
+func (n *Node) InOutage() bool { return health(n.health.Load()) != serving }
+
+// HadOutage reports whether the Breaker has been open since the last call.
+func (n *Node) HadOutage() bool { return n.hadOutage.Swap(false) || n.InOutage() }
 
 // RecentFailure returns the error of the latest dial, if that has just failed, or
 // else Down's. Those who have other work use it to spare themselves the wait.
@@ -114,11 +120,9 @@ func (n *Node) RecentFailure() error {
 }
 
 // Dial opens a connection on which nothing has been said.
-func (n *Node) Dial(ctx context.Context) (*sock.Conn, error) { return n.dialBy(ctx, n.DialNet) }
-
-func (n *Node) dialBy(ctx context.Context, dial func(context.Context) (net.Conn, error)) (*sock.Conn, error) {
+func (n *Node) Dial(ctx context.Context) (*sock.Conn, error) {
 	start := clock.Now()
-	conn, err := dial(ctx)
+	conn, err := n.DialNet(ctx)
 	if err != nil {
 		n.noteFailure(ctx, start, err)
 		return nil, err

@@ -31,11 +31,11 @@ type rig struct {
 	t *testing.T
 }
 
-func start(t *testing.T, upstream string) *rig {
+func start(t *testing.T, upstream string, more ...string) *rig {
 	t.Helper()
 	config := sidecartest.ConfigFile(t, `rules: [{match: "brief:*", stale_on_error: 1s}, {match: "feed:*", stale_on_error: 1h}]`)
 	flags := []string{"--config", config, "--threshold", "5", "--hold", "1h", "--max-age", maxAge.String(), "--connect-timeout", "4s"}
-	return &rig{sidecartest.Start(t, upstream, flags...), t}
+	return &rig{sidecartest.Start(t, upstream, append(flags, more...)...), t}
 }
 
 // expect sends commands as one pipeline. They alternate with how each reply starts.
@@ -136,9 +136,9 @@ func TestARevokedRightLeavesNoStaleReply(t *testing.T) {
 	r.expect(c, "GET feed:1", unreachable)
 }
 
-// readers repeat a pipeline of a hot and a cold read. None may be disconnected, and
-// the hot read may never fail.
-func (r *rig) readers(hot, cold string) (await func()) {
+// readers repeat a pipeline of two reads, of which the second is hot. None may be
+// disconnected, and the hot read may never fail.
+func (r *rig) readers(first, hot string) (await func()) {
 	var rounds [8]atomic.Int64
 	var stop atomic.Bool
 	var running sync.WaitGroup
@@ -154,7 +154,7 @@ func (r *rig) readers(hot, cold string) (await func()) {
 		r.expect(c, "GET "+hot, bulk("v"))
 		running.Go(func() {
 			for !stop.Load() {
-				_ = c.TrySendRaw(redistest.Encode("GET", cold) + redistest.Encode("GET", hot))
+				_ = c.TrySendRaw(redistest.Encode("GET", first) + redistest.Encode("GET", hot))
 				_, _ = c.TryRead()
 				if reply, err := c.TryRead(); reply != bulk("v") {
 					r.t.Errorf("the hot read got %q, %v", reply, err)
@@ -182,13 +182,19 @@ func TestBusyReadersMissNoHotReplyAsRedisGoes(t *testing.T) {
 			c := r.Dial()
 			r.expect(c, "SET feed:{1} v", ok)
 			r.Heat(c, "GET", "feed:{1}")
-			await := r.readers("feed:{1}", "cold:{1}")
+			first := "cold:{1}"
+			if name == "frozen" { // that would wait, and so would all behind it
+				first = "feed:{1}"
+			}
+			await := r.readers(first, "feed:{1}")
 			await()
 			fail(owner)
 			r.awaitOutage()
 			time.Sleep(maxAge)
 			await()
-			r.expect(c, "SET feed:{1} w", "-", "GET feed:{1}", bulk("v"))
+			if name == "killed" {
+				r.expect(c, "SET feed:{1} w", unreachable, "GET feed:{1}", bulk("v"))
+			}
 		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -244,15 +250,21 @@ func TestAClientThatRedisClosesOnPurposeIsClosed(t *testing.T) {
 	c.ExpectClosed()
 }
 
-func TestWhileTheBreakerIsOpenNoClientDialsAndAfterwardsRedisDecides(t *testing.T) {
+func TestWhileRedisIsDownNoClientDialsAndAfterwardsRedisDecides(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	relay := redistest.StartRelay(t, server.Addr)
 	r := start(t, relay.Addr)
 	c := r.Dial()
 	r.JoinLane(c)
-	heal := relay.BlackHole(redistest.All)
-	r.awaitOutage()
+	server.Stop()
+	r.await(c, "PING", unreachable)
+	redistest.Eventually(t, "Redis counts as down", func() bool {
+		reply, _ := r.Dial().TryRead()
+		return strings.HasSuffix(reply, "does not answer\r\n")
+	})
+	heal := relay.BlackHole(redistest.All) // silence does not end that
+	server.Restart()
 	before := relay.Open(redistest.All)
 	for range 100 {
 		if reply, _ := r.Dial().TryRead(); !strings.HasPrefix(reply, unreachable) {
