@@ -131,8 +131,11 @@ func (b *branch) runLane() {
 
 func (b *branch) tick(now time.Duration) {
 	if lane := b.shared.Load(); lane != nil {
-		lane.Tick(now)
-		if b.readOnly.Load() && isPrimary(b.scope.scopes.cfg.Topology.Map(), b.node) {
+		m := b.scope.scopes.cfg.Topology.Map()
+		if lane.Tick(now); lane.Stalled() && b.node.CaughtUpAt() == 0 && isReplica(m, b.node) {
+			lane.Close() // its reads are then sent to the primary
+		}
+		if b.readOnly.Load() && isPrimary(m, b.node) {
 			b.readOnly.Store(false)
 			lane.LeaveReadOnly()
 		}

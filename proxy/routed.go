@@ -2,10 +2,12 @@ package proxy
 
 import (
 	"slices"
+	"time"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/cluster"
 	"heatsink/internal/command"
+	"heatsink/internal/rules"
 	"heatsink/internal/topology"
 	"heatsink/internal/upstream"
 )
@@ -64,7 +66,9 @@ func (c *client) route(r *request) {
 	c.router.Add(cluster.Command{Command: r.Command, Spec: r.spec, Keys: r.names, Replica: c.replicaFor(r)})
 }
 
-// replicaFor returns the next healthy replica for a read whose rules allow one.
+// replicaFor returns the next replica for a read whose rules allow one. It must have all
+// that was written up to max_age ago, and have shown that since its lane was opened:
+// before, it may have been another process.
 func (c *client) replicaFor(r *request) *upstream.Node {
 	if !c.rules.ReadsReplicas() || !r.spec.Flags.Has(command.Repeatable) || len(r.keys) == 0 || c.server.Observing() ||
 		slices.ContainsFunc(r.keys, func(key requestKey) bool { return !key.policy.ReadFromReplica }) {
@@ -74,14 +78,26 @@ func (c *client) replicaFor(r *request) *upstream.Node {
 	if shard == nil {
 		return nil
 	}
+	oldest := c.now - r.maxAge()
 	for i := range shard.Replicas {
 		node := shard.Replicas[(c.replicaTurn+i)%len(shard.Replicas)]
-		if lane := c.scope.on(node).lane(c.now); lane != nil && lane.Ready() {
+		if lane := c.scope.on(node).lane(c.now); ready(lane) && node.CaughtUpAt() > max(oldest, lane.OpenedAt) {
 			c.server.counts.replicaReads.Add(1)
 			return node
 		}
 	}
 	return nil
+}
+
+// replicaAge returns the least max_age of the rules that read from replicas, or 0.
+func replicaAge(set *rules.Set) (least time.Duration) {
+	set.Any(func(p *rules.Policy) bool {
+		if p.ReadFromReplica && (least == 0 || p.MaxAge < least) {
+			least = p.MaxAge
+		}
+		return false
+	})
+	return least
 }
 
 // sendRouted carries out what is staged, and returns when it is answered.

@@ -110,6 +110,7 @@ func New(cfg Config) *Server {
 	s.cluster.Topology, s.cluster.MaxHeld = cfg.Topology, cfg.Limits.MaxBulk+cfg.ClientBuffer
 	s.breakers.byNode, s.breakers.redialing = make(map[*upstream.Node]breaker), make(chan struct{}, maxRedials)
 	s.rules.Store(cfg.Rules)
+	cfg.Topology.SetReplicaAge(replicaAge(cfg.Rules))
 	s.observe.Store(cfg.Observe)
 	s.blocks.New = func() any { return new(block) }
 	return s
@@ -121,6 +122,7 @@ func (s *Server) Rules() *rules.Set { return s.rules.Load() }
 // SetRules replaces the rules, and ends what was cached under the old ones.
 func (s *Server) SetRules(set *rules.Set) {
 	s.rules.Store(set)
+	s.cfg.Topology.SetReplicaAge(replicaAge(set))
 	s.cfg.Cache.InvalidateAll()
 }
 

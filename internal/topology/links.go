@@ -22,6 +22,8 @@ type links struct {
 	open map[endpoint]*link // those not in use at the moment
 }
 
+func newLinks(t *Topology) *links { return &links{node: t.bareNode, open: map[endpoint]*link{}} }
+
 // An endpoint has a run id so that a link is not used after its address has moved.
 type endpoint struct{ network, address, target, runID string }
 
@@ -158,11 +160,15 @@ func (r refusal) lasting() bool {
 
 // askNode asks a server that holds data, as opposed to a sentinel.
 func (t *Topology) askNode(ctx context.Context, address string, commands ...[]any) ([]any, error) {
+	return t.links.ask(ctx, t.endpointOf(address), t.config.Credentials, commands...)
+}
+
+func (t *Topology) endpointOf(address string) endpoint {
 	to := endpoint{network: t.network(address), address: address, target: address}
 	if s := t.plain.current.Load(); s != nil && address == t.config.Address {
 		to.target, to.runID = s.target, s.runID
 	}
-	return t.links.ask(ctx, to, t.config.Credentials, commands...)
+	return to
 }
 
 // A greeting is what a server says of itself in reply to HELLO, which no ACL

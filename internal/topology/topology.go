@@ -79,6 +79,8 @@ type Topology struct {
 	withdrawn atomic.Bool // current is of a single server that has turned out to be a cluster
 	problem   atomic.Pointer[error]
 
+	replicaAge atomic.Int64 // see SetReplicaAge
+
 	// looking is held for the whole of a look at Redis. It comes before mu.
 	looking   sync.Mutex
 	epoch     int64     // of the sentinels' configuration that is being followed
@@ -122,7 +124,7 @@ func New(config Config) *Topology {
 		moves:    map[int]move{},
 		ledger:   ledger{counts: map[string]*upstream.Counts{}},
 	}
-	t.links, t.plain = &links{node: t.bareNode, open: map[endpoint]*link{}}, newPlain(t)
+	t.links, t.plain = newLinks(t), newPlain(t)
 	t.noteTried = sync.OnceFunc(func() { close(t.tried) })
 	return t
 }
@@ -209,8 +211,11 @@ func (t *Topology) Nudge() {
 	}
 }
 
-// Run keeps the Map current until ctx ends, and then closes its connections.
+// Run keeps the Map and the replicas' lag current until ctx ends, and then closes its connections.
 func (t *Topology) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { t.watchLag(ctx) })
 	defer t.links.closeAll()
 	defer t.plain.stop()
 	interval := pollInterval

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/merge"
 )
 
@@ -26,6 +27,7 @@ const (
 // until half of the clients seen lately are in it.
 type Lane struct {
 	*Pipe
+	OpenedAt time.Duration
 
 	mu        sync.Mutex
 	gathering *round
@@ -51,7 +53,7 @@ func (n *Node) OpenLane(ctx context.Context, scope Scope, clusterReplica bool) (
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{Pipe: pipe}, nil
+	return &Lane{Pipe: pipe, OpenedAt: clock.Now()}, nil
 }
 
 // Run is Pipe.Run, and also fails those who are still gathering.

@@ -53,6 +53,8 @@ type Node struct {
 	down      atomic.Bool                 // says the topology
 	health    atomic.Uint32               // says its Breaker
 	hadOutage atomic.Bool                 // said its Breaker, since HadOutage was last called
+
+	caughtUpAt atomic.Int64
 }
 
 type dialFailure struct {
@@ -109,6 +111,13 @@ func (n *Node) InOutage() bool { return health(n.health.Load()) != serving }
 
 // HadOutage reports whether the Breaker has been open since the last call.
 func (n *Node) HadOutage() bool { return n.hadOutage.Swap(false) || n.InOutage() }
+
+// CaughtUpAt returns, for a replica, a time by clock.Now before which its primary wrote
+// nothing that it lacks. It is 0 if none is known, or if the replica is silent or cut off.
+func (n *Node) CaughtUpAt() time.Duration { return time.Duration(n.caughtUpAt.Load()) }
+
+// SetCaughtUpAt is for the topology.
+func (n *Node) SetCaughtUpAt(at time.Duration) { n.caughtUpAt.Store(int64(at)) }
 
 // RecentFailure returns the error of the latest dial, if that has just failed, or
 // else Down's. Those who have other work use it to spare themselves the wait.
