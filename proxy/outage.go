@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -21,15 +20,13 @@ import (
 // A plain client also outlasts a node that is down. Its other commands then get an error,
 // and its own connection is replaced afterwards. A write that Redis may have run still ends it.
 
-const (
-	outageError = "-ERR heatsink cannot reach Redis: it does not answer\r\n"
-	// lookUpMargin allows for an entry that gets too old on a read's way to the cache.
-	lookUpMargin = 50 * time.Millisecond
-)
+const outageError = "-ERR heatsink cannot reach Redis: it does not answer\r\n"
 
 // answerInOutage reports whether r is answered, because its node stalls or is down.
 func (c *client) answerInOutage(r *request) bool {
-	if c.answerStale(r) {
+	if reply := c.staleInOutage(r); reply != nil {
+		c.queueAnswer(&answer{reply: reply})
+		c.enforceBufferLimit()
 		return true
 	}
 	if !c.cutOff(r) || r.Partial || !c.mayOutlast() || c.path == ownPath && c.slots.Len() > 0 {
@@ -56,23 +53,18 @@ func (c *client) answerInOutage(r *request) bool {
 	return true
 }
 
-// answerStale reports whether r has got its old reply, because a breaker is open.
-func (c *client) answerStale(r *request) bool {
-	if !r.mayBeStale() || c.multiRefused || !c.inOutage(r) && !c.confirmOutage(r) {
-		return false
+// staleInOutage returns r's old reply if a breaker is open, and otherwise nil. It may wait.
+func (c *client) staleInOutage(r *request) []byte {
+	if !c.outlasting || !r.mayBeStale() || c.multiRefused || !c.inOutage(r) && !c.confirmOutage(r) {
+		return nil
 	}
 	// The commands before it may take as long as the stall, or end the reply.
 	c.resolveLater()
 	c.awaitLane()
 	if !c.awaitOwn() || !c.mayOutlast() || !c.enterScope() || !c.inOutage(r) {
-		return false
+		return nil
 	}
-	reply := c.staleReply(c.stale(r))
-	if reply != nil {
-		c.queueAnswer(&answer{reply: reply})
-		c.enforceBufferLimit()
-	}
-	return reply != nil
+	return c.staleReply(c.stale(r))
 }
 
 // mayBeStale reports whether r is a read whose keys are all hot, and under the rule.
@@ -96,14 +88,9 @@ func (c *client) confirmOutage(r *request) (found bool) {
 		return false
 	}
 	old := c.stale(r)
-	if old == nil || !old.Stands(c.now) {
+	if old == nil || !old.Stands(c.now) || old.Good(c.now) && (old.Reflects(c.handOvers) || c.awaitBarriers(r, old)) {
 		return false
 	}
-	soon := c.now + min(r.maxAge()/10, lookUpMargin)
-	if fresh := old.Good(soon) || old.Good(c.now) && !old.Stands(soon); fresh && (old.Reflects(c.handOvers) || c.awaitBarriers(r, old)) {
-		return false
-	}
-	c.send()
 	c.flush()
 	c.mu.Unlock()
 	for _, key := range r.names {
