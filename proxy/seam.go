@@ -133,6 +133,9 @@ func (c *client) serveFeatures(k *call, r *request) {
 	k.shared = !r.Partial && c.mayShare(r) && !c.mustWriteOwn(r)
 
 	k.showFeatures()
+	if k.reply == nil && k.pending == nil && k.shared { // its entry may have aged meanwhile
+		k.reply = c.staleInOutage(r)
+	}
 	if k.reply == nil && k.pending == nil && k.hit != nil && !k.hit.Good(c.now) {
 		// They let it pass as a hit, and it will reach Redis after all.
 		k.hit, r.after = nil, nil
