@@ -13,7 +13,7 @@ import (
 	"heatsink/internal/sock"
 )
 
-// health is what a Breaker has found.
+// health is what a Breaker has found, from best to worst.
 type health uint32
 
 const (
@@ -52,7 +52,7 @@ func (b *Breaker) Run(ctx context.Context, changed func(cause error)) {
 	for tick := time.Tick(TickInterval); ctx.Err() == nil; {
 		began := clock.Now()
 		found, cause := b.ping(ctx)
-		if cause != nil && !b.node.InOutage() {
+		if found > health(b.node.health.Load()) {
 			found, cause = b.ping(ctx) // it may have been only the connection
 		}
 		if ctx.Err() != nil {
