@@ -68,7 +68,7 @@ func TestAReplicaThatIsBehindIsPassedOverUntilItCatchesUp(t *testing.T) {
 			r.run(c, "SET feed:1 new")
 			time.Sleep(lagLimit)
 			r.expect(c, "GET feed:1", bulk("new"))
-			must(t, primary, "ACL", "SETUSER", "default", "+@all")
+			must(t, primary, "ACL", "SETUSER", "default", "+psync") // the older SYNC would leave it without an offset
 			r.awaitReadsOn(c, replica)
 			r.expect(c, "GET feed:1", bulk("new"))
 		})
