@@ -208,12 +208,9 @@ type note struct {
 
 func newNote(r *request) *note {
 	n := &note{argc: r.Argc, afterEmpty: r.AfterEmpty, unadmitted: r.unadmitted, replacement: r.replacement}
-	switch n.setting = upstream.IsSetting(r.spec.Name); r.effect {
-	case command.Auth, command.Hello, command.Select, command.Reply, command.Tracking, command.NoTouch:
-	default:
-		if !n.setting {
-			return n
-		}
+	n.setting = upstream.IsSetting(r.spec.Name)
+	if !n.setting && !sessionReadsArgs(r.effect) {
+		return n
 	}
 	if n.unread = len(r.Raw) > keptStaged; !n.unread {
 		for _, arg := range r.Args {
@@ -221,4 +218,12 @@ func newNote(r *request) *note {
 		}
 	}
 	return n
+}
+
+func sessionReadsArgs(effect command.Effect) bool {
+	switch effect {
+	case command.Auth, command.Hello, command.Select, command.Reply, command.Tracking, command.NoTouch:
+		return true
+	}
+	return false
 }

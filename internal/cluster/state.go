@@ -77,10 +77,11 @@ func (s *Session) remember(cmd Command, args []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch effect := cmd.Spec.Effect; {
-	case effect == command.Auth, effect == command.Select:
-		s.scope.Apply(effect, cmd.Args)
-	case effect == command.Hello, upstream.IsSetting(cmd.Spec.Name):
-		s.scope.Apply(effect, cmd.Args)
+	case effect == command.Auth, effect == command.Hello, effect == command.Select:
+		if s.scope.Apply(effect, cmd.Args); effect == command.Hello {
+			s.settings = s.settings.With(cmd.Args)
+		}
+	case upstream.IsSetting(cmd.Spec.Name):
 		s.settings = s.settings.With(cmd.Args)
 	case effect == command.Tracking && strings.EqualFold(args[2], "off"):
 		delete(s.setup, cmd.Spec.Name)
