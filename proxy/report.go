@@ -120,7 +120,7 @@ func (s *Server) Treatment(key []byte) Treatment {
 	policy := s.Rules().For(key)
 	t := Treatment{Merged: policy.Merge && s.mergeable.has(s.cfg.Cache.Hash(key))}
 	if !policy.Cache && policy.Sharded() && policy.Invalidate {
-		t.Reason = "each read folds it first; invalidate: false allows caching"
+		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
 		return t
 	}
 	if !policy.Cache {

@@ -29,11 +29,11 @@ end
 -- look records how the key differs from what was last seen, and reports whether it does.
 -- In a span, the kind of command that has run since is known. Outside one, the writer
 -- was a direct client, or one whose command could only be announced. `ran` is the kind of
--- such a command that has just been answered.
-local function look(ran)
+-- such a command that has just been answered. `text` is as for read.
+local function look(ran, text)
   local span = r.span or {}
   local kind = span.kind or ran or r.announced and r.announced.till > now and r.announced.kind
-  local values, shape = read()
+  local values, shape = read(text)
   if not values then -- which is no change, unless its last member was taken
     if r.gone then return false end
     r.gone = true

@@ -21,7 +21,7 @@ local r = packed and cjson.decode(packed) or {v = VERSION, seen = {}, batches = 
 if r.v ~= VERSION then error('heatsink: this key has changes from a later version of heatsink', 0) end
 
 local function save()
-  local ttl = r.gone and 0 or redis.call('PTTL', key)
+  local ttl = (r.gone or r.batches[1] and not r.collection) and 0 or redis.call('PTTL', key)
   r.fresh = r.collection and now + (ttl >= 0 and math.min(ttl, HEARSAY) or HEARSAY) or nil
   if r.gone and not (next(r.seen) or r.batches[1] or r.span or r.absent or r.announced) then
     redis.pcall('DEL', KEYS[2])
@@ -37,9 +37,10 @@ end
 local function mayWriteWhenFull() redis.pcall('PERSIST', KEYS[2]) end
 
 -- read returns the key's parts and type, or nil if it is missing. A stock's value includes
--- the units that are `lent`: the row changes only when those are sold.
-local function read()
-  local text = rule.parts[1] == 'v' and redis.pcall('GET', key) -- which then saves a TYPE
+-- the units that are `lent`: the row changes only when those are sold. A caller that knows
+-- the key's text gives it.
+local function read(text)
+  text = text or rule.parts[1] == 'v' and redis.pcall('GET', key) -- which then saves a TYPE
   local kind, values = type(text) == 'string' and 'string' or redis.call('TYPE', key).ok, {}
   if kind == 'none' then return nil end
   for _, part in ipairs(rule.parts) do

@@ -4,6 +4,7 @@
 --   untouched  given: only heatsink has changed the key since a step last set `lent`
 --   sale       given, and kept as the step leaves it
 --   lent       set to the units that are out of the key in lots, or to false when their epoch has ended
+--   text       set to what the key now holds, which saves reading it
 --   cut        set to the units that it has taken off for sales that Redis lost, which the row may have
 local stock = {recorded = true, sale = r.sale}
 

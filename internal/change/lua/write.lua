@@ -3,7 +3,7 @@ look()
 r.span = {kind = 'other'}
 local ran, result = runStep(step)
 if not r.gone then
-  look()
+  look(nil, stock.text)
   endStep()
   r.span = nil
   if not pcall(save) then -- Redis is full, and the step has written nothing

@@ -6,7 +6,10 @@
 -- that it wants; five for checkSale; then each take's units, and how many it must leave.
 local key, record, FIRST_TAKE, LOT_SHARE = KEYS[1], KEYS[2], 11, 32
 local sale = {'', 0, 0, 0}
-local function reply(state, sold, left, lot) return {state, sold or 0, whole(left or 0), lot or 0, unpack(sale)} end
+local function reply(state, sold, left, lot)
+  stock.text = left and math.abs(left) < 2 ^ 52 and whole(left)
+  return {state, sold or 0, whole(left or 0), lot or 0, unpack(sale)}
+end
 
 local found = redis.call('EXISTS', key, record, record, KEYS[3], KEYS[3], KEYS[3], KEYS[3])
 if found >= 4 and redis.call('HEXISTS', KEYS[3], 'epoch') == 1 then return reply('gather') end
