@@ -32,10 +32,10 @@ groups:
           summary: "{{ $labels.instance }} dropped increments of a split key that was overwritten in Redis."
 
       - alert: HeatsinkStockGivenUp
-        expr: increase(heatsink_stock_units_given_up_total[15m]) > 0
+        expr: increase(heatsink_stock_units_given_up_total[15m]) > 0 or increase(heatsink_stock_units_corrected_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} took unsold units off a stock, so that none is sold twice."
+          summary: "{{ $labels.instance }} took units off a stock, so that none is sold twice."
 
       - alert: HeatsinkServingStale
         expr: increase(heatsink_outage_replies_total{reply="stale"}[2m]) > 0

@@ -71,7 +71,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, instance: bad}
-            exp_annotations: {summary: "bad took unsold units off a stock, so that none is sold twice."}
+            exp_annotations: {summary: "bad took units off a stock, so that none is sold twice."}
 
   - name: HeatsinkServingStale
     interval: 1m

@@ -57,7 +57,8 @@ type CounterStats struct {
 	Increments              uint64
 	TakesSold, TakesRefused uint64
 	Folds, Strays           uint64
-	Dropped, GivenUp        uint64
+	Dropped                 uint64
+	GivenUp, Corrected      uint64
 }
 
 // CommandsAdded returns the commands that the sidecar itself has given Redis: a
@@ -142,6 +143,7 @@ func (s Stats) figures() []figure {
 			sample{"sold", s.Counters.TakesSold},
 			sample{"refused", s.Counters.TakesRefused}),
 		counter("stock_units_given_up", s.Counters.GivenUp, "Units that were taken off a stock unsold, so that none is sold twice."),
+		counter("stock_units_corrected", s.Counters.Corrected, "Units that were taken off a stock again after Redis lost its latest sales."),
 		counter("folds", s.Counters.Folds, "Times that sub-keys were folded into their key."),
 		counter("stray_keys_folded", s.Counters.Strays, "Split keys made whole after their sidecars had gone."),
 		counter("split_sums_dropped", s.Counters.Dropped, "Sums that a key could not take, having been overwritten directly in Redis."),

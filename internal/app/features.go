@@ -63,7 +63,10 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{gate.Gate{}, f.refresher.Limiter(), f.mostRead, f.persister, f.refresher, f.counters.Front(), f.loader, f.counters, f.recorder}
+	return []rules.Feature{
+		gate.Gate{}, f.counters.SoldOut(), f.refresher.Limiter(), f.mostRead, f.persister, f.refresher,
+		f.counters.Front(), f.loader, f.counters, f.recorder,
+	}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.

@@ -15,14 +15,11 @@ package change
 
 import (
 	"bytes"
-	"cmp"
 	"embed"
 	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/tidwall/redcon"
 
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
@@ -100,7 +97,8 @@ func Persisted(p *rules.Policy, db int, name []byte) bool {
 
 func (k Key) slot() int { return topology.Slot([]byte(k.Name)) }
 
-func (k Key) recordName() string { return RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name }
+// RecordName is that of the key's record.
+func (k Key) RecordName() string { return RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name }
 
 // KeyOfRecord returns the key that a record belongs to, and false for any other name.
 func KeyOfRecord(name string) (string, bool) {
@@ -111,23 +109,29 @@ func KeyOfRecord(name string) (string, bool) {
 
 // Call runs a script on the key and its record, with arguments of its own.
 func (k Key) Call(s *script.Script, own ...string) script.Call {
-	return script.Call{Script: s, Keys: []string{k.Name, k.recordName()}, Args: append(ruleArgs(k.Policy), own...)}
+	return script.Call{Script: s, Keys: []string{k.Name, k.RecordName()}, Args: append(ruleArgs(k.Policy), own...)}
 }
 
-// Sale returns what a Recorded script has kept of a stock, and whether the row has all its changes.
-func (k Key) Sale(r rules.Runner) (sale string, written bool, err error) {
-	replies, err := r.Do([]string{"GET", k.recordName()})
-	if err != nil {
-		return "", false, err
+// Stock is what the record of a stock says.
+type Stock struct {
+	Sale            string // as a Recorded script has left it
+	Lent            bool   // lots may be out, whose sales it lacks
+	Latest, Settled int64  // the last batch that the row lacks, and the last that it has; 0 for none
+}
+
+// ParseStock takes a record. One that is missing or broken says nothing.
+func ParseStock(record []byte) Stock {
+	var r struct {
+		Sale, Lent string
+		Settled    float64
+		Batches    []struct{ ID float64 }
 	}
-	var record struct {
-		Sale    string
-		Batches json.RawMessage
+	_ = json.Unmarshal(record, &r) // which goes on past an empty list that Lua has written as an object
+	s := Stock{Sale: r.Sale, Lent: r.Lent != "", Settled: int64(r.Settled)}
+	if n := len(r.Batches); n > 0 {
+		s.Latest = int64(r.Batches[n-1].ID)
 	}
-	if _, reply := redcon.ReadNextRESP(replies[0]); reply.Type == redcon.Bulk && len(reply.Data) > 0 {
-		err = json.Unmarshal(reply.Data, &record)
-	}
-	return record.Sale, len(record.Batches) <= len("{}"), cmp.Or(err, script.RefusalIn(replies[0]))
+	return s
 }
 
 // A Part is what one argument of a query reads of a key.

@@ -117,6 +117,7 @@ func (o *op) Reply() ([]byte, error) { return o.reply, o.err }
 // New returns Counters that Run will start.
 func New(cfg Config) *Counters {
 	c := &Counters{cfg: cfg, spreads: make(map[key]*spread), warnings: rate.NewLimiter(warningsPerSecond, warningBurst)}
+	c.sales = sales{caller: newID(), byKey: make(map[key]memory), watching: make(map[group]bool)}
 	c.increments.Run, c.increments.Workers = c.add, &c.workers
 	c.takes.Run, c.takes.Workers, c.takes.Wait = c.sell, &c.workers, c.takeWait
 	c.sums.Run, c.sums.Workers = c.runSum, &c.workers
@@ -224,9 +225,10 @@ type Stats struct {
 	Folds, Strays           uint64
 	Dropped                 uint64 // sums that an overwritten key could not take
 	GivenUp                 uint64 // units of stock that may be unsold, and are no longer for sale
+	Corrected               uint64 // units that were taken off a stock again after Redis lost its sales
 }
 
-type counts struct{ increments, sold, refused, folds, strays, dropped, givenUp atomic.Uint64 }
+type counts struct{ increments, sold, refused, folds, strays, dropped, givenUp, corrected atomic.Uint64 }
 
 // Stats returns the current figures.
 func (c *Counters) Stats() Stats {
@@ -234,6 +236,7 @@ func (c *Counters) Stats() Stats {
 	stats := Stats{
 		Increments: n.increments.Load(), TakesSold: n.sold.Load(), TakesRefused: n.refused.Load(),
 		Folds: n.folds.Load(), Strays: n.strays.Load(), Dropped: n.dropped.Load(), GivenUp: n.givenUp.Load(),
+		Corrected: n.corrected.Load(),
 	}
 	for _, s := range c.allSpreads() {
 		if spreading, _ := s.status(); spreading {

@@ -3,7 +3,6 @@ package counter
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/redcon"
 
@@ -41,6 +40,7 @@ type selling struct {
 	id     queueID
 	spread *spread // may be nil
 	alone  bool    // Redis has refused the batch's script, so each take runs by itself
+	last   taken   // by that script
 
 	// What the key held at the last step, if it was whole.
 	seen, missing bool
@@ -163,7 +163,7 @@ func (b *selling) sellFromKey(takes []*op) {
 		member := w.member(stringField, true)
 		t.lot = [4]string{e.epoch, member, itoa(w.totals[member]), itoa(w.lot.shortfall(units))}
 	}
-	if k := b.changeKey(); change.Persisted(k.Policy, k.DB, []byte(k.Name)) && !b.cfg.Recorder.MayGuard(b.id.runner, k) {
+	if !b.mayRecord() {
 		b.alone = true
 		return
 	}
@@ -179,6 +179,7 @@ func (b *selling) sellFromKey(takes []*op) {
 	if answerAll(takes, result.refusal, err); result.refusal != nil || err != nil {
 		return
 	}
+	b.last = result
 	b.sold(takes[:result.sold])
 	if b.seen = false; result.state != lotsOut {
 		b.see(result.left, result.state == keyMissing, b.id.runner)
@@ -193,6 +194,12 @@ func (b *selling) sellFromKey(takes []*op) {
 	if result.sold < len(takes) {
 		b.gatherFor(takes[result.sold:])
 	}
+}
+
+// mayRecord reports whether the client's writes are recorded in the same step, or need not be.
+func (b *selling) mayRecord() bool {
+	k := b.changeKey()
+	return !change.Persisted(k.Policy, k.DB, []byte(k.Name)) || b.cfg.Recorder.MayGuard(b.id.runner, k)
 }
 
 // gatherFor reports whether the key is whole. If not, ops have the error.
@@ -213,13 +220,9 @@ func (b *selling) runAlone(ops []*op) {
 	if b.mayBeSpread(b.key) && !b.gatherFor(ops) {
 		return
 	}
-	var checked taken
-	if watched(b.policy, b.key) {
-		var err error
-		if checked, err = b.take(taking{load: true}); err != nil && !b.forbidden(err) && !isBadValue(err) {
-			checked.refusal = errorReply(err)
-		}
-		if answerAll(ops, checked.refusal, nil); checked.refusal != nil {
+	if watched(b.policy, b.key) && b.last.sale.id == "" {
+		if refusal := b.checkSale(); refusal != nil {
+			answerAll(ops, refusal, nil)
 			return
 		}
 	}
@@ -250,13 +253,23 @@ func (b *selling) runAlone(ops []*op) {
 	b.seen = false
 	if left, found, ok := unitsIn(after); ok {
 		b.see(left, !found, allowed)
-		if found && checked.sale.id != "" {
-			b.sales.note(b.key, checked.sale, left, left < checked.left)
+		if found && b.last.sale.id != "" {
+			b.sales.note(b.key, b.last.sale, left, left < b.last.left)
 		}
 	}
 }
 
-func isBadValue(err error) bool {
-	refusal, _ := errors.AsType[script.Refusal](err)
-	return strings.Contains(string(refusal), "WRONGTYPE") || strings.Contains(string(refusal), "not an integer")
+// checkSale loads the stock and makes up for a loss. If it cannot, it returns the reply for a command.
+// Where Redis refuses that, as when it is full, it is left to judge the command itself.
+func (b *selling) checkSale() (refusal []byte) {
+	var err error
+	b.last, err = b.take(taking{load: true})
+	switch _, refused := errors.AsType[script.Refusal](err); {
+	case b.forbidden(err):
+		_, refusal = b.cfg.Load(b.key.db, b.key.name, b.policy, b.id.runner)
+		return refusal
+	case err != nil && !refused:
+		return errorReply(err)
+	}
+	return b.last.refusal
 }

@@ -35,43 +35,46 @@ type shelf struct {
 	sharedAt time.Duration // when that was another than the one before
 }
 
+// takeOf returns a command that is a take, or may stand for one. Otherwise it may give the command's error.
+func (c *Counters) takeOf(call rules.Call, k rules.Key) (o *op, problem string) {
+	args, own := call.Args(), call.Spec().Name == "heatsink.take"
+	if own && len(args) != 3 {
+		return nil, takeArityError
+	}
+	if !own && (!c.isTakeScript(call, k) || c.paused()) {
+		return nil, ""
+	}
+	switch n, ok := resp.ParseInt(args[len(args)-1]); {
+	case ok && 0 < n && n <= maxTake && own:
+		return &op{n: n, stock: keyOf(k)}, ""
+	case ok && 0 < n && n <= maxTake:
+		return &op{n: n, stock: keyOf(k), args: rules.CloneArgs(args), sha: k.Policy.TakeScript}, ""
+	case own:
+		return nil, takeRangeError
+	}
+	return nil, ""
+}
+
 // serveTake reports whether the command is a take that it has dealt with.
 func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
-	args, o := call.Args(), &op{stock: keyOf(k)}
-	own := call.Spec().Name == "heatsink.take"
-	if own && len(args) != 3 {
-		call.Answer(redcon.AppendError(nil, takeArityError))
+	o, problem := c.takeOf(call, k)
+	switch {
+	case problem != "":
+		call.Answer(redcon.AppendError(nil, problem))
 		return true
-	}
-	if !own && (!c.isTakeScript(call, k) || c.paused() || !k.Hot && !c.mayBeSpread(o.stock)) {
+	case o == nil:
 		return false
-	}
-	var valid bool
-	if o.n, valid = resp.ParseInt(args[len(args)-1]); !valid || o.n <= 0 || o.n > maxTake {
-		if own {
-			call.Answer(redcon.AppendError(nil, takeRangeError))
-		}
-		return own
-	}
-	if !own {
-		o.args, o.sha = rules.CloneArgs(args), k.Policy.TakeScript
-	}
-	if call.Runner() == nil {
-		if own {
+	case call.Runner() == nil:
+		if o.args == nil {
 			call.Rewrite(o.command()...)
 		}
 		return false
-	}
-	if k.Hot {
-		o.spread = c.wantSpread(o.stock, call.Runner())
-	}
-	if c.isSoldOut(call, k, o) {
-		c.counts.refused.Add(1)
-		call.Answer([]byte(refusedReply))
-		return true
-	}
-	if o.spread != nil {
-		o.spread.noteClient(call.Client())
+	case k.Hot:
+		if o.spread = c.wantSpread(o.stock, call.Runner()); o.spread != nil {
+			o.spread.noteClient(call.Client())
+		}
+	case o.args != nil && !k.Policy.UsesOrigin() && !c.mayBeSpread(o.stock): // the script itself costs the least
+		return false
 	}
 	return c.enqueueSale(call, o)
 }
@@ -111,14 +114,29 @@ func (o *op) command() []string {
 	return call(takeAloneScript, o.stock.name, itoa(o.n)).Eval()
 }
 
-// isSoldOut reports whether the cache shows that the whole stock has too few units for a take.
-func (c *Counters) isSoldOut(call rules.Call, k rules.Key, o *op) bool {
-	if !k.Policy.CacheSoldOut || !o.spread.looksShort(call.Runner(), o.n) || c.paused() ||
-		!c.mayReplace(o, refusing) || c.mayBeSpread(o.stock) {
-		return false
+// SoldOut returns the feature that refuses a take if the cache shows that the whole stock has too
+// few units. It comes before those that would count the take as a write.
+func (c *Counters) SoldOut() rules.Feature { return soldOut{c} }
+
+type soldOut struct{ *Counters }
+
+func (f soldOut) Serve(call rules.Call) {
+	k, only := onlyKey(call)
+	if !only || !k.Policy.CacheSoldOut || !k.Written || call.Runner() == nil {
+		return
 	}
-	left, found, ok := unitsIn(call.CachedValue())
-	return ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil)
+	s, args := f.findSpread(keyOf(k)), call.Args()
+	if n, _ := resp.ParseInt(args[len(args)-1]); !s.looksShort(call.Runner(), n) || f.paused() {
+		return
+	}
+	o, _ := f.takeOf(call, k)
+	if o == nil || !f.mayReplace(o, refusing) || f.mayBeSpread(o.stock) {
+		return
+	}
+	if left, found, ok := unitsIn(call.CachedValue()); ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil) {
+		f.counts.refused.Add(1)
+		call.Answer([]byte(refusedReply))
+	}
 }
 
 // unitsIn reads the reply to a GET of a stock.

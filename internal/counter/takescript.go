@@ -142,7 +142,10 @@ func (b *selling) mustObserve(o *op) (must bool) {
 	if o.sha == "" || b.alone || b.seen && b.missing {
 		return false
 	}
-	left, known := b.spread.lastSeen()
+	left, known := b.left, b.seen
+	if !known {
+		left, known = b.spread.lastSeen()
+	}
 	if known && o.n <= left && left-o.n < scriptReserve {
 		return false
 	}
@@ -150,13 +153,13 @@ func (b *selling) mustObserve(o *op) (must bool) {
 	b.scripts.with(o.sha, func(s *knownScript) {
 		must = !s.differs && !s.conforms[likely] && len(s.conforms) < maxCases && clock.Now() >= s.blindUntil
 	})
-	return must
+	return must && b.mayRecord() // or else it would be no transaction
 }
 
 // observe runs a script, learns from it, and returns the reply to a GET of its key afterwards.
 // It leaves the script unanswered if Redis has refused the observation.
 func (b *selling) observe(o *op) (after []byte) {
-	get, stats := []string{"GET", b.key.name}, []string{"INFO", "commandstats"}
+	get, stats := []string{"GET", b.key.name}, []string{"INFO", "all"}
 	replies, err := b.recording(b.id).Transact(get, stats, o.args, stats, get)
 	_, refused := errors.AsType[script.Refusal](err)
 	switch {
@@ -184,6 +187,11 @@ func (b *selling) observe(o *op) (after []byte) {
 }
 
 func (b *selling) learn(o *op, before, after int64, ran map[string]int) {
+	if ran["eval"]+ran["evalsha"] != 1 { // the statistics are not of this call alone
+		return
+	}
+	delete(ran, "eval")
+	delete(ran, "evalsha")
 	seen := scriptCase{o.n, before >= o.n}
 	problem := differenceFromTake(seen, before-after, string(o.reply), ran)
 	b.scripts.with(o.sha, func(s *knownScript) {
@@ -207,6 +215,9 @@ func differenceFromTake(c scriptCase, fell int64, reply string, ran map[string]i
 	} else if ran["get"] == 0 { // it subtracts first, and puts the units back
 		wantWrites = 2
 	}
+	if ran[missedReads] > 0 {
+		return "it read another key"
+	}
 	writes, all := ran["decrby"]+ran["incrby"]+ran["decr"]+ran["incr"], 0
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(ran)) {
@@ -224,19 +235,20 @@ func differenceFromTake(c scriptCase, fell int64, reply string, ran map[string]i
 	return ""
 }
 
-var callsPattern = regexp.MustCompile(`cmdstat_([^:\s]+):calls=(\d+)`)
+// missedReads stands among the commands for the reads of keys that were missing.
+const missedReads = "keyspace_misses"
 
-// commandsBetween counts the commands that a script has run between two replies to INFO.
+var callsPattern = regexp.MustCompile(`(?:cmdstat_([^:\s]+):calls=|(` + missedReads + `):)(\d+)`)
+
+// commandsBetween counts the commands that have run between two replies to INFO.
 func commandsBetween(before, after []byte) map[string]int {
 	ran := make(map[string]int)
 	for sign, reply := range map[int][]byte{-1: before, 1: after} {
 		for _, match := range callsPattern.FindAllSubmatch(reply, -1) {
-			calls, _ := strconv.Atoi(string(match[2]))
-			ran[string(match[1])] += sign * calls
+			calls, _ := strconv.Atoi(string(match[3]))
+			ran[string(match[1])+string(match[2])] += sign * calls
 		}
 	}
-	maps.DeleteFunc(ran, func(name string, calls int) bool {
-		return calls == 0 || name == "info" || name == "eval" || name == "evalsha"
-	})
+	maps.DeleteFunc(ran, func(name string, calls int) bool { return calls == 0 || name == "info" })
 	return ran
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,9 +66,11 @@ func TestNoMishapOversells(t *testing.T) {
 			c := p.begin(f, true)
 			c.add(changing.Addr, 4, true)
 			var third *sidecartest.Process
+			givenUp := 0
 			restart := func() {
 				if third != nil {
 					third.Kill()
+					givenUp += givenUpIn(third.Output())
 				}
 				third = sidecartest.Spawn(t, p.nodes[0].Addr, p.flags(rules)...)
 				c.add(third.Addr, 4, false)
@@ -90,12 +93,22 @@ func TestNoMishapOversells(t *testing.T) {
 			}
 			stocked = c.leave(f[0], stocked, 3000)
 			got := c.awaitSoldOut()
-			missing := stocked - got - int(c.unknown.Load())
-			if t.Logf("%d of %d units were sold, and %d are unaccounted for", got, stocked, missing); got > stocked || missing > 3000 {
+			givenUp += append(f, changing).givenUp() + givenUpIn(third.Output())
+			unknown := int(c.unknown.Load())
+			if t.Logf("%d of %d units were sold, %d given up, and %d unanswered", got, stocked, givenUp, unknown); got > stocked || got+givenUp+unknown < stocked {
 				t.Fail()
 			}
 		})
 	}
+}
+
+// givenUpIn adds up the units that a sidecar's log tells of.
+func givenUpIn(log string) (units int) {
+	for _, match := range regexp.MustCompile(`(\d+) units were given up`).FindAllStringSubmatch(log, -1) {
+		n, _ := strconv.Atoi(match[1])
+		units += n
+	}
+	return units
 }
 
 func TestASidecarWithoutTheRuleSellsFromWhatIsLeft(t *testing.T) {
@@ -194,14 +207,55 @@ func slow(rules string) string { return strings.Replace(rules, "every: 1s", "eve
 func TestAStockThatGoesBackInTimeIsNotSoldAgain(t *testing.T) {
 	p := newShop(t, 1)
 	p.stock(200)
-	f := p.start(slow(p.rules))
+	f := p.start(slow(p.rules), slow(p.rules))
 	take := []string{"HEATSINK.TAKE", key, "1"}
-	got := p.visit(f.addrs(), 1, 50, take)
+	got := p.visit(f.addrs(), 1, 25, take)
 	p.home.Do("EVAL", `for _, name in ipairs(redis.call('KEYS', '*stock:7')) do redis.call('COPY', name, name, 'DB', 1) end`, "0")
-	got += p.visit(f.addrs(), 1, 100, take)
+	got += p.visit(f[:1].addrs(), 1, 50, take)
 	p.home.Do("SWAPDB", "0", "1")
-	if got += p.visit(f.addrs(), 1, 200, take); got != 200 {
-		t.Errorf("%d of 200 units were sold", got)
+	unaware := p.visit(f[1:].addrs(), 1, 2, take) // that sidecar has lost nothing
+	redistest.Eventually(t, "the loss is found", func() bool { return f.told("Redis has lost its latest sales") })
+	if got += p.visit(f.addrs(), 1, 200, take); got > 200 || got+unaware < 200 {
+		t.Errorf("%d of 200 units were sold, and %d before the loss was found", got, unaware)
+	}
+}
+
+func TestASidecarThatKnowsOfNoSaleWaitsForThoseThatDo(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(100)
+	f, take := p.start(slow(p.rules), slow(p.rules)), []string{"HEATSINK.TAKE", key, "1"}
+	got := p.visit(f[:1].addrs(), 1, 100, take)
+	p.home.Do("FLUSHALL")
+	if got += p.visit(f[1:].addrs(), 1, 100, take); got != 100 {
+		t.Errorf("%d of 100 units were sold", got)
+	}
+}
+
+func TestAnIdleSidecarDoesNotUndoARestock(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(20)
+	f, take := p.start(p.rules, p.rules), []string{"HEATSINK.TAKE", key, "1"}
+	got := p.visit(f[:1].addrs(), 1, 10, take)
+	f[1].Dial().Do("INCRBY", key, "1000000")
+	redistest.Eventually(t, "the row has the restock, while the sale goes on", func() bool {
+		got += p.visit(f[1:].addrs(), 1, 10, take)
+		return number(t, p.db.Text("SELECT units FROM products")) > 20
+	})
+	p.home.Do("FLUSHALL")
+	got += p.visit(f[1:].addrs(), 1, 1, take)
+	if left := number(t, f[0].Dial().Do(show...)); left+got > 1000020 || left+got < 999000 {
+		t.Errorf("%d units are left after %d were sold", left, got)
+	}
+}
+
+func TestWhereRedisRefusesWritesAScriptThatWritesNothingRuns(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(0)
+	c := p.start(regexp.MustCompile(`(?m)^ +persist:.*$`).ReplaceAllString(p.rules, ""))[0].Dial()
+	c.Do(show...)
+	p.home.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	if script, own := c.Do(p.take("1")...), c.Do("HEATSINK.TAKE", key, "1"); script != refused || own != refused {
+		t.Errorf("got %q and %q", script, own)
 	}
 }
 

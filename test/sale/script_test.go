@@ -27,13 +27,15 @@ func TestAScriptThatIsNoPlainTakeRunsAsWritten(t *testing.T) {
 		source, reason string
 		ones, notes    int
 	}{
-		"it pushes an order":    {check + subtract + `redis.call('RPUSH', 'notes', n) return 1`, "it ran 1 DECRBY, 1 GET, 1 RPUSH", 300, 300},
-		"it counts elsewhere":   {check + subtract + `redis.call('INCRBY', 'sold', n) return 1`, "1 INCRBY", 300, 0},
-		"it reads a switch":     {`if redis.call('GET', 'closed') then return 0 end ` + check + subtract + `return 1`, "2 GET", 300, 0},
-		"it answers the rest":   {check + subtract + `return left + 2`, "it did not answer 1", 0, 0},
-		"it subtracts more":     {check + `n = n * 2 ` + subtract + `return 1`, "it subtracted 2 where", 150, 0},
-		"it notes who is late":  {strings.Replace(check, "return 0", "redis.call('RPUSH', 'notes', n) return 0", 1) + subtract + `return 1`, "1 RPUSH", 300, 100},
-		"it notes the last few": {check + subtract + `if left < 10 then redis.call('RPUSH', 'notes', n) end return 1`, "", 300, 10},
+		"it pushes an order":     {check + subtract + `redis.call('RPUSH', 'notes', n) return 1`, "it ran 1 DECRBY, 1 GET, 1 RPUSH", 300, 300},
+		"it counts elsewhere":    {check + subtract + `redis.call('INCRBY', 'sold', n) return 1`, "1 INCRBY", 300, 0},
+		"it reads a switch":      {`if redis.call('GET', 'closed') then return 0 end ` + check + subtract + `return 1`, "it read another key", 300, 0},
+		"it reads twice":         {`redis.call('GET', KEYS[1]) ` + check + subtract + `return 1`, "2 GET", 300, 0},
+		"it reads only a switch": {`local n = ARGV[1] if redis.call('GET', 'closed') then return 0 end ` + subtract + `return left >= 0 and 1 or 0`, "it read another key", 300, 0},
+		"it answers the rest":    {check + subtract + `return left + 2`, "it did not answer 1", 0, 0},
+		"it subtracts more":      {check + `n = n * 2 ` + subtract + `return 1`, "it subtracted 2 where", 150, 0},
+		"it notes who is late":   {strings.Replace(check, "return 0", "redis.call('RPUSH', 'notes', n) return 0", 1) + subtract + `return 1`, "1 RPUSH", 300, 100},
+		"it notes the last few":  {check + subtract + `if left < 10 then redis.call('RPUSH', 'notes', n) end return 1`, "", 300, 10},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newShop(t, 1)
@@ -47,6 +49,21 @@ func TestAScriptThatIsNoPlainTakeRunsAsWritten(t *testing.T) {
 				t.Errorf("nothing says %q: %+v", test.reason, f[0].Keys())
 			}
 		})
+	}
+}
+
+func TestAUserWhoCannotObserveAScriptVouchesForNothing(t *testing.T) {
+	p := newShop(t, 3)
+	p.deduct = check + subtract + `redis.call('RPUSH', '{stock:7}:orders', n) return 1`
+	for _, node := range p.nodes {
+		node.Do("SCRIPT", "LOAD", p.deduct)
+		node.Do("ACL", "SETUSER", "shop", "on", ">pw", "~stock:*", "~{stock:*", "+@all")
+	}
+	p.stock(1000)
+	f := p.start(regexp.MustCompile(`take_script: \w+`).ReplaceAllString(p.rules, `take_script: "`+p.take("1")[1]+`"`))
+	ones := p.visit(f.addrs(), 1, 100, []string{"AUTH", "shop", "pw"}, p.take("1")) + p.visit(f.addrs(), 1, 100, p.take("1"))
+	if orders := number(t, p.home.Do("LLEN", "{stock:7}:orders")); ones != 200 || orders != 200 {
+		t.Errorf("%d takes were granted, with %d orders", ones, orders)
 	}
 }
 

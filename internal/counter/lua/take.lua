@@ -3,8 +3,8 @@
 -- The state is 'missing'; 'whole'; 'open' if lots may be out; or 'gather' if those must come back first.
 -- KEYS: key, record, the record of format 1, [sale].
 -- ARGV: '1' if there should be enough; the caller's epoch, its member, that one's total and the lot
--- that it wants; five for checkSale; then each take's units, and how many it must leave.
-local key, record, FIRST_TAKE, LOT_SHARE = KEYS[1], KEYS[2], 11, 32
+-- that it wants; six for checkSale; then each take's units, and how many it must leave.
+local key, record, FIRST_TAKE, LOT_SHARE = KEYS[1], KEYS[2], 12, 32
 local sale = {'', 0, 0, 0}
 local function reply(state, sold, left, lot)
   stock.text = left and math.abs(left) < 2 ^ 52 and whole(left)
@@ -14,7 +14,7 @@ end
 local found = redis.call('EXISTS', key, record, record, KEYS[3], KEYS[3], KEYS[3], KEYS[3])
 if found >= 4 and redis.call('HEXISTS', KEYS[3], 'epoch') == 1 then return reply('gather') end
 if found % 2 == 0 then return reply('missing') end
-if KEYS[4] then sale = {checkSale(key, KEYS[4], unpack(ARGV, 6, 10))} end
+if KEYS[4] then sale = {checkSale(key, KEYS[4], unpack(ARGV, 6, 11))} end
 
 local last = sale[4] > 0 and 0 or #ARGV
 -- fit returns how many takes so many units are enough for, and their sum.
