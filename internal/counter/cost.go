@@ -28,7 +28,7 @@ const (
 
 	// neededLead starts an epoch. Reads take the lead no lower than leastLead. An epoch that has not
 	// paid takes it to owedLead, so that the next trial adds at most a command in 32.
-	neededLead = 64 * batchGain
+	neededLead = 32 * batchGain
 	leastLead  = -256 * batchGain
 	owedLead   = -32 * trialCredit / oneCommand * batchGain
 )

@@ -51,6 +51,9 @@ type epoch struct {
 	estimates map[string]*estimate
 }
 
+// inUse reports whether there is an epoch, and its time in the index is over.
+func (e *epoch) inUse() bool { return e != nil && e.trustedUntil > 0 }
+
 // permit is a command that Redis must have accepted on the key itself, lately,
 // for the same to be done in a sub-key. That checks the user's rights and the value.
 type permit struct {
@@ -169,7 +172,7 @@ func (s *spread) status() (spreading bool, reason string) {
 	switch {
 	case s.barredAt >= s.wantedAt:
 		return false, "its clients may not run scripts on heatsink:* keys"
-	case s.epoch != nil && s.epoch.trustedUntil > 0:
+	case s.epoch.inUse():
 		return true, ""
 	case s.shelf.known && s.shelf.left < leastStock:
 		return false, unfit("few").Error()

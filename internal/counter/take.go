@@ -157,7 +157,7 @@ func (c *Counters) takeWait(id queueID, ops []*op) time.Duration {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.epoch != nil || clock.Now()-s.shelf.sharedAt > 4*c.cfg.MergeWait {
+	if s.epoch.inUse() || clock.Now()-s.shelf.sharedAt > 4*c.cfg.MergeWait {
 		return 0
 	}
 	return c.cfg.MergeWait

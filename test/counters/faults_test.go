@@ -232,7 +232,9 @@ func TestWhereRedisRefusesWritesReadsStillGiveTheWholeValue(t *testing.T) {
 			"HGET likes:2 up", bulk(up), "HMGET likes:2 none up", "*2\r\n$-1\r\n"+bulk(up), "HGETALL likes:2", "*4\r\n"+hash)
 	}
 	expect(t, modern, "HGETALL likes:2", "%2\r\n"+hash)
-	expect(t, c, "INCR likes:1", "-NOREPLICAS", "HEATSINK.TAKE stock:1 1", "-NOREPLICAS")
+	if r.servers[0].AtLeast(7, 0) { // before that, scripts write all the same
+		expect(t, c, "INCR likes:1", "-NOREPLICAS", "HEATSINK.TAKE stock:1 1", "-NOREPLICAS")
+	}
 	r.servers[0].Do("CONFIG", "SET", "min-replicas-to-write", "0")
 	r.awaitNothingStored()
 	if got := number(t, r.servers[0].Do("GET", "stock:1")); r.likes() != n || got != left {
