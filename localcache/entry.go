@@ -67,6 +67,9 @@ func (e *Entry) Served() {
 	}
 }
 
+// Consulted is Served for a reply that has answered another command, and so is no read that Redis must be told of.
+func (e *Entry) Consulted() { e.key.earn(hitCredit) }
+
 // Stands is Good for when Redis cannot be reached. The entry may then be as old as
 // its Read allowed, and its View closed.
 func (e *Entry) Stands(now time.Duration) bool {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"heatsink/internal/command"
+	"heatsink/internal/rules"
 	"heatsink/internal/upstream"
 )
 
@@ -17,8 +18,7 @@ func (k *call) CachedValue() []byte {
 		c.awaitLane()
 	}
 	name, key := c.request.names[0].Name, c.request.keys[0]
-	policy := *key.policy
-	policy.Cache, policy.Invalidate, key.policy, key.written = true, true, &policy, false
+	key.policy, key.written = &rules.Policy{Cache: true, Invalidate: true, MaxAge: key.policy.MaxAge}, false
 	// The spelling keeps it apart from clients' own GET, which may outlast writes.
 	get := parse(upstream.AppendCommand(nil, "gEt", string(name)))
 	r := &request{Command: get.Command, spec: get.Spec, names: []command.Key{{Name: name}}, keys: []requestKey{key}}
@@ -30,6 +30,6 @@ func (k *call) CachedValue() []byte {
 	if hit == nil || r.needsBarrier && !c.awaitBarriers(r, hit) {
 		return nil
 	}
-	hit.Served()
+	hit.Consulted()
 	return hit.Reply()
 }

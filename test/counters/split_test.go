@@ -259,8 +259,11 @@ func TestChangingTheRuleOrModeOrStoppingLosesNothing(t *testing.T) {
 	} {
 		n += split(t, s, c, "INCR likes:1")
 		change.do()
-		if got, left := r.likes(), r.keys(r.servers[0], "heatsink:*"); got != n || len(left) > 0 {
+		if got, left := r.likes(), append(r.subKeys(), r.keys(r.servers[0], "heatsink:counter:*")...); got != n || len(left) > 0 {
 			t.Fatalf("%s: Redis has %d of %d, and %q", change.name, got, n, left)
+		}
+		if change.name != "stop" { // a mark that crosses the removal takes a sidecar to remove
+			r.awaitNothingStored()
 		}
 		change.undo()
 	}

@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) {
 	sidecartest.ServeIfSpawned()
-	_ = flag.Set("test.parallel", "3") // the tests often wait for a cluster or a schedule
+	_ = flag.Set("test.parallel", "4") // the tests often wait for a cluster or a schedule
 	goleak.VerifyTestMain(m)
 }
 

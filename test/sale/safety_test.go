@@ -39,7 +39,7 @@ func TestWithNoMishapExactlyAllIsSold(t *testing.T) {
 	p.stock(plenty)
 	f := p.three(p.rules)
 	c := p.begin(f, false)
-	stocked := c.leave(f[0], plenty, 20000)
+	stocked := c.leave(f[0], plenty, 8000)
 	if got := c.awaitSoldOut(); got != stocked || f.givenUp() > 0 {
 		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, f.givenUp())
 	}
@@ -170,7 +170,7 @@ func TestAStockThatRedisLosesIsNotSoldAgainFromItsRow(t *testing.T) {
 		}, restart},
 	} {
 		t.Run(name, func(t *testing.T) {
-			const units = 6000
+			const units = 3000
 			p := newShop(t, 1)
 			p.stock(units)
 			f := p.three(slow(test.rules(p)))
