@@ -94,6 +94,10 @@ func (r *CommandReader) Fill() error {
 	return r.buf.fill(r.src)
 }
 
+// Drained reports whether all that had arrived by the last Fill has been returned. If not,
+// what comes next may have been sent together with it.
+func (r *CommandReader) Drained() bool { return !r.buf.filled && len(r.buf.unread()) == 0 }
+
 // Next returns the next command, or nil if it has not arrived. Like Redis, it
 // passes over empty commands. An error is a ProtocolError.
 func (r *CommandReader) Next() (*Command, error) {
