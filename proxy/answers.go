@@ -22,6 +22,8 @@ type answer struct {
 
 	// Only for one that comes later.
 	pending  rules.Pending
+	held     rules.Held // pending, if it is one
+	batch    uint64
 	spec     *command.Spec
 	handOver command.HandOver
 	reach    reach
@@ -38,7 +40,13 @@ func (c *client) answerNow(r *request, reply []byte) {
 }
 
 func (c *client) answerLater(r *request, pending rules.Pending) {
-	a := &answer{pending: pending, spec: r.spec, handOver: r.handOver, reach: r.reach & unnamedKeys, keys: slices.Clone(r.keys), after: r.after, permit: r.permit}
+	a := &answer{
+		pending: pending, batch: c.seam.held.batch, spec: r.spec, handOver: r.handOver, reach: r.reach & unnamedKeys,
+		keys: slices.Clone(r.keys), after: r.after, permit: r.permit,
+	}
+	if held, ok := pending.(rules.Held); ok {
+		a.held, c.seam.held.any = held, true
+	}
 	if len(r.keys) == 1 && r.keys[0].ref.Hot() { // features batch what they answer later
 		c.server.mergeable.add(r.keys[0].hash)
 	}
@@ -104,46 +112,63 @@ func (c *client) resolveOthersOn(r *request) {
 	}
 }
 
-// resolveLater waits for the answers that features still owe.
+// resolveLater waits for the answers that features still owe, except those that have yielded.
 func (c *client) resolveLater() {
 	if len(c.seam.later) == 0 {
 		return
 	}
 	c.send()
-	for _, a := range c.seam.later {
-		select {
-		case <-a.pending.Done():
-		default:
+	c.hurryLater()
+	c.seam.later = c.resolve(c.seam.later, len(c.seam.later))
+}
+
+// resolve waits for the first n answers and gives them. It returns the others.
+func (c *client) resolve(answers []*answer, n int) []*answer {
+	for _, a := range answers[:n] {
+		if !a.ready() {
 			c.flush()
 			c.mu.Unlock()
 			<-a.pending.Done()
 			c.mu.Lock()
 		}
-		if a.handOver != command.NoHandOver {
-			c.handingOver--
-		}
-		c.completeReach(a.reach, false)
-		reply, err := a.pending.Reply()
-		if a.harmless && (err != nil || upstream.IsOutage(reply) && a.fallback != nil) {
-			reply, err = c.staleOrError(a.fallback), nil
-		}
-		if err != nil {
-			c.sever() // its gap is never filled, so nothing behind it is sent
-			continue
-		}
-		c.server.cfg.Detector.Replied(a.keys[0].ref, len(reply), false)
-		if c.noteReply(a.handOver, reply); a.permit != nil && reply[0] == '*' {
-			a.permit.Grant()
-		}
-		if a.reply = reply; a.gap != nil {
-			c.out.fillGap(a.gap, resp.Piece{Bytes: reply, Last: true})
-		}
-		runAll(a.after)
-		c.enforceBufferLimit()
+		c.giveAnswer(a)
 	}
-	clear(c.seam.later)
-	c.seam.later, c.now = c.seam.later[:0], clock.Now()
+	c.now = clock.Now()
 	c.flush()
+	return slices.Delete(answers, 0, n)
+}
+
+func (a *answer) ready() bool {
+	select {
+	case <-a.pending.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *client) giveAnswer(a *answer) {
+	if a.handOver != command.NoHandOver {
+		c.handingOver--
+	}
+	c.completeReach(a.reach, false)
+	reply, err := a.pending.Reply()
+	if a.harmless && (err != nil || upstream.IsOutage(reply) && a.fallback != nil) {
+		reply, err = c.staleOrError(a.fallback), nil
+	}
+	if err != nil {
+		c.sever() // its gap is never filled, so nothing behind it is sent
+		return
+	}
+	c.server.cfg.Detector.Replied(a.keys[0].ref, len(reply), false)
+	if c.noteReply(a.handOver, reply); a.permit != nil && reply[0] == '*' {
+		a.permit.Grant()
+	}
+	if a.reply = reply; a.gap != nil {
+		c.out.fillGap(a.gap, resp.Piece{Bytes: reply, Last: true})
+	}
+	runAll(a.after)
+	c.enforceBufferLimit()
 }
 
 func runAll(fs []func()) {

@@ -34,13 +34,12 @@ func (k *call) Spec() *command.Spec { return k.client.request.spec }
 func (k *call) Args() [][]byte      { return k.client.request.Args }
 func (k *call) Keys() []rules.Key   { return k.keys }
 func (k *call) Client() uint64      { return k.client.id }
+func (k *call) Batch() uint64       { return k.client.seam.held.batch }
 func (k *call) RESP3() bool         { return k.shared && k.client.scope.id.RESP3 }
 
 func (k *call) Partial() bool {
 	return k.client.request.Partial || len(k.client.request.Raw) > resp.WholeCommand
 }
-
-func (k *call) Multiplexed() bool { return k.client.seam.callers.batches == multiplexedAfter }
 
 func (k *call) Queued() bool {
 	return k.client.multiSent && k.client.request.effect != command.Exec

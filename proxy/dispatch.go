@@ -55,8 +55,9 @@ type requestKey struct {
 
 // readCommands dispatches commands until the input ends, and returns why it did.
 func (c *client) readCommands() error {
+	defer c.finishHeld()
 	for {
-		if err := c.commands.Fill(); err != nil {
+		if err := c.awaitInput(); err != nil {
 			return err
 		}
 		if err := c.dispatchBuffered(); err != nil {
@@ -74,6 +75,7 @@ func (c *client) dispatchBuffered() error {
 	c.now, c.rules, c.waitedForHits = clock.Now(), c.server.rules.Load(), false
 	c.outlasting = c.ownLost || c.server.outlasts()
 	c.noteArrival()
+	c.beginBatch()
 	for c.phase == serving {
 		cmd, err := c.commands.Next()
 		if cmd == nil {
@@ -87,7 +89,7 @@ func (c *client) dispatchBuffered() error {
 }
 
 func (c *client) endBatch() {
-	c.resolveLater()
+	c.leaveOnlyHeld()
 	sharing := c.tally.cache+c.tally.lane+c.tally.rule > 0
 	if c.node != nil && c.tally.own > 0 {
 		c.node.Commands.Add(c.tally.own)
@@ -107,7 +109,6 @@ func (c *client) endBatch() {
 		r.names, r.keys = nil, nil
 	}
 	clear(r.names[:cap(r.names)])
-	c.seam.callers.endBatch()
 	c.seam.call, c.seam.run = call{}, run{}
 	if cap(c.staged) > keptStaged {
 		c.staged = nil

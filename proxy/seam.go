@@ -31,10 +31,10 @@ type seam struct {
 	inserted    int                 // commands that features have put in the open transaction
 	closers     map[string][]string // those that they have yet to; at most maxTransactionKeys
 	unpaired    bool                // a command has been sent after which their replies could not be hidden
-	callers     callers
+	held        heldReads
 }
 
-func (s *seam) idle() bool { return len(s.later) == 0 && len(s.transaction) == 0 }
+func (s *seam) idle() bool { return len(s.later)+len(s.held.yielded)+len(s.transaction) == 0 }
 
 // dispatchWithFeatures is dispatch for a command that has keys with features, or
 // follows one that has left something to do.
@@ -52,6 +52,9 @@ func (c *client) dispatchWithFeatures(r *request) error {
 			k.reply = refusal
 		}
 		c.noteRun(k, r)
+	}
+	if _, held := k.pending.(rules.Held); !held {
+		c.queueBehindHeld()
 	}
 	switch {
 	case k.pending != nil && k.shared:
@@ -129,7 +132,6 @@ func (c *client) serveFeatures(k *call, r *request) {
 			s.transaction = append(s.transaction, key)
 		}
 	}
-	c.noteCaller(r)
 	k.shared = !r.Partial && c.mayShare(r) && !c.mustWriteOwn(r)
 
 	k.showFeatures()

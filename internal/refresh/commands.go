@@ -2,6 +2,8 @@ package refresh
 
 import (
 	"bytes"
+	"iter"
+	"slices"
 
 	"github.com/tidwall/redcon"
 
@@ -14,8 +16,9 @@ type read struct {
 	nils  int // in the reply, for nilList
 	// field is set if a key that exists can give the same reply as a missing one.
 	field bool
+	hash  bool
 	// probe is set for a command that fetches no value. It is never held and never
-	// chosen, but agrees with the early miss that its connection was given.
+	// starts a turn, but can be the second check of an early miss.
 	probe bool
 }
 
@@ -38,17 +41,17 @@ func describeRead(spec *command.Spec, argc int) (r read, ok bool) {
 	case "mget":
 		return read{shape: nilList, nils: 1, field: true}, argc == 2 // nil for a key of another type too
 	case "hget":
-		return read{shape: oneNil, field: true}, argc == 3
+		return read{shape: oneNil, field: true, hash: true}, argc == 3
 	case "hmget":
-		return read{shape: nilList, nils: argc - 2, field: true}, argc > 2
+		return read{shape: nilList, nils: argc - 2, field: true, hash: true}, argc > 2
 	case "hgetall":
-		return read{shape: emptyMap}, argc == 2
+		return read{shape: emptyMap, hash: true}, argc == 2
 	case "hvals":
-		return read{shape: emptyList}, argc == 2
+		return read{shape: emptyList, hash: true}, argc == 2
 	case "exists":
 		return read{shape: zero, probe: true}, argc == 2
 	case "hexists":
-		return read{shape: zero, probe: true, field: true}, argc == 3
+		return read{shape: zero, probe: true, field: true, hash: true}, argc == 3
 	}
 	return read{}, false
 }
@@ -99,11 +102,42 @@ func (r read) isMiss(reply []byte) bool {
 	return true
 }
 
-// storesValue reports whether a write is one that a rebuild ends with.
-func storesValue(spec *command.Spec) bool {
+// store is how a command writes a value, if it is one that a rebuild would use.
+type store uint8
+
+const (
+	noStore store = iota
+	storesWhole
+	storesFields
+)
+
+func storeOf(spec *command.Spec) store {
 	switch spec.Name {
-	case "set", "setex", "psetex", "setnx", "mset", "hset", "hmset", "hsetex":
-		return true
+	case "set", "setex", "psetex", "setnx", "getset", "mset", "msetnx":
+		return storesWhole
+	case "hset", "hmset", "hsetnx", "hsetex":
+		return storesFields
 	}
-	return false
+	return noStore
+}
+
+// fieldsOf yields the fields that a write names, and nothing unless it storesFields.
+func fieldsOf(spec *command.Spec, args [][]byte) iter.Seq[[]byte] {
+	first := 2
+	if spec.Name == "hsetex" && len(args) > first {
+		first += optionAt(args[2:], "FIELDS") + 2
+	}
+	return func(yield func([]byte) bool) {
+		for i := first; storeOf(spec) == storesFields && i < len(args) && yield(args[i]); {
+			i += 2
+		}
+	}
+}
+
+// optionAt returns the place of the first argument that is this word, or len(args).
+func optionAt(args [][]byte, word string) int {
+	if i := slices.IndexFunc(args, func(arg []byte) bool { return bytes.EqualFold(arg, []byte(word)) }); i >= 0 {
+		return i
+	}
+	return len(args)
 }

@@ -13,17 +13,6 @@ import (
 // clockSlack covers the rounding of a TTL, and two clocks drifting apart over a turn.
 const clockSlack = 20 * time.Millisecond
 
-// turn is a connection's time to rebuild a key that is about to expire. It never changes.
-type turn struct {
-	client  uint64
-	ends    time.Duration
-	expires time.Duration // the old value is gone by then
-	// repeats is whether the connection's further reads miss too. On a multiplexed one
-	// they are mostly other callers', so they do only after a turn has gone unused,
-	// which is what double-checked locking makes of a single nil.
-	repeats bool
-}
-
 // turnLength leaves time for a second turn.
 func turnLength(p *rules.Policy) time.Duration {
 	length := max(p.Refresh.Before/2, time.Millisecond)
@@ -42,9 +31,14 @@ func (r *Refresher) missEarly(call rules.Call, k rules.Key, rd read) bool {
 		return false
 	}
 	var missed bool
-	switch own, claim := r.planEarly(e, call, k.Policy, now); {
-	case own != nil:
-		missed = r.turnStands(e, own, client) && readable(call, e, rd)
+	switch spare, claim := r.planEarly(e, call, k.Policy, now); {
+	case spare != nil:
+		missed = r.oldValueStands(e, client, k.Policy) && readable(call, e, rd)
+		if missed {
+			e.mu.Lock()
+			r.noteEarlyNil(e, spare, call)
+			e.mu.Unlock()
+		}
 	case claim:
 		missed = !rd.probe && readable(call, e, rd) && r.claimTurn(call, e, k.Policy)
 		e.mu.Lock()
@@ -57,9 +51,9 @@ func (r *Refresher) missEarly(call rules.Call, k rules.Key, rd read) bool {
 	return missed
 }
 
-// planEarly returns the turn under which this read misses again, or else whether it is
+// planEarly returns the turn that has a spare nil for this read, or else whether it is
 // the one to ask for a turn. It also keeps the key's expiry known.
-func (r *Refresher) planEarly(e *entry, call rules.Call, p *rules.Policy, now time.Duration) (own *turn, claim bool) {
+func (r *Refresher) planEarly(e *entry, call rules.Call, p *rules.Policy, now time.Duration) (spare *turn, claim bool) {
 	client := call.Runner()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -70,11 +64,11 @@ func (r *Refresher) planEarly(e *entry, call rules.Call, p *rules.Policy, now ti
 		e.looking, e.lookAt = true, now+lookEvery(p)
 		r.workers.Go(func() { r.look(e, client, p) })
 	}
-	if t := e.turn; t != nil && t.client == call.Client() {
-		if now < t.ends && t.repeats {
+	if t := e.turn; t != nil && t.early {
+		if now < e.oldUntil && t.takeSpare(1, call.Client(), call.Batch(), now) {
 			return t, false
 		}
-		if now < t.ends+turnLength(p)/4 { // any other caller comes first
+		if t.client == call.Client() && t.writes == 0 && now < t.ends+turnLength(p)/4 { // any other connection comes first
 			return nil, false
 		}
 	}
@@ -86,22 +80,32 @@ func (r *Refresher) planEarly(e *entry, call rules.Call, p *rules.Policy, now ti
 }
 
 func (r *Refresher) look(e *entry, client rules.Runner, p *rules.Policy) {
+	sent := clock.Now()
 	reply, ok := r.ask(e, client, pttl(e.key))
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.looking = false; ok {
-		e.noteTTL(duration(reply), p, clock.Now())
+		r.noteTTL(e, duration(reply), sent, p)
 	} else {
 		e.lookAt = 0 // another scope may fare better
 	}
 }
 
-// noteTTL is called with mu held.
-func (e *entry) noteTTL(ttl time.Duration, p *rules.Policy, now time.Duration) {
-	e.dueAt = never
-	if ttl > 0 {
-		e.dueAt = now + min(ttl-p.Refresh.Before, time.Hour)
+// noteTTL is called with mu held. A write made elsewhere shows by its TTL.
+func (r *Refresher) noteTTL(e *entry, ttl, sent time.Duration, p *rules.Policy) {
+	if e.dueAt = never; ttl <= 0 {
+		return
 	}
+	e.dueAt = clock.Now() + min(ttl-p.Refresh.Before, time.Hour)
+	if e.oldUntil != 0 && !e.isOld(ttl, sent) {
+		r.settle(e)
+	}
+}
+
+// isOld reports whether a TTL, asked for at sent, is that of the value that has had a
+// turn. It is called with mu held.
+func (e *entry) isOld(ttl, sent time.Duration) bool {
+	return e.oldUntil != 0 && ttl >= 0 && ttl <= e.oldUntil+clockSlack-sent
 }
 
 // lookSoon is called, with mu held, when the TTL may have changed.
@@ -124,6 +128,7 @@ func readable(call rules.Call, e *entry, rd read) bool {
 
 // claimTurn reports whether the client is the one, across all sidecars, to rebuild the key.
 func (r *Refresher) claimTurn(call rules.Call, e *entry, p *rules.Policy) bool {
+	sent := clock.Now()
 	reply, ok := r.askInTime(e, call.Runner(), scriptStep(earlyScript, []string{e.key.name, e.key.record("early")},
 		script.Millis(p.Refresh.Before), script.Millis(turnLength(p))))
 	if !ok {
@@ -134,42 +139,41 @@ func (r *Refresher) claimTurn(call rules.Call, e *entry, p *rules.Policy) bool {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.noteTTL(ttl, p, now)
-	if e.freeAt = now + wait; number == 0 {
+	r.noteTTL(e, ttl, sent, p)
+	if e.freeAt = now + wait; wait > 0 {
+		e.watch(now+ttl, p)
+	}
+	if number == 0 {
 		return false
 	}
-	r.endTurn(e)
-	e.turn = &turn{client: call.Client(), ends: e.freeAt, expires: now + ttl, repeats: number > 1 || !call.Multiplexed()}
-	r.rebuilders.add(e.turn.client, e, e.turn.ends)
+	kind := firstTurn
+	if number > 1 {
+		kind = laterTurn
+	}
+	t := r.beginTurn(e, kind, p, wait)
+	t.early, t.client, t.batch = true, call.Client(), call.Batch()
+	r.noteEarlyNil(e, t, call)
+	e.replacing = &oldValue{expires: result[3].String()}
 	r.report.earlyMisses.Add(1)
 	r.report.event(earlyMissEvent, e.key, fmt.Sprintf("turn %d, with %v left", number, ttl))
 	return true
 }
 
-// turnStands reports whether the old value is still there, and ends the turn if not. A
-// write made elsewhere shows by its TTL.
-func (r *Refresher) turnStands(e *entry, t *turn, client rules.Runner) bool {
-	sent := clock.Now()
-	reply, ok := r.askInTime(e, client, pttl(e.key))
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.turn != t || !ok {
-		return false
-	}
-	ttl := duration(reply)
-	if ttl == missing { // Redis's own nil will do, and the client is still rebuilding
-		return false
-	}
-	if ttl < 0 || ttl > t.expires+clockSlack-sent {
-		r.endTurn(e)
-	}
-	return e.turn != nil
+// noteEarlyNil is called with the entry's mu held.
+func (r *Refresher) noteEarlyNil(e *entry, t *turn, call rules.Call) {
+	t.nils++
+	r.rebuilders.add(call.Client(), e, debt{batch: call.Batch(), until: t.ends}, clock.Now())
 }
 
-// endTurn is called with the entry's mu held.
-func (r *Refresher) endTurn(e *entry) {
-	if t := e.turn; t != nil {
-		r.rebuilders.remove(t.client, e, t.ends)
-		e.turn = nil
+// oldValueStands reports whether the key still has the value that the turn is for.
+func (r *Refresher) oldValueStands(e *entry, client rules.Runner, p *rules.Policy) bool {
+	sent := clock.Now()
+	reply, ok := r.askInTime(e, client, pttl(e.key))
+	if !ok {
+		return false
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r.noteTTL(e, duration(reply), sent, p)
+	return e.isOld(duration(reply), sent)
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"heatsink/internal/rules"
@@ -43,15 +44,23 @@ type entry struct {
 
 	extending bool // extendWhileHot runs
 
+	// For early-miss and lease.
+	turn       *turn                  // the latest that has given nils here
+	lines      map[rules.Runner]*line // each has a read, so maxInLine bounds them
+	watchUntil time.Duration          // until then, or until settle, a rebuild may be under way
+	fields     int64                  // of a hash that may be half-written
+	grewAt     time.Duration          // when that number last changed
+	rebuilds   atomic.Uint64          // how often the key was seen rebuilt; needs no lock
+
 	// For early-miss.
 	looking, claiming bool
 	lookAt            time.Duration // when to ask for the TTL again
 	dueAt             time.Duration // when the key will be about to expire
 	freeAt            time.Duration // when the latest turn that is known of ends
-	turn              *turn         // the latest of a client here, until a write
+	oldUntil          time.Duration // when the value that has had a turn expires, or 0
+	replacing         *oldValue     // that value, if a caller here was told that it is gone
 
 	// For lease.
-	lines        map[rules.Runner]*line // each has a read, so maxInLine bounds them
 	absence      *absence
 	presentUntil time.Duration // until then, a cached nil is taken for a missing field
 }
@@ -89,8 +98,7 @@ func (e *entry) tidy(now time.Duration) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.resting, func(_ rules.Runner, until time.Duration) bool { return until <= now })
-	return now-e.usedAt < entryLife || e.extending || e.absence != nil || len(e.lines) > 0 ||
-		e.turn != nil && now < e.turn.ends
+	return now-e.usedAt < entryLife || e.extending || e.absence != nil || len(e.lines) > 0 || now < e.watchUntil
 }
 
 type entries struct {

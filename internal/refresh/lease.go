@@ -18,15 +18,16 @@ const (
 	trustTime = 250 * time.Millisecond
 )
 
-// verdict is what lease.lua says of a key that was found missing.
+// verdict is what a line learns of its key. The first four are the words of lease.lua.
 type verdict string
 
 const (
 	present verdict = "present" // it is there after all
 	granted verdict = "granted"
-	taken   verdict = "taken"  // another caller has the lease
-	absent  verdict = "absent" // a lease has ended without a write, so nobody waits
-	unknown verdict = ""       // Redis could not be asked
+	taken   verdict = "taken"   // another caller has the lease
+	absent  verdict = "absent"  // a lease has ended without a write, so nobody waits
+	growing verdict = "growing" // it is a hash that may be half-written
+	unknown verdict = ""        // Redis could not be asked
 )
 
 // absence is a missing key whose record this sidecar looks after. It either gave the
@@ -34,54 +35,41 @@ const (
 type absence struct {
 	token  string // "" in the second case
 	client uint64
+	scope  rules.Runner  // the client's, whose other connections may bring the write
 	ends   time.Duration // of the lease
 	wake   chan struct{}
-	filled atomic.Bool // client has written the key, whether or not it is still there
-}
-
-// serveLeased puts in line a read that may be a miss, unless the key stays absent.
-func (r *Refresher) serveLeased(call rules.Call, k rules.Key, rd read) {
-	cached := call.Cached()
-	if cached != nil && !rd.isMiss(cached) {
-		return
-	}
-	client, now := call.Runner(), clock.Now()
-	e := r.entryFor(k, now)
-	if e == nil {
-		return
-	}
-	e.mu.Lock()
-	e.usedAt = now
-	plain := e.rests(client, now) || e.absence != nil && now >= e.absence.ends ||
-		cached != nil && rd.field && now < e.presentUntil
-	e.mu.Unlock()
-	if !plain && call.AwaitLane() {
-		call.Await()
-		r.joinLine(call, e, k.Policy, rd)
-	}
+	filled atomic.Bool // the key was written here, whether or not it is still there
 }
 
 // claimLease asks for the lease on behalf of w, whose read has missed.
 func (r *Refresher) claimLease(e *entry, client rules.Runner, w *waiter) verdict {
-	token, length := rand.Text(), w.policy.Lease
+	token, p := rand.Text(), w.policy
 	reply, ok := r.askInTime(e, client, scriptStep(leaseScript, []string{e.key.name, e.key.record("lease")},
-		token, script.Millis(length), script.Millis(absenceLife)))
-	if !ok {
-		r.rebuilders.add(w.client, e, clock.Now()+length) // the script may have given it the lease
+		token, script.Millis(p.Lease), script.Millis(absenceLife)))
+	if !ok { // the script may have given it the lease
+		r.rebuilders.add(w.client, e, debt{batch: w.batch, until: clock.Now() + p.Lease}, clock.Now())
 		return unknown
 	}
 	v, now := verdict(reply.String()), clock.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.presentUntil = 0
+	if e.presentUntil = 0; v == absent {
+		r.lapse(e, p)
+	} else {
+		e.watch(0, p)
+	}
 	switch {
 	case v == granted:
-		e.absence = &absence{token: token, client: w.client, ends: now + length}
-		r.rebuilders.add(w.client, e, e.absence.ends)
+		e.absence = &absence{token: token, client: w.client, scope: client, ends: now + p.Lease}
+		t := r.beginTurn(e, firstTurn, p, p.Lease)
+		t.client, t.batch, w.chosen = w.client, w.batch, true
 		r.report.leases.Add(1)
-		r.report.event(leaseEvent, e.key, "given for "+length.String())
+		r.report.event(leaseEvent, e.key, "given for "+p.Lease.String())
 	case v == absent && e.absence == nil:
 		e.absence = &absence{ends: now}
+	case v == taken && (e.absence == nil || now >= e.absence.ends): // by another sidecar
+		e.turn = nil
+		return v
 	default:
 		return v
 	}
@@ -114,7 +102,6 @@ func (r *Refresher) follow(e *entry, a *absence, client rules.Runner) {
 		}
 		if a.filled.Load() || duration(reply) != missing {
 			r.ask(e, client, scriptStep(releaseScript, []string{record}, a.token))
-			r.rebuilders.remove(a.client, e, a.ends)
 			return
 		}
 		if !r.worthFollowing(e, a) {

@@ -3,6 +3,7 @@ package refresh
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"heatsink/internal/clock"
@@ -23,27 +24,35 @@ func pollAfter(waited time.Duration) time.Duration {
 	return min(max(waited/10, fastestPoll), slowestPoll)
 }
 
-// line is one scope's reads of a key under lease that the cache has no value for. They
-// run together, in order, and again for as long as they miss and must wait. So every
-// reply is one that Redis has just given to that user.
+// line is one scope's reads of a key that is missing or being rebuilt. They run together,
+// in order, and again for as long as they must wait. So every reply is one that Redis
+// has given to that user.
 type line struct {
 	wake    chan struct{}
 	arrived []*waiter // under the entry's mu
 }
 
-// waiter is a read in a line. It is a rules.Pending.
+// waiter is a read in a line. It is a rules.Held.
 type waiter struct {
-	args     []string
-	read     read
-	client   uint64
-	policy   *rules.Policy
-	joinedAt time.Duration
-	done     chan struct{}
+	args          []string
+	read          read
+	client, batch uint64
+	policy        *rules.Policy
+	joinedAt      time.Duration
+	done          chan struct{}
+	entry         *entry
+	line          *line
+	rebuilders    *rebuilders
+
+	held, yielded   atomic.Bool
+	hurried, urgent atomic.Bool
 
 	// The line's goroutine only, until done is closed.
-	held  bool
-	reply []byte
-	err   error
+	lastTry bool   // it was urgent before its latest read was sent
+	chosen  bool   // to get one of the turn's nils
+	miss    []byte // the reply that it was held with
+	reply   []byte
+	err     error
 }
 
 func (w *waiter) Done() <-chan struct{}  { return w.done }
@@ -52,18 +61,40 @@ func (w *waiter) Reply() ([]byte, error) { return w.reply, w.err }
 func (w *waiter) missed() bool { return w.err == nil && w.read.isMiss(w.reply) }
 func (w *waiter) found() bool  { return w.err == nil && !resp.IsError(w.reply) && !w.missed() }
 
+// serveInLine puts a read in line if it may be a miss under lease, unless the key stays
+// absent, or if it may meet a rebuild.
+func (r *Refresher) serveInLine(call rules.Call, k rules.Key, rd read) {
+	e, now := r.entries.find(k), clock.Now()
+	watched := e != nil && e.watches(rd, now)
+	var cached []byte
+	if !watched { // or else the cache could be filled with half a hash
+		if k.Policy.Lease == 0 {
+			return
+		}
+		if cached = call.Cached(); cached != nil && !rd.isMiss(cached) {
+			return
+		}
+		if e = r.entryFor(k, now); e == nil {
+			return
+		}
+	}
+	e.mu.Lock()
+	e.usedAt = now
+	staysAbsent := !watched && e.absence != nil && now >= e.absence.ends
+	plain := e.rests(call.Runner(), now) || staysAbsent || cached != nil && rd.field && now < e.presentUntil
+	e.mu.Unlock()
+	if !plain && call.AwaitLane() {
+		call.Await()
+		r.joinLine(call, e, k.Policy, rd)
+	}
+}
+
 func (r *Refresher) joinLine(call rules.Call, e *entry, p *rules.Policy, rd read) {
 	if r.inLine.Add(1) > maxInLine {
 		r.inLine.Add(-1)
 		r.report.full.Add(1)
 		return
 	}
-	w := &waiter{
-		args: rules.CloneArgs(call.Args()), read: rd, client: call.Client(), policy: p,
-		joinedAt: clock.Now(), done: make(chan struct{}),
-	}
-	call.Later(w)
-
 	client := call.Runner()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -76,6 +107,11 @@ func (r *Refresher) joinLine(call rules.Call, e *entry, p *rules.Policy, rd read
 		e.lines[client] = l
 		r.workers.Go(func() { r.serveLine(e, client, l) })
 	}
+	w := &waiter{
+		args: rules.CloneArgs(call.Args()), read: rd, client: call.Client(), batch: call.Batch(), policy: p,
+		joinedAt: clock.Now(), done: make(chan struct{}), entry: e, line: l, rebuilders: &r.rebuilders,
+	}
+	call.Later(w)
 	l.arrived = append(l.arrived, w)
 	signal(l.wake)
 }
@@ -93,28 +129,46 @@ func (r *Refresher) serveLine(e *entry, client rules.Runner, l *line) {
 		}
 		e.mu.Unlock()
 
+		for _, w := range waiters {
+			w.lastTry = w.urgent.Load()
+		}
 		v := r.tryLine(e, client, waiters)
-		if waiters = r.release(waiters, v); len(waiters) > 0 {
+		if waiters = r.release(e, waiters, v); len(waiters) > 0 {
 			r.pause(pollAfter(clock.Now()-waiters[0].joinedAt), l.wake)
 		}
 	}
 }
 
-// tryLine gives each waiter a reply, and says what to make of those that are misses.
+// tryLine gives each waiter a reply, and says what to make of them.
 func (r *Refresher) tryLine(e *entry, client rules.Runner, waiters []*waiter) verdict {
+	watched := waiters[0].held.Load() || e.watches(waiters[0].read, clock.Now())
 	readAll(client, waiters)
-	first := slices.IndexFunc(waiters, (*waiter).missed)
-	if first < 0 || slices.ContainsFunc(waiters, (*waiter).found) {
-		return present
-	}
-	if p := r.policyInForce(e.key); p == nil || p.Lease == 0 {
+	p := r.policyInForce(e.key)
+	if p == nil || !choosesRebuilders(p) {
 		return unknown
 	}
-	v := present
-	if !waiters[first].read.field || !r.exists(e, client) {
-		v = r.claimLease(e, client, waiters[first])
+	first, found := slices.IndexFunc(waiters, (*waiter).missed), slices.ContainsFunc(waiters, (*waiter).found)
+	switch {
+	case first < 0 && !found:
+		return unknown
+	case found:
+	case waiters[first].read.field && r.exists(e, client):
+		readAll(client, waiters) // it may have been written since
+	case p.Lease == 0:
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		r.lapse(e, p)
+		return absent
+	default:
+		if v := r.claimLease(e, client, waiters[first]); v != present {
+			return v
+		}
 	}
-	if v == present { // it may have been written since
+	if !watched && !e.watches(waiters[0].read, clock.Now()) {
+		return present
+	}
+	v, rebuilt := r.checkRebuild(e, client, p, slices.ContainsFunc(waiters, func(w *waiter) bool { return w.read.hash }))
+	if rebuilt { // what they have read may be from before its end
 		readAll(client, waiters)
 	}
 	return v
@@ -136,26 +190,6 @@ func (r *Refresher) exists(e *entry, client rules.Runner) bool {
 	defer e.mu.Unlock()
 	e.presentUntil = sent + min(ttl, trustTime)
 	return true
-}
-
-// release answers the waiters that have nothing to wait for, and returns the others.
-func (r *Refresher) release(waiters []*waiter, v verdict) []*waiter {
-	now := clock.Now()
-	return slices.DeleteFunc(waiters, func(w *waiter) bool {
-		if (v == granted || v == taken) && w.missed() && now < w.joinedAt+w.policy.Lease && !r.rebuilders.has(w.client, now) {
-			if !w.held {
-				w.held = true
-				r.report.waiters.Add(1)
-			}
-			return false
-		}
-		if w.held {
-			r.report.waited(w.found())
-		}
-		r.inLine.Add(-1)
-		close(w.done)
-		return true
-	})
 }
 
 // readAll runs the waiters' reads as their client. Equal ones share a reply, where the

@@ -79,8 +79,11 @@ func (r *Refresher) fail(e *entry, client rules.Runner, err error) {
 // pttl asks for a key's TTL. A script would end the key's cached replies.
 func pttl(k key) step { return commandStep("PTTL", k.name) }
 
-// missing is the PTTL of a key that does not exist.
-const missing = -2 * time.Millisecond
+// The PTTL of a key that does not exist, and of one that has no TTL.
+const (
+	missing  = -2 * time.Millisecond
+	noExpiry = -time.Millisecond
+)
 
 func duration(millis redcon.RESP) time.Duration {
 	return time.Duration(millis.Int()) * time.Millisecond

@@ -3,8 +3,12 @@
 //
 // Sidecars agree through one small record for each key and rule, on the key's slot
 // and by Redis's clock. What a sidecar holds in memory only says when to ask, and
-// which of its connections was chosen. When it cannot ask, the command goes on as
-// if there were no rule.
+// how many nils to give. When it cannot ask, the command goes on as if there were
+// no rule.
+//
+// A connection is not a caller: a pool lends it to many in turn, and a multiplexing
+// client to many at once. So nils are counted for each turn, and any of the sidecar's
+// connections may bring the write.
 //
 // A client's reads always run as that client, and it is chosen only after Redis has
 // answered one. Records are kept as the sidecar, or as the client if Redis refuses
@@ -48,6 +52,7 @@ type Refresher struct {
 	limiter    limiter
 	entries    entries
 	rebuilders rebuilders
+	allowances allowances
 	inLine     atomic.Int64 // reads; at most maxInLine
 }
 
@@ -56,7 +61,8 @@ func New(cfg Config) *Refresher {
 	r := &Refresher{cfg: cfg, stopping: make(chan struct{}), report: newReport(cfg.Events, cfg.Log)}
 	r.limiter = limiter{observing: cfg.Observing, report: r.report, buckets: make(map[key]*bucket)}
 	r.entries.byKey = make(map[key]*entry)
-	r.rebuilders.byClient = make(map[uint64]map[*entry]time.Duration)
+	r.rebuilders.byClient = make(map[uint64]*debts)
+	r.allowances.byRule = make(map[string]allowance)
 	return r
 }
 
@@ -99,6 +105,7 @@ func (r *Refresher) Serve(call rules.Call) {
 	case len(keys) != 1:
 	case call.Spec().Flags.Has(command.Write):
 		r.jitter(call, keys[0])
+		r.replaceOld(call, keys[0])
 	case keys[0].Hot && choosesRebuilders(keys[0].Policy):
 		r.serveRead(call, keys[0])
 	}
@@ -114,8 +121,8 @@ func (r *Refresher) serveRead(call rules.Call, k rules.Key) {
 	if k.Policy.Refresh.Mode == rules.EarlyMiss && r.missEarly(call, k, read) {
 		return
 	}
-	if k.Policy.Lease > 0 && !read.probe {
-		r.serveLeased(call, k, read)
+	if !read.probe {
+		r.serveInLine(call, k, read)
 	}
 }
 
@@ -125,19 +132,34 @@ func (r *Refresher) noteWrite(call rules.Call, k rules.Key) {
 	if e == nil {
 		return
 	}
+	how, client, batch, now := storeOf(call.Spec()), call.Client(), call.Batch(), clock.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	r.endTurn(e)
-	e.lookSoon(clock.Now())
-	if e.absence == nil && len(e.lines) == 0 {
+	e.lookSoon(now)
+	if t := e.turn; t != nil {
+		if t.early {
+			t.spare = 0
+		}
+		if (how != noStore || call.Spec().Flags.Has(command.Script)) && t.countWrite(call.Spec(), call.Args(), now) {
+			r.allowances.learn(t)
+		}
+	}
+	watched, a := now < e.watchUntil, e.absence
+	if !watched && a == nil && len(e.lines) == 0 {
 		return
 	}
-	a := e.absence
-	fills := a != nil && a.token != "" && a.client == call.Client() && storesValue(call.Spec())
-	if fills && !call.Queued() { // the write is ahead of any read that could be held
-		r.rebuilders.remove(a.client, e, a.ends)
+	if how != noStore {
+		r.rebuilders.noteStore(client, e, now)
 	}
+	fills := how != noStore && a != nil && a.token != "" && (a.client == client || a.scope == call.Runner())
 	call.After(func() {
+		switch {
+		case how == storesWhole:
+			e.rebuilds.Add(1)
+		case how == storesFields && watched: // more may follow
+			now := clock.Now()
+			r.rebuilders.add(client, e, debt{batch: batch, until: now + pauseOf(k.Policy)}, now)
+		}
 		if fills {
 			a.filled.Store(true)
 		}

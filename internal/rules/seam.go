@@ -30,9 +30,8 @@ type Call interface {
 	Queued() bool
 	// Client identifies the connection.
 	Client() uint64
-	// Multiplexed reports whether the connection has shown that it carries many
-	// callers at once. It may do so without showing it.
-	Multiplexed() bool
+	// Batch is equal for the commands of a connection that arrived together, as a pipeline's do.
+	Batch() uint64
 	// Partial reports whether the command is over 1 MiB, so that Args may have only its
 	// start. It must not be rewritten, and refusing it may disconnect the client.
 	Partial() bool
@@ -94,7 +93,7 @@ type Call interface {
 	// it must be an error, which also fails a transaction. It is no hand-over.
 	Answer(reply []byte)
 	// Later is Answer for a reply that is not there yet, and needs a Runner or a Delegate. The
-	// rest of the client's batch is served meanwhile, but not its next one.
+	// rest of the client's batch is served meanwhile, but not its next one unless this is a Held.
 	Later(Pending)
 	// After has f called when Redis, or a Pending, has answered the command. It is
 	// not called for a command that is only queued, or lost. It must not block.
@@ -117,6 +116,19 @@ type Pending interface {
 	// Reply gives an error if the outcome is unknown, which disconnects the client.
 	// A read that an outage has failed is answered as stale_on_error says.
 	Reply() ([]byte, error)
+}
+
+// Held is a Pending read that may wait long for another caller's write. If callers share
+// the connection, that write can arrive behind the read, so later batches are served
+// meanwhile. Its methods must not block.
+type Held interface {
+	Pending
+	// Yield asks whether the commands of later batches may run first. Their replies still
+	// come after this one.
+	Yield() bool
+	// Hurry says that a command which is not Held waits behind this one: to run, or after
+	// Yield only for its reply's turn. It is urgent if the command came in a later batch.
+	Hurry(urgent bool)
 }
 
 // Key is a key of a Call.

@@ -3,11 +3,9 @@ package refresh
 import (
 	"fmt"
 	"testing"
-
-	"heatsink/internal/redistest"
 )
 
-func TestOneCallerMissesEarlyUntilItsWrite(t *testing.T) {
+func TestOneReadMissesEarly(t *testing.T) {
 	r := single(t)
 	a, b := r.sidecar("early:k"), r.sidecar("early:k")
 	chosen, neighbour, remote := a.Dial(), a.Dial(), b.Dial()
@@ -20,7 +18,7 @@ func TestOneCallerMissesEarlyUntilItsWrite(t *testing.T) {
 	if got := a.Heat(neighbour, "GET", "early:k"); got != bulk("old") {
 		t.Errorf("the cache gives %q", got)
 	}
-	expect(t, chosen, "SET lock 1 NX", ok, "GET early:k", null, "EXISTS early:k", ":0", "MGET early:k", "*1\r\n"+null,
+	expect(t, chosen, "GET early:k", bulk("old"), "EXISTS early:k", ":1", "MGET early:k", "*1\r\n"+bulk("old"),
 		"HGETALL early:k", "-WRONGTYPE", "SET early:k new KEEPTTL", ok, "GET early:k", bulk("new"))
 	if got := a.stats().EarlyMisses + b.stats().EarlyMisses; got != 1 {
 		t.Errorf("%d callers were chosen", got)
@@ -30,7 +28,7 @@ func TestOneCallerMissesEarlyUntilItsWrite(t *testing.T) {
 func TestAWriteFromElsewhereEndsAnEarlyMiss(t *testing.T) {
 	r := single(t)
 	c := r.sidecar("early:k").Dial()
-	r.do("SET early:k old EX 60")
+	r.missedTurn("early:k", "SET early:k old")
 	await(t, c, "GET early:k", null)
 	r.do("SET early:k new EX 3600")
 	if got := do(c, "GET early:k"); got == null {
@@ -93,15 +91,15 @@ func TestNothingMissesEarlyInATransactionOrAScript(t *testing.T) {
 
 func TestAHashMissesEarlyInEitherProtocol(t *testing.T) {
 	r := single(t)
-	s := r.sidecar("early:2", "early:3")
 	for protocol, want := range map[string][2]string{"2": {"*0\r\n", null}, "3": {"%0\r\n", "_\r\n"}} {
-		key, c := "early:"+protocol, s.Dial()
-		r.do("HSET " + key + " f v")
-		r.do("EXPIRE " + key + " 60")
-		do(c, "HELLO "+protocol)
-		await(t, c, "HGETALL "+key, want[0])
-		expect(t, c, "HGET "+key+" f", want[1], "HMGET "+key+" f g", "*2\r\n"+want[1]+want[1],
-			"HSET "+key+" f w", ":0", "HGET "+key+" f", bulk("w"))
+		for i, second := range [][2]string{{"HGET %s f", want[1]}, {"HMGET %s f g", "*2\r\n" + want[1] + want[1]}, {"HEXISTS %s f", ":0"}} {
+			key := fmt.Sprint("early:", protocol, i)
+			r.missedTurn(key, "HSET "+key+" f v")
+			c := r.sidecar(key).Dial()
+			do(c, "HELLO "+protocol)
+			await(t, c, "HGETALL "+key, want[0])
+			expect(t, c, fmt.Sprintf(second[0], key), second[1], "HSET "+key+" f w", ":1", "HGET "+key+" f", bulk("w"))
+		}
 	}
 }
 
@@ -120,52 +118,4 @@ func TestAClientIsNotToldNilForAKeyThatItMayNotRead(t *testing.T) {
 	await(t, c, "GET early:k", null)
 	expect(t, c, "GET lease:k", null)
 	expect(t, stranger, "GET lease:k", "-NOPERM")
-}
-
-// showMultiplexing sends batches with the same read twice, as callers that share a connection do.
-func showMultiplexing(t *testing.T, c *redistest.Conn, read, want string) {
-	t.Helper()
-	for range 20 {
-		send(c, read, read)
-		receive(t, c, want, want)
-	}
-}
-
-func TestAMultiplexedConnectionGetsOneNilUnlessThatIsNotEnough(t *testing.T) {
-	r := single(t)
-	s := r.sidecar("early:k", "turns:k")
-	c := s.Dial()
-	r.do("SET early:k v EX 3600")
-	showMultiplexing(t, c, "GET early:k", bulk("v"))
-	expect(t, c, "EXPIRE early:k 60", ":1")
-	await(t, c, "GET early:k", null)
-	always(t, c, "GET early:k", bulk("v"), times(10))
-
-	// Callers that check twice see the value the second time, and so do not write.
-	r.do("SET turns:k v EX 60")
-	redistest.Eventually(t, "both reads miss", func() bool {
-		first, second := do(c, "GET turns:k"), do(c, "GET turns:k")
-		return first == null && second == null
-	})
-	s.awaitEvent("early-miss", "turns:k", "turn 2")
-}
-
-func TestAPipelineThatReadsAgainAfterItsWriteIsOneCaller(t *testing.T) {
-	r := single(t)
-	s := r.sidecar("early:0", "early:1")
-	for i, pipeline := range [][]string{
-		{"GET early:n", "INCR early:n", "GET early:n"},
-		{"MULTI", "GET early:n", "INCR plain", "GET early:n", "EXEC"},
-	} {
-		c, key := s.Dial(), fmt.Sprint("early:", i)
-		for range 20 {
-			send(c, pipeline...)
-			receive(t, c, make([]string, len(pipeline))...)
-		}
-		r.do("SET " + key + " v EX 60")
-		await(t, c, "GET "+key, null)
-		if got := do(c, "GET "+key); got != null {
-			t.Errorf("after %q, the second check got %q", pipeline, got)
-		}
-	}
 }

@@ -38,6 +38,50 @@ func multiplex(c *redistest.Conn) exchange {
 	}
 }
 
+// pool lends the connection that was returned last, as redis-py's and go-redis's do.
+func pool(s *sidecar, size int) exchange {
+	var mu sync.Mutex
+	var idle []exchange
+	lent := make(chan struct{}, size)
+	for range size {
+		idle = append(idle, multiplex(s.Dial()))
+	}
+	return func(commands ...string) (string, error) {
+		lent <- struct{}{}
+		mu.Lock()
+		borrowed := idle[len(idle)-1]
+		idle = idle[:len(idle)-1]
+		mu.Unlock()
+		defer func() {
+			mu.Lock()
+			defer mu.Unlock()
+			idle = append(idle, borrowed)
+			<-lent
+		}()
+		return borrowed(commands...)
+	}
+}
+
+// lock returns how to unlock, or nil if another caller has it.
+type lock func(caller int, redis exchange) (unlock func())
+
+func processMutex() lock {
+	var processes [2]sync.Mutex
+	return func(caller int, _ exchange) func() {
+		if mu := &processes[caller%2]; mu.TryLock() {
+			return mu.Unlock
+		}
+		return nil
+	}
+}
+
+func redisLock(_ int, redis exchange) func() {
+	if reply, _ := redis("SET lock 1 NX"); reply != ok {
+		return nil
+	}
+	return func() { _, _ = redis("DEL lock") }
+}
+
 // herd is cache-aside callers of one key. The test, and not the clock, ages the value
 // and ends the rebuilds, so the counts do not depend on how long a rebuild takes.
 type herd struct {
@@ -47,20 +91,29 @@ type herd struct {
 
 	read, miss string
 	write      []string // gives the value an hour to live
+	lock       lock     // for double-checked locking, or nil
 
-	callers  [callers]exchange
-	hits     [callers]atomic.Int64
-	rebuilds atomic.Int64
+	leasesEnded int // by the test, since no caller was rebuilding
+
+	lockedOut atomic.Int64
+	callers   [callers]exchange
+	hits      [callers]atomic.Int64
+	rebuilds  atomic.Int64
 }
 
-// expire lets the value expire. The rebuilds last until every caller has begun one or is held.
+// expire lets the value expire. The rebuilds last until every caller has begun one, is held,
+// or waits for the lock.
 func (h *herd) expire() (rebuilds int) {
 	h.awaitNoLease()
+	allWait := func() bool { return int(h.rebuilds.Load()+h.lockedOut.Load())+h.held() >= callers }
 	return h.run(func() {
 		h.redis.do("PEXPIRE " + h.key + " 1")
-		redistest.Eventually(h.redis.t, "every caller rebuilds or is held", func() bool {
-			return int(h.rebuilds.Load())+h.held() >= callers
-		})
+		redistest.Eventually(h.redis.t, "every caller rebuilds or waits", allWait)
+		if h.rebuilds.Load() == 0 {
+			h.leasesEnded++
+			h.redis.endLease(h.key)
+			redistest.Eventually(h.redis.t, "every caller has had its nil", func() bool { return h.held() == 0 && allWait() })
+		}
 	})
 }
 
@@ -103,9 +156,7 @@ func (h *herd) call(caller int, rebuilt <-chan struct{}, stop *atomic.Bool) {
 	for redis := h.callers[caller]; !stop.Load(); time.Sleep(thinkTime) {
 		reply, err := redis(h.read)
 		if reply == h.miss {
-			h.rebuilds.Add(1)
-			<-rebuilt
-			reply, err = redis(h.write...)
+			reply, err = h.rebuild(caller, rebuilt)
 		} else {
 			h.hits[caller].Add(1)
 		}
@@ -114,6 +165,26 @@ func (h *herd) call(caller int, rebuilt <-chan struct{}, stop *atomic.Bool) {
 			return
 		}
 	}
+}
+
+func (h *herd) rebuild(caller int, rebuilt <-chan struct{}) (reply string, err error) {
+	redis := h.callers[caller]
+	if h.lock != nil {
+		unlock := h.lock(caller, redis)
+		if unlock == nil {
+			h.lockedOut.Add(1)
+			defer h.lockedOut.Add(-1)
+			<-rebuilt
+			return ok, nil
+		}
+		defer unlock()
+		if reply, err = redis(h.read); reply != h.miss {
+			return reply, err
+		}
+	}
+	h.rebuilds.Add(1)
+	<-rebuilt
+	return redis(h.write...)
 }
 
 // awaitHits waits until this many callers have each read the value a few more times.

@@ -23,7 +23,6 @@ func TestOthersAreHeldUntilTheValueIsWrittenFromAnywhere(t *testing.T) {
 		send(remote, "GET lease:k")
 		a.awaitWaiters(1)
 		b.awaitWaiters(1)
-		expect(t, owner, "GET lease:k", null)
 
 		expect(t, writer, "SET lease:k v", ok)
 		receive(t, neighbour, bulk("v"))
@@ -100,7 +99,7 @@ func TestAValueThatIsDeletedAtOnceGetsANewLease(t *testing.T) {
 	}
 }
 
-func TestConnectionsWithLeasesNeverWaitForEachOther(t *testing.T) {
+func TestConnectionsWithLeasesDoNotWaitThemOutForEachOther(t *testing.T) {
 	r := single(t)
 	s := r.sidecar("lease:x", "lease:y", "lease:z", "early:k")
 	a, b, c, d := s.Dial(), s.Dial(), s.Dial(), s.Dial()

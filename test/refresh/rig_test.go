@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -15,6 +16,7 @@ import (
 	"heatsink/internal/events"
 	"heatsink/internal/redistest"
 	"heatsink/internal/sidecartest"
+	"heatsink/internal/topology"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -90,6 +92,22 @@ func (r *redis) records() (names []string) {
 	}
 	return names
 }
+
+func record(rule, key string) string {
+	return "heatsink:" + rule + ":v1:{" + topology.Tag(topology.Slot([]byte(key))) + "}:" + key
+}
+
+// missedTurn writes a value that is about to expire, and the record that a sidecar leaves when
+// its first turn has drawn no write.
+func (r *redis) missedTurn(key, write string) {
+	expires := strconv.FormatInt(time.Now().UnixMilli()+minute, 10)
+	r.do(write)
+	r.do("HSET " + record("early", key) + " expires " + expires + " ends 1 turn 1")
+	r.do("PEXPIREAT " + key + " " + expires)
+}
+
+// endLease makes the lease on a key run out now.
+func (r *redis) endLease(key string) { r.do("HSET " + record("lease", key) + " ends 1") }
 
 type sidecar struct {
 	*sidecartest.Sidecar

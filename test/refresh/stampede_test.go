@@ -84,15 +84,38 @@ func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 	}, oneRebuildPerExpiry)
 }
 
-func TestFortyCallersOnOneConnectionNeverStall(t *testing.T) {
+func TestFortyCallersOnPoolsRebuildOnce(t *testing.T) {
+	r := threeNodes(t)
+	sidecars := r.herdSidecars(2, stringHerd)
+	pools := []exchange{pool(sidecars[0], callers/2), pool(sidecars[1], callers/2)}
+	stampede(r, sidecars, stringHerd, func(caller int) exchange { return pools[caller%2] }, oneRebuildPerExpiry)
+}
+
+func TestFortyCallersOnOneConnectionForEachSidecarRebuildOnce(t *testing.T) {
 	r := single(t)
-	s := r.herdSidecars(1, stringHerd)[0]
-	c := s.Dial()
-	showMultiplexing(t, c, "GET early:shared", null)
-	shared := multiplex(c)
-	stampede(r, []*sidecar{s}, stringHerd, func(int) exchange { return shared },
-		rebuilds{noRule: [2]int{callers, callers}, lease: [2]int{callers, callers}, earlyMiss: 1})
-	if got := s.stats(); got.Leases != 2 || got.WaitsFilled+got.WaitsMissed > 0 {
-		t.Errorf("want a lease for each expiry, and no read held; got %+v", got)
+	sidecars := r.herdSidecars(2, stringHerd)
+	shared := []exchange{multiplex(sidecars[0].Dial()), multiplex(sidecars[1].Dial())}
+	stampede(r, sidecars, stringHerd, func(caller int) exchange { return shared[caller%2] }, oneRebuildPerExpiry)
+}
+
+func TestFortyCallersThatCheckTwiceSoonStopWaitingOutLeases(t *testing.T) {
+	for name, newLock := range map[string]func() lock{"mutex": processMutex, "SET NX": func() lock { return redisLock }} {
+		t.Run(name, func(t *testing.T) {
+			h := stringHerd("lease:k")
+			h.redis, h.lock = single(t), newLock()
+			h.sidecars = h.redis.herdSidecars(2, stringHerd)
+			pools := []exchange{pool(h.sidecars[0], callers/2), pool(h.sidecars[1], callers/2)}
+			for caller := range callers {
+				h.callers[caller] = pools[caller%2]
+			}
+			for expiry := range 4 {
+				if rebuilds := h.expire(); rebuilds > 2 {
+					t.Errorf("expiry %d: %d rebuilds", expiry+1, rebuilds)
+				}
+			}
+			if h.leasesEnded > 2 {
+				t.Errorf("%d leases ran out", h.leasesEnded)
+			}
+		})
 	}
 }

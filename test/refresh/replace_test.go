@@ -1,0 +1,197 @@
+package refresh
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"heatsink/internal/redistest"
+)
+
+func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {
+	var wide strings.Builder
+	for i := range 5000 {
+		fmt.Fprint(&wide, " f", i, " v")
+	}
+	rebuilds := [][]string{
+		{"SET @ new NX EX 3600", "SET @ newer NX EX 3600", "GET @"},
+		{"set @ new ex 3600 nx"},
+		{"SETNX @ new", "SETNX @ newer", "GET @"},
+		{"MSETNX @ new"},
+		{"MULTI", "SETNX @ new", "EXPIRE @ 3600", "EXEC"},
+		{"SET @ " + strings.Repeat("v", 200_000) + " NX"},
+		{"HSET @ f new", "HSET @ g new", "EXPIRE @ 3600", "HGETALL @"},
+		{"HSETNX @ f new", "HSETNX @ g new", "HSETNX @ f newer"},
+		{"HMSET @ f new g new"},
+		{"MULTI", "HSET @ f new", "HSET @ g new", "EXEC"},
+		{"HSET @" + wide.String()},
+	}
+	r := threeNodes(t)
+	var keys []string
+	for i := range 2 * len(rebuilds) {
+		keys = append(keys, "early:"+strconv.Itoa(i))
+	}
+	s := r.sidecar(keys...)
+	chosen, writer := s.Dial(), s.Dial()
+	for i, key := range keys {
+		rebuild, expired := rebuilds[i/2], "plain:"+key
+		old, read, miss, state := "SET @ old", "GET @", null, []string{"GET @"}
+		if strings.Contains(strings.Join(rebuild, " "), "@ f") {
+			old, read, miss, state = "HSET @ f old stale old", "HGETALL @", "*0", []string{"HLEN @", "HMGET @ f g stale f4999"}
+		}
+		on := func(key, command string) string { return strings.Replace(command, "@", key, 1) }
+		r.do(on(key, old))
+		r.do("EXPIRE " + key + " 60")
+		await(t, chosen, on(key, read), miss)
+
+		run := func(key string) (replies []string) {
+			for _, command := range rebuild {
+				if send(writer, on(key, command)); i%2 == 0 { // or else as a pipeline
+					replies = append(replies, writer.Read())
+				}
+			}
+			for len(replies) < len(rebuild) {
+				replies = append(replies, writer.Read())
+			}
+			for _, command := range state {
+				replies = append(replies, r.do(on(key, command)))
+			}
+			return append(replies, fmt.Sprint(r.pttl(key) == -1, r.pttl(key) > minute))
+		}
+		if got, want := fmt.Sprintf("%q", run(key)), fmt.Sprintf("%q", run(expired)); got != want {
+			t.Errorf("%.40q: got %.200s, want %.200s", rebuild, got, want)
+		}
+	}
+}
+
+func TestOnlyARebuildReplacesTheOldValue(t *testing.T) {
+	r := single(t)
+	r.do("ACL SETUSER reader on >pw ~* +@all -set")
+	r.do("ACL SETUSER plain on >pw ~* +@all -@scripting")
+	r.do("SET early:k old EX 60")
+	s := r.sidecar("early:k")
+	c, reader, plain := s.Dial(), s.Dial(), s.Dial()
+	expect(t, c, "SET early:k new NX", null)
+	await(t, c, "GET early:k", null)
+	expect(t, c, "SET early:k new NX EX 0", "-ERR invalid expire", "SETNX early:k", "-ERR wrong number",
+		"MULTI", ok, "SET early:k new NX", "+QUEUED", "DISCARD", ok)
+	expect(t, reader, "AUTH reader pw", ok, "SET early:k new NX", "-")
+	expect(t, plain, "AUTH plain pw", ok, "SET early:k new NX", null)
+	s.awaitEvent("stampede-fallback", "early:k", "NOPERM")
+	if got := r.do("GET early:k"); got != bulk("old") {
+		t.Fatalf("the key has %q", got)
+	}
+
+	r.do("SET early:k newer EX 30")
+	expect(t, c, "HELLO 3", "%", "SET early:k new NX", "_")
+}
+
+func TestNoReaderSeesAGapWhileTheOldValueIsReplaced(t *testing.T) {
+	r := single(t)
+	var keys []string
+	for i := range 10 {
+		keys = append(keys, "early:"+strconv.Itoa(i))
+		r.do("SET " + keys[i] + " old EX 60")
+	}
+	c, direct := r.sidecar(keys...).Dial(), redistest.Dial(t, r.server.Addr)
+	var reading sync.WaitGroup
+	var stop atomic.Bool
+	defer reading.Wait()
+	defer stop.Store(true)
+	reading.Go(func() {
+		for !stop.Load() {
+			if got, err := direct.TryDo(append([]string{"EXISTS"}, keys...)...); got != ":10\r\n" {
+				t.Errorf("got %q, %v", got, err)
+				return
+			}
+		}
+	})
+	for _, key := range keys {
+		await(t, c, "GET "+key, null)
+		expect(t, c, "SET "+key+" new NX EX 3600", ok)
+	}
+}
+
+const wholeHash = "*4\r\n$1\r\na\r\n$1\r\n1\r\n$1\r\nb\r\n$1\r\n2\r\n"
+
+// awaitLooks returns when held reads have been repeated a few times on a hash that has no TTL.
+func (r *redis) awaitLooks() {
+	looks := r.server.Calls("hlen")
+	redistest.Eventually(r.t, "the sidecars look at the hash", func() bool { return r.server.Calls("hlen") >= looks+4 })
+}
+
+// keepGrowing adds fields to a hash until stop, which takes them out again. So the hash is not
+// taken for whole, however slowly the test runs.
+func (r *redis) keepGrowing(key string) (stop func()) {
+	direct, fields := redistest.Dial(r.t, r.server.Addr), []string{"HDEL", key, "0"}
+	var growing sync.WaitGroup
+	var stopped atomic.Bool
+	growing.Go(func() {
+		for ; !stopped.Load(); time.Sleep(thinkTime) {
+			fields = append(fields, strconv.Itoa(len(fields)))
+			_, _ = direct.TryDo("HSET", key, fields[len(fields)-1], "v")
+		}
+		_, _ = direct.TryDo(fields...)
+	})
+	stop = func() {
+		stopped.Store(true)
+		growing.Wait()
+	}
+	r.t.Cleanup(stop)
+	return stop
+}
+
+func TestHeldReadersNeverSeeHalfAHash(t *testing.T) {
+	for name, end := range map[string]string{"with a TTL": "EXPIRE lease:h 60", "with none": "EXISTS lease:h"} {
+		t.Run(name, func(t *testing.T) {
+			r := single(t)
+			a, b := r.sidecar("lease:h"), r.sidecar("lease:h")
+			first, second, remote, late := a.Dial(), a.Dial(), b.Dial(), b.Dial()
+			expect(t, first, "HGETALL lease:h", "*0")
+			send(remote, "HGETALL lease:h")
+			b.awaitWaiters(1)
+
+			expect(t, first, "HSET lease:h a 1", ":1")
+			stop := r.keepGrowing("lease:h")
+			send(first, "HGETALL lease:h") // another caller has borrowed it
+			send(late, "HGET lease:h b")
+			a.awaitWaiters(1)
+			b.awaitWaiters(2)
+			r.awaitLooks()
+			stop()
+			expect(t, second, "HSET lease:h b 2", ":1", end, ":1")
+			receive(t, first, wholeHash)
+			receive(t, remote, wholeHash)
+			receive(t, late, bulk("2"))
+		})
+	}
+}
+
+func TestNobodySeesHalfAHashAfterAnEarlyMiss(t *testing.T) {
+	r := single(t)
+	r.do("HSET early:h a 0 b 0 stale 0")
+	r.do("EXPIRE early:h 60")
+	a, b := r.sidecar("early:h"), r.sidecar("early:h")
+	writer, neighbour, remote := a.Dial(), a.Dial(), b.Dial()
+	await(t, writer, "HGETALL early:h", "*0")
+	scripts := r.server.Calls("evalsha")
+	always(t, remote, "HGETALL early:h", "*6", func() bool { return r.server.Calls("evalsha") > scripts })
+
+	expect(t, writer, "HSET early:h a 1", ":1")
+	stop := r.keepGrowing("early:h")
+	send(neighbour, "HGETALL early:h")
+	send(remote, "HGETALL early:h")
+	a.awaitWaiters(1)
+	b.awaitWaiters(1)
+	stop()
+	expect(t, writer, "HSET early:h b 2", ":1", "EXPIRE early:h 3600", ":1")
+	receive(t, neighbour, wholeHash)
+	receive(t, remote, wholeHash)
+	if got := b.Heat(remote, "HGETALL", "early:h"); got != wholeHash {
+		t.Errorf("the cache gives %q", got)
+	}
+}

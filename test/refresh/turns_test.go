@@ -1,0 +1,131 @@
+package refresh
+
+import (
+	"slices"
+	"testing"
+
+	"heatsink/internal/redistest"
+)
+
+// nilsOf waits for an early miss, and counts the nils of its turn. One connection stands for a
+// pool that lends it to one caller after another.
+func nilsOf(t *testing.T, c *redistest.Conn, key string) int {
+	t.Helper()
+	await(t, c, "GET "+key, null)
+	nils := 1
+	for range 30 {
+		if do(c, "GET "+key) == null {
+			nils++
+		}
+	}
+	return nils
+}
+
+func expectNils(t *testing.T, c *redistest.Conn, key string, want int) {
+	t.Helper()
+	if got := nilsOf(t, c, key); got != want {
+		t.Fatalf("%s: the turn gave %d nils, want %d", key, got, want)
+	}
+}
+
+func TestARuleRemembersThatItsCallersCheckTwiceUntilTheyDoNot(t *testing.T) {
+	r := single(t)
+	r.missedTurn("early:a", "SET early:a v")
+	for _, key := range []string{"early:b", "early:c"} {
+		r.do("SET " + key + " v EX 60")
+	}
+	s := r.sidecar("early:a", "early:b", "early:c")
+	c, other := s.Dial(), s.Dial()
+	await(t, c, "GET early:a", null)
+	expect(t, other, "GET early:a", bulk("v"))
+	expect(t, c, "GET early:a", null, "GET early:a", bulk("v"))
+	expect(t, other, "SET early:a new EX 3600", ok)
+
+	expectNils(t, c, "early:b", 2)
+	expect(t, c, "SET early:b one EX 3600", ok, "SET early:b another EX 3600", ok)
+	expectNils(t, c, "early:c", 1)
+}
+
+func TestRebuildersThatFailNeverEarnMoreThanTwoNils(t *testing.T) {
+	r := single(t)
+	r.do("SET k v EX 60")
+	s := start(t, r.server.Addr, `rules: [{match: k, refresh: {mode: early-miss, before: 2m}, lease: 30ms}]`, "k")
+	c, nils := s.Dial(), uint64(0)
+	redistest.Eventually(t, "ten turns", func() bool {
+		if do(c, "GET k") == null {
+			nils++
+		}
+		return s.stats().EarlyMisses >= 10
+	})
+	if turns := s.stats().EarlyMisses; nils >= 2*turns {
+		t.Errorf("%d turns gave %d nils", turns, nils)
+	}
+}
+
+func TestAnExpiryThatDrawsOneWriteEarnsMoreNils(t *testing.T) {
+	for name, c := range map[string]struct{ writes, later int }{"a lock": {1, 20}, "a stampede": {10, 2}} {
+		t.Run(name, func(t *testing.T) {
+			r := single(t)
+			r.missedTurn("early:later", "SET early:later v")
+			r.do("SET early:first v EX 60")
+			s := r.sidecar("early:k", "early:later", "early:first")
+			conn := s.Dial()
+			redistest.Eventually(t, "a turn before the value expires", func() bool {
+				expect(t, conn, "SET early:k v PX 500", ok)
+				await(t, conn, "GET early:k", null)
+				return s.stats().EarlyMisses > 0
+			})
+			redistest.Eventually(t, "the value expires", func() bool { return r.pttl("early:k") == -2 })
+			always(t, conn, "GET early:k", null, times(10))
+			always(t, conn, "SET early:k v EX 3600", ok, times(c.writes))
+
+			// A read that comes just as the value expires may not be counted.
+			later := nilsOf(t, conn, "early:later")
+			if later > c.later || later <= c.later/4 {
+				t.Fatalf("the turn gave %d nils, want about %d", later, c.later)
+			}
+			expect(t, conn, "SET early:later v EX 3600", ok)
+			expectNils(t, conn, "early:first", later)
+		})
+	}
+}
+
+func TestASecondCheckUnderLeaseIsHeldOnlyTheFirstTime(t *testing.T) {
+	r := single(t)
+	s := r.sidecar("lease:a", "lease:b")
+	c, other := s.Dial(), s.Dial()
+	expect(t, c, "GET lease:a", null)
+	send(c, "GET lease:a")
+	s.awaitWaiters(1)
+	r.endLease("lease:a")
+	receive(t, c, null)
+	expect(t, c, "SET lease:a v", ok, "GET lease:b", null)
+
+	send(other, "GET lease:b")
+	s.awaitWaiters(1)
+	expect(t, c, "GET lease:b", null, "SET lease:b v", ok)
+	receive(t, other, bulk("v"))
+}
+
+func TestALeaseThatIsNotUsedLeavesTheNextWithOneNil(t *testing.T) {
+	// With no writes, the key has no row.
+	for _, writes := range []int{0, 5} {
+		t.Run("", func(t *testing.T) {
+			r := single(t)
+			s := r.sidecar("lease:a", "lease:b")
+			c := s.Dial()
+			expect(t, c, "GET lease:a", null)
+			send(c, slices.Repeat([]string{"GET lease:a"}, 5)...)
+			s.awaitWaiters(5)
+			r.endLease("lease:a")
+			receive(t, c, null, null, null, null, null)
+			for range writes {
+				expect(t, c, "SET lease:a v", ok)
+			}
+
+			expect(t, c, "GET lease:b", null)
+			send(c, "GET lease:b")
+			s.awaitWaiters(1)
+		})
+	}
+}
