@@ -41,17 +41,20 @@ func runScript(t *testing.T, interpreter, script string) {
 	}
 }
 
-func TestRedisPy(t *testing.T) {
+// python returns an interpreter that has redis-py.
+func python(t *testing.T) string {
+	t.Helper()
 	// Debian's package is for Debian's Python, which may not be first on the PATH.
-	for _, python := range []string{"python3", "/usr/bin/python3"} {
-		if exec.Command(python, "-c", "import redis").Run() == nil {
-			runScript(t, python, "redis_py.py")
-			return
+	for _, name := range []string{"python3", "/usr/bin/python3"} {
+		if exec.Command(name, "-c", "import redis").Run() == nil {
+			return name
 		}
 	}
 	t.Fatal("no Python has redis-py; `make test-clients` installs it")
+	return ""
 }
 
+func TestRedisPy(t *testing.T)   { runScript(t, python(t), "redis_py.py") }
 func TestIoredis(t *testing.T)   { runScript(t, "node", "ioredis.mjs") }
 func TestBullMQ(t *testing.T)    { runScript(t, "node", "bullmq.mjs") }
 func TestNodeRedis(t *testing.T) { runScript(t, "node", "node-redis.mjs") }
