@@ -74,11 +74,13 @@ func (c *client) dispatchWithFeatures(r *request) error {
 		return c.forward(r)
 	}
 
+	// A hit that features have relied on stands, unless there is a wait before it is given.
+	checkedAt := c.now
 	if len(r.keys) == 0 || r.reach != 0 || r.spec.Flags.Has(command.Write) || slices.ContainsFunc(c.seam.later, r.sharesKeyWith) {
 		c.resolveLater()
 	}
 	if c.mayShare(r) {
-		if !k.looked || k.hit != nil && !k.hit.Good(c.now) {
+		if !k.looked || k.hit != nil && c.now != checkedAt && !k.hit.Good(c.now) {
 			k.hit = c.cached(r)
 		}
 		if c.giveHit(r, k.hit) || c.stageOnLane(r) {
