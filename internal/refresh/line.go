@@ -163,6 +163,7 @@ func (r *Refresher) tryLine(e *entry, client rules.Runner, waiters []*waiter) ve
 		if v := r.claimLease(e, client, waiters[first]); v != present {
 			return v
 		}
+		watched = true
 	}
 	if !watched && !e.watches(waiters[0].read, clock.Now()) {
 		return present

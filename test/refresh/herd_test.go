@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -153,7 +154,7 @@ func (h *herd) run(event func()) (rebuilds int) {
 }
 
 func (h *herd) call(caller int, rebuilt <-chan struct{}, stop *atomic.Bool) {
-	for redis := h.callers[caller]; !stop.Load(); time.Sleep(thinkTime) {
+	for redis := h.callers[caller]; !stop.Load(); time.Sleep(thinkTime/2 + rand.N(thinkTime)) {
 		reply, err := redis(h.read)
 		if reply == h.miss {
 			reply, err = h.rebuild(caller, rebuilt)

@@ -56,6 +56,9 @@ func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect
 	}
 	if r.t.Logf("rebuilds per expiry: %+v", got); got != want {
 		r.t.Errorf("want %+v", want)
+		for _, s := range sidecars {
+			r.t.Logf("%+v", s.stats())
+		}
 	}
 	chosen := 0
 	for _, s := range sidecars {
