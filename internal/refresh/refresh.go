@@ -62,7 +62,7 @@ func New(cfg Config) *Refresher {
 	r.limiter = limiter{observing: cfg.Observing, report: r.report, buckets: make(map[key]*bucket)}
 	r.entries.byKey = make(map[key]*entry)
 	r.rebuilders.byClient = make(map[uint64]*debts)
-	r.allowances.byRule = make(map[string]allowance)
+	r.allowances.byRule = make(map[string]learnt)
 	return r
 }
 
@@ -141,7 +141,7 @@ func (r *Refresher) noteWrite(call rules.Call, k rules.Key) {
 			t.spare = 0
 		}
 		if (how != noStore || call.Spec().Flags.Has(command.Script)) && t.countWrite(call.Spec(), call.Args(), now) {
-			r.allowances.learn(t)
+			r.allowances.learn(t, now)
 		}
 	}
 	watched, a := now < e.watchUntil, e.absence

@@ -85,7 +85,7 @@ func TestDebtsAndAllowancesAreBounded(t *testing.T) {
 	r, e := idle(), new(entry)
 	for n := range maxDebts + 1 {
 		r.rebuilders.add(uint64(n), e, debt{until: 1}, 0)
-		r.allowances.learn(&turn{nils: 1, policy: &rules.Policy{Match: strconv.Itoa(n)}})
+		r.allowances.learn(&turn{nils: 1, policy: &rules.Policy{Match: strconv.Itoa(n)}}, 0)
 	}
 	if len(r.rebuilders.byClient) != maxDebts || len(r.allowances.byRule) > maxAllowances {
 		t.Errorf("%d debts and %d allowances", len(r.rebuilders.byClient), len(r.allowances.byRule))
@@ -116,6 +116,27 @@ func TestOnlyNilsThatDrawFewWritesEarnMore(t *testing.T) {
 	} {
 		if got := c.before.after(c.kind, c.nils, c.writes); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.what, got, c.want)
+		}
+	}
+}
+
+func TestAStampedeOnOneKeyOutweighsTheFirstWriteOfAnother(t *testing.T) {
+	s, p := &idle().allowances, &rules.Policy{Lease: 10}
+	for _, step := range []struct {
+		at           time.Duration
+		kind         turnKind
+		nils, writes int
+		want         allowance
+	}{
+		{0, lapsed, 20, 1, allowance{2, 40}},
+		{1, firstTurn, 1, 1, allowance{2, 40}}, // it began before that was learnt
+		{2, lapsed, 20, 20, leastAllowance()},
+		{21, lapsed, 20, 1, leastAllowance()},
+		{22, lapsed, 20, 1, allowance{2, 40}},
+	} {
+		s.learn(&turn{policy: p, allowance: leastAllowance(), kind: step.kind, nils: step.nils, writes: step.writes}, step.at)
+		if got := s.of(p); got != step.want {
+			t.Fatalf("%+v: got %v", step, got)
 		}
 	}
 }

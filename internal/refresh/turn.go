@@ -119,11 +119,14 @@ type allowance struct{ first, later int }
 
 func leastAllowance() allowance { return allowance{first: 1, later: 2} }
 
+// stampeded reports whether most nils drew a write. With two checks each, at most half do.
+func stampeded(nils, writes int) bool { return 2*writes > nils+1 }
+
 // after returns the allowance that follows a turn in which the key was rebuilt. writes counts
 // those through this sidecar.
 func (a allowance) after(kind turnKind, nils, writes int) allowance {
 	switch {
-	case 2*writes > nils+1, kind == firstTurn && nils == 1, kind != lapsed && writes == 0:
+	case stampeded(nils, writes), kind == firstTurn && nils == 1, kind != lapsed && writes == 0:
 		return leastAllowance() // the callers do not check twice, or there is no telling
 	case writes > max(1, nils/4):
 		return allowance{first: 2, later: 2} // they do, but no lock holds many of them back
@@ -137,27 +140,41 @@ func (a allowance) after(kind turnKind, nils, writes int) allowance {
 // allowances is what has been learnt of each rule's callers.
 type allowances struct {
 	mu     sync.Mutex
-	byRule map[string]allowance // by pattern
+	byRule map[string]learnt // by pattern
+}
+
+type learnt struct {
+	allowance
+	// A turn's first write looks like its only one until the others come. If rebuilds are
+	// slow, key after key would so raise the allowance. So a stampede keeps it down for a time.
+	doubtUntil time.Duration
 }
 
 func (s *allowances) of(p *rules.Policy) allowance {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a, ok := s.byRule[p.Match]; ok {
-		return a
+	if l, ok := s.byRule[p.Match]; ok {
+		return l.allowance
 	}
 	return leastAllowance()
 }
 
 // learn is called again for each write that a turn draws, and the last call counts.
-func (s *allowances) learn(t *turn) {
+func (s *allowances) learn(t *turn, now time.Duration) {
 	if t.nils == 0 {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	next := learnt{allowance: t.allowance.after(t.kind, t.nils, t.writes)}
+	switch {
+	case stampeded(t.nils, t.writes):
+		next.doubtUntil = now + 2*rebuildSpan(t.policy)
+	case now < s.byRule[t.policy.Match].doubtUntil, t.kind == firstTurn && next.allowance == t.allowance:
+		return
+	}
 	if len(s.byRule) >= maxAllowances {
 		clear(s.byRule)
 	}
-	s.byRule[t.policy.Match] = t.allowance.after(t.kind, t.nils, t.writes)
+	s.byRule[t.policy.Match] = next
 }

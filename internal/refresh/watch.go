@@ -71,7 +71,7 @@ func (r *Refresher) settle(e *entry) {
 	if t := e.turn; t != nil && e.watchUntil != 0 {
 		now := clock.Now()
 		if t.spare = 0; t.writes == 0 && now < t.ends { // it was rebuilt elsewhere
-			r.allowances.learn(t)
+			r.allowances.learn(t, now)
 			t.countUntil = now + 2*rebuildSpan(t.policy)
 		}
 	}

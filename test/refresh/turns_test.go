@@ -85,6 +85,9 @@ func TestAnExpiryThatDrawsOneWriteEarnsMoreNils(t *testing.T) {
 				t.Fatalf("the turn gave %d nils, want about %d", later, c.later)
 			}
 			expect(t, conn, "SET early:later v EX 3600", ok)
+			if c.writes > 1 { // so soon after a stampede, nothing is learnt
+				later = 1
+			}
 			expectNils(t, conn, "early:first", later)
 		})
 	}
