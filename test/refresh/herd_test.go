@@ -40,15 +40,14 @@ func multiplex(c *redistest.Conn) exchange {
 }
 
 // pool lends the connection that was returned last, as redis-py's and go-redis's do.
-func pool(s *sidecar, size int) exchange {
+// It has one for each of a sidecar's callers.
+func pool(s *sidecar) exchange {
 	var mu sync.Mutex
 	var idle []exchange
-	lent := make(chan struct{}, size)
-	for range size {
+	for range callers / 2 {
 		idle = append(idle, multiplex(s.Dial()))
 	}
 	return func(commands ...string) (string, error) {
-		lent <- struct{}{}
 		mu.Lock()
 		borrowed := idle[len(idle)-1]
 		idle = idle[:len(idle)-1]
@@ -57,7 +56,6 @@ func pool(s *sidecar, size int) exchange {
 			mu.Lock()
 			defer mu.Unlock()
 			idle = append(idle, borrowed)
-			<-lent
 		}()
 		return borrowed(commands...)
 	}

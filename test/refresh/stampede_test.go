@@ -21,15 +21,15 @@ func hashHerd(key string) *herd {
 	return &herd{key: key, read: "HGETALL " + key, miss: "%0\r\n", write: []string{"HSET " + key + " f v", "EXPIRE " + key + " 3600"}}
 }
 
-// herdSidecars gives the herds' keys their values, and then starts sidecars. One that came
+// herdSidecars gives the herds' keys their values, and then starts two sidecars. One that came
 // first could warm its cache with a nil, and give that until Redis has told it of the write.
-func (r *redis) herdSidecars(n int, newHerd func(string) *herd) (sidecars []*sidecar) {
+func (r *redis) herdSidecars(newHerd func(string) *herd) (sidecars []*sidecar) {
 	for _, key := range herdKeys {
 		for _, command := range newHerd(key).write {
 			r.do(command)
 		}
 	}
-	for range n {
+	for range 2 {
 		sidecars = append(sidecars, r.sidecar(herdKeys...))
 	}
 	return sidecars
@@ -73,13 +73,13 @@ var oneRebuildPerExpiry = rebuilds{noRule: [2]int{callers, callers}, lease: [2]i
 
 func TestFortyClientsOnTwoSidecarsRebuildOnce(t *testing.T) {
 	r := single(t)
-	sidecars := r.herdSidecars(2, stringHerd)
+	sidecars := r.herdSidecars(stringHerd)
 	stampede(r, sidecars, stringHerd, func(caller int) exchange { return multiplex(sidecars[caller%2].Dial()) }, oneRebuildPerExpiry)
 }
 
 func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 	r := threeNodes(t)
-	sidecars := r.herdSidecars(2, hashHerd)
+	sidecars := r.herdSidecars(hashHerd)
 	stampede(r, sidecars, hashHerd, func(caller int) exchange {
 		c := sidecars[caller%2].Dial()
 		expect(t, c, "HELLO 3", "%")
@@ -89,14 +89,14 @@ func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 
 func TestFortyCallersOnPoolsRebuildOnce(t *testing.T) {
 	r := threeNodes(t)
-	sidecars := r.herdSidecars(2, stringHerd)
-	pools := []exchange{pool(sidecars[0], callers/2), pool(sidecars[1], callers/2)}
+	sidecars := r.herdSidecars(stringHerd)
+	pools := []exchange{pool(sidecars[0]), pool(sidecars[1])}
 	stampede(r, sidecars, stringHerd, func(caller int) exchange { return pools[caller%2] }, oneRebuildPerExpiry)
 }
 
 func TestFortyCallersOnOneConnectionForEachSidecarRebuildOnce(t *testing.T) {
 	r := single(t)
-	sidecars := r.herdSidecars(2, stringHerd)
+	sidecars := r.herdSidecars(stringHerd)
 	shared := []exchange{multiplex(sidecars[0].Dial()), multiplex(sidecars[1].Dial())}
 	stampede(r, sidecars, stringHerd, func(caller int) exchange { return shared[caller%2] }, oneRebuildPerExpiry)
 }
@@ -106,8 +106,8 @@ func TestFortyCallersThatCheckTwiceSoonStopWaitingOutLeases(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := stringHerd("lease:k")
 			h.redis, h.lock = single(t), newLock()
-			h.sidecars = h.redis.herdSidecars(2, stringHerd)
-			pools := []exchange{pool(h.sidecars[0], callers/2), pool(h.sidecars[1], callers/2)}
+			h.sidecars = h.redis.herdSidecars(stringHerd)
+			pools := []exchange{pool(h.sidecars[0]), pool(h.sidecars[1])}
 			for caller := range callers {
 				h.callers[caller] = pools[caller%2]
 			}
