@@ -101,8 +101,12 @@ func stampede(t *testing.T, cluster *redistest.Cluster, rule string, h *herd, st
 	if slices.Max(rebuilds) > 2 {
 		t.Error("want at most 2 rebuilds for each expiry")
 	}
-	if h.locking == "none" && slices.Contains(late, true) || !slices.Contains(late, false) {
-		t.Error("want rebuilds in time, at the latest once the second check is learnt")
+	mostLate := 2 // while the second check is learnt
+	if h.locking == "none" {
+		mostLate = 0
+	}
+	if len(slices.DeleteFunc(late, func(late bool) bool { return !late })) > mostLate {
+		t.Errorf("want at most %d rebuilds late", mostLate)
 	}
 }
 
