@@ -45,6 +45,12 @@ func (k *call) Queued() bool {
 	return k.client.multiSent && k.client.request.effect != command.Exec
 }
 
+func (k *call) Watching() bool {
+	k.client.mu.Lock()
+	defer k.client.mu.Unlock()
+	return k.client.session.watching
+}
+
 func (k *call) Repeats() bool { return k.continuesRun() && k.turn < k.client.seam.run.passed }
 
 func (k *call) continuesRun() bool {

@@ -17,7 +17,7 @@ type heldReads struct {
 	batch   uint64    // counts the times that input has arrived
 	cut     bool      // the input read last may go on in the next
 	any     bool      // seam.later may have one
-	yielded []*answer // taken out of seam.later, so no command waits for them; their feature bounds them
+	yielded []*answer // taken out of seam.later, so no command waits for them; at most maxLater
 	passed  bool      // by a command that is not Held, since they were last told
 }
 
@@ -65,7 +65,7 @@ func (c *client) beginBatch() {
 	}
 	s.held.batch++
 	s.later = slices.DeleteFunc(s.later, func(a *answer) bool {
-		yields := a.held.Yield()
+		yields := len(s.held.yielded) < maxLater && a.held.Yield()
 		if yields {
 			s.held.yielded = append(s.held.yielded, a)
 		}

@@ -17,8 +17,8 @@ type read struct {
 	// field is set if a key that exists can give the same reply as a missing one.
 	field bool
 	hash  bool
-	// probe is set for a command that fetches no value. It is never held and never
-	// starts a turn, but can be the second check of an early miss.
+	// probe is set for a command that fetches no value. It never starts a turn or a lease, and
+	// is held only for half a hash, but can be the second check of an early miss.
 	probe bool
 }
 
@@ -31,6 +31,7 @@ const (
 	emptyMap
 	emptyList
 	zero
+	noMiss // no reply is taken for a miss
 )
 
 // describeRead knows the reads of one string or hash.
@@ -52,6 +53,8 @@ func describeRead(spec *command.Spec, argc int) (r read, ok bool) {
 		return read{shape: zero, probe: true}, argc == 2
 	case "hexists":
 		return read{shape: zero, probe: true, field: true, hash: true}, argc == 3
+	case "hkeys", "hlen", "hstrlen", "hscan", "hrandfield":
+		return read{shape: noMiss, probe: true, hash: true}, true
 	}
 	return read{}, false
 }
@@ -80,6 +83,8 @@ func (r read) appendMiss(b []byte, resp3 bool) []byte {
 // isMiss reports whether a whole reply, in either protocol, is that for a missing key.
 func (r read) isMiss(reply []byte) bool {
 	switch r.shape {
+	case noMiss:
+		return false
 	case oneNil:
 		return string(reply) == "$-1\r\n" || string(reply) == "_\r\n"
 	case zero:

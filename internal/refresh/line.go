@@ -68,7 +68,7 @@ func (r *Refresher) serveInLine(call rules.Call, k rules.Key, rd read) {
 	watched := e != nil && e.watches(rd, now)
 	var cached []byte
 	if !watched { // or else the cache could be filled with half a hash
-		if k.Policy.Lease == 0 {
+		if k.Policy.Lease == 0 || rd.shape == noMiss {
 			return
 		}
 		if cached = call.Cached(); cached != nil && !rd.isMiss(cached) {
@@ -147,11 +147,11 @@ func (r *Refresher) tryLine(e *entry, client rules.Runner, waiters []*waiter) ve
 	if p == nil || !choosesRebuilders(p) {
 		return unknown
 	}
-	first, found := slices.IndexFunc(waiters, (*waiter).missed), slices.ContainsFunc(waiters, (*waiter).found)
+	first := slices.IndexFunc(waiters, (*waiter).missed)
 	switch {
-	case first < 0 && !found:
+	case first < 0 && !slices.ContainsFunc(waiters, (*waiter).found):
 		return unknown
-	case found:
+	case first < 0, slices.ContainsFunc(waiters, func(w *waiter) bool { return w.found() && w.read.shape != noMiss }):
 	case waiters[first].read.field && r.exists(e, client):
 		readAll(client, waiters) // it may have been written since
 	case p.Lease == 0:

@@ -104,9 +104,13 @@ func (r *Refresher) Serve(call rules.Call) {
 	case len(keys) != 1:
 	case call.Spec().Flags.Has(command.Write):
 		r.jitter(call, keys[0])
-		r.replaceOld(call, keys[0])
 	case keys[0].Hot && choosesRebuilders(keys[0].Policy):
 		r.serveRead(call, keys[0])
+	}
+	for _, k := range keys {
+		if k.Written && k.Policy.Refresh.Mode == rules.EarlyMiss {
+			r.replaceOld(call, k)
+		}
 	}
 }
 
@@ -117,10 +121,13 @@ func (r *Refresher) serveRead(call rules.Call, k rules.Key) {
 	if !ok || call.Queued() || call.Runner() == nil {
 		return
 	}
-	if k.Policy.Refresh.Mode == rules.EarlyMiss && r.missEarly(call, k, read) {
+	if k.Policy.Refresh.Mode == rules.EarlyMiss && read.shape != noMiss && r.missEarly(call, k, read) {
 		return
 	}
-	if !read.probe {
+	if read.probe {
+		read.shape = noMiss
+	}
+	if !read.probe || read.hash {
 		r.serveInLine(call, k, read)
 	}
 }

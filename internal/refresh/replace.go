@@ -19,20 +19,25 @@ type oldValue struct {
 
 // replaceOld makes a write that follows an early miss end as it would after a real expiry.
 // The script takes the command's place, so it keeps its order, also in a transaction.
+//
+// Only the first write can be the rebuild's start. Any other has changed the value, which must then not be
+// dropped, or may have given the new one the same expiry. HSET leaves no TTL, so the script tells for itself.
 func (r *Refresher) replaceOld(call rules.Call, k rules.Key) {
-	// Under load or persist, the old value may have changes that its row has not.
-	if k.Policy.Refresh.Mode != rules.EarlyMiss || k.Policy.UsesOrigin() || call.Partial() || !seesOldValue(call.Spec(), call.Args()) {
-		return
-	}
 	e := r.entries.find(k)
 	if e == nil {
 		return
 	}
+	spec := call.Spec()
+	// Under load or persist, the old value may have changes that its row has not. A client that watches has seen it.
+	replaces := len(call.Keys()) == 1 && !k.Policy.UsesOrigin() && !call.Partial() && seesOldValue(spec, call.Args()) && !call.Watching()
 	client, now := call.Identity(k.DB), clock.Now()
 	e.mu.Lock()
 	old := e.replacing
-	stands := old != nil && now < e.oldUntil+clockSlack
+	stands := replaces && old != nil && now < e.oldUntil+clockSlack
 	allowed := stands && old.allowed == client
+	if !replaces || storeOf(spec) == storesWhole || spec.Name == "hsetex" {
+		e.replacing = nil
+	}
 	e.mu.Unlock()
 	if !stands {
 		return

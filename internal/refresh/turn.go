@@ -20,6 +20,9 @@ const (
 	maxNils = 256
 	// maxAllowances bounds the rules that are remembered. At the limit all are forgotten.
 	maxAllowances = 1 << 12
+	// allowanceLife is how long more than two nils are given with no turn to show that they are safe.
+	// Rebuilds that fail just as a key goes can pass for a lock.
+	allowanceLife = 10 * time.Minute
 )
 
 type turnKind uint8
@@ -148,15 +151,20 @@ type learnt struct {
 	// A turn's first write looks like its only one until the others come. If rebuilds are
 	// slow, key after key would so raise the allowance. So a stampede keeps it down for a time.
 	doubtUntil time.Duration
+	at         time.Duration
 }
 
 func (s *allowances) of(p *rules.Policy) allowance {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l, ok := s.byRule[p.Match]; ok {
+	switch l, ok := s.byRule[p.Match]; {
+	case !ok:
+		return leastAllowance()
+	case clock.Now()-l.at > allowanceLife:
+		return allowance{first: min(l.first, 2), later: 2}
+	default:
 		return l.allowance
 	}
-	return leastAllowance()
 }
 
 // learn is called again for each write that a turn draws, and the last call counts.
@@ -166,11 +174,17 @@ func (s *allowances) learn(t *turn, now time.Duration) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := learnt{allowance: t.allowance.after(t.kind, t.nils, t.writes)}
+	next := learnt{allowance: t.allowance.after(t.kind, t.nils, t.writes), at: clock.Now()}
 	switch {
 	case stampeded(t.nils, t.writes):
 		next.doubtUntil = now + 2*rebuildSpan(t.policy)
-	case now < s.byRule[t.policy.Match].doubtUntil, t.kind == firstTurn && next.allowance == t.allowance:
+	case now < s.byRule[t.policy.Match].doubtUntil:
+		return
+	case t.kind == firstTurn && next.allowance == t.allowance: // it has only confirmed what it began with
+		if l, ok := s.byRule[t.policy.Match]; ok && l.allowance == t.allowance {
+			l.at = next.at
+			s.byRule[t.policy.Match] = l
+		}
 		return
 	}
 	if len(s.byRule) >= maxAllowances {

@@ -28,6 +28,8 @@ type Call interface {
 	Keys() []Key
 	// Queued reports whether the command is inside MULTI, and runs only at EXEC.
 	Queued() bool
+	// Watching reports whether the client has a WATCH in force.
+	Watching() bool
 	// Client identifies the connection.
 	Client() uint64
 	// Batch is equal for the commands of a connection that arrived together, as a pipeline's do.

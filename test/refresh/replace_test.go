@@ -72,22 +72,64 @@ func TestOnlyARebuildReplacesTheOldValue(t *testing.T) {
 	r := single(t)
 	r.do("ACL SETUSER reader on >pw ~* +@all -set")
 	r.do("ACL SETUSER plain on >pw ~* +@all -@scripting")
-	r.do("SET early:k old EX 60")
-	s := r.sidecar("early:k")
+	s := r.sidecar("early:0", "early:1", "early:2", "early:3", "early:4", "early:5")
 	c, reader, plain := s.Dial(), s.Dial(), s.Dial()
-	expect(t, c, "SET early:k new NX", null)
-	await(t, c, "GET early:k", null)
-	expect(t, c, "SET early:k new NX EX 0", "-ERR invalid expire", "SETNX early:k", "-ERR wrong number",
-		"MULTI", ok, "SET early:k new NX", "+QUEUED", "DISCARD", ok)
-	expect(t, reader, "AUTH reader pw", ok, "SET early:k new NX", "-")
-	expect(t, plain, "AUTH plain pw", ok, "SET early:k new NX", null)
-	s.awaitEvent("stampede-fallback", "early:k", "NOPERM")
-	if got := r.do("GET early:k"); got != bulk("old") {
-		t.Fatalf("the key has %q", got)
+	expect(t, reader, "AUTH reader pw", ok)
+	expect(t, plain, "AUTH plain pw", ok)
+	for i, write := range []func(set string){
+		func(set string) { expect(t, c, set+" EX 0", "-ERR invalid expire") },
+		func(string) { expect(t, c, "SETNX early:1", "-ERR wrong number") },
+		func(set string) { expect(t, c, "MULTI", ok, set, "+QUEUED", "DISCARD", ok) },
+		func(set string) {
+			if got := do(reader, set); got[0] != '-' || !strings.Contains(got, "run") { // in words that vary by version
+				t.Errorf("a user without SET got %q", got)
+			}
+		},
+		func(set string) { expect(t, plain, set, null) },
+		func(set string) {
+			r.do("SET early:5 old EX 30")
+			expect(t, c, "HELLO 3", "%", set, "_")
+		},
+	} {
+		key := "early:" + strconv.Itoa(i)
+		r.do("SET " + key + " old EX 60")
+		expect(t, c, "SET "+key+" new NX", null)
+		await(t, c, "GET "+key, null)
+		if write("SET " + key + " new NX"); r.do("GET "+key) != bulk("old") {
+			t.Errorf("write %d has left %q", i, r.do("GET "+key))
+		}
 	}
+	s.awaitEvent("stampede-fallback", "early:4", "NOPERM")
+}
 
-	r.do("SET early:k newer EX 30")
-	expect(t, c, "HELLO 3", "%", "SET early:k new NX", "_")
+func TestNoWriteSinceTheEarlyMissIsDropped(t *testing.T) {
+	r := single(t)
+	at := strconv.FormatInt(time.Now().Add(time.Minute).UnixMilli(), 10)
+	s := r.sidecar("early:0", "early:1", "early:2", "early:s")
+	chosen, c := s.Dial(), s.Dial()
+	for i, test := range []struct {
+		writes []string
+		fields int
+	}{
+		{[]string{"HSET @ a 1", "PEXPIREAT @ " + at, "HSET @ b 2"}, 2}, // the new value expires when the old did
+		{[]string{"HINCRBY @ views 7", "HSET @ a 1"}, 4},
+		{[]string{"WATCH @", "HGETALL @", "MULTI", "HSET @ x 1", "EXEC"}, 2},
+	} {
+		key := "early:" + strconv.Itoa(i)
+		r.do("HSET " + key + " x 0 y 0")
+		r.do("PEXPIREAT " + key + " " + at)
+		await(t, chosen, "HGETALL "+key, "*0")
+		for _, write := range test.writes {
+			send(c, strings.Replace(write, "@", key, 1))
+		}
+		receive(t, c, make([]string, len(test.writes))...)
+		if got := r.do("HLEN " + key); got != fmt.Sprintf(":%d\r\n", test.fields) || r.pttl(key) < 0 {
+			t.Errorf("%q left %q, with a PTTL of %d", test.writes, r.do("HGETALL "+key), r.pttl(key))
+		}
+	}
+	r.do("SET early:s old PXAT " + at)
+	await(t, chosen, "GET early:s", null)
+	expect(t, c, "SET early:s new NX PXAT "+at, ok, "SET early:s newer NX PXAT "+at, null)
 }
 
 func TestNoReaderSeesAGapWhileTheOldValueIsReplaced(t *testing.T) {
@@ -185,13 +227,35 @@ func TestNobodySeesHalfAHashAfterAnEarlyMiss(t *testing.T) {
 	stop := r.keepGrowing("early:h")
 	send(neighbour, "HGETALL early:h")
 	send(remote, "HGETALL early:h")
-	a.awaitWaiters(1)
+	counting, asking := a.Dial(), a.Dial()
+	send(counting, "HLEN early:h")
+	send(asking, "HEXISTS early:h b")
+	a.awaitWaiters(3)
 	b.awaitWaiters(1)
 	stop()
 	expect(t, writer, "HSET early:h b 2", ":1", "EXPIRE early:h 3600", ":1")
 	receive(t, neighbour, wholeHash)
 	receive(t, remote, wholeHash)
+	receive(t, counting, ":2")
+	receive(t, asking, ":1")
 	if got := b.Heat(remote, "HGETALL", "early:h"); got != wholeHash {
 		t.Errorf("the cache gives %q", got)
 	}
+}
+
+func TestAHashThatNeverStopsGrowingIsHeldOnlyAtFirst(t *testing.T) {
+	r := single(t)
+	s := r.sidecar("brief:h")
+	expect(t, s.Dial(), "HGETALL brief:h", "*0", "HSET brief:h a 1", ":1")
+	r.keepGrowing("brief:h")
+	c, others := s.Dial(), []*redistest.Conn{s.Dial(), s.Dial(), s.Dial(), s.Dial()}
+	turn := 0
+	redistest.Eventually(t, "a read is not held, although others keep arriving", func() bool {
+		send(others[turn%len(others)], "HGET brief:h a")
+		turn++
+		time.Sleep(100 * time.Millisecond)
+		waits := s.stats().WaitsFilled
+		expect(t, c, "HGET brief:h a", bulk("1"))
+		return s.stats().WaitsFilled == waits && s.stats().Waiters == 0
+	})
 }
