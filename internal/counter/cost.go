@@ -20,7 +20,7 @@ const (
 	batchGain = oneCommand / 2
 	loneGain  = 1
 
-	reportCost = 5 * oneCommand
+	reportCost = 6 * oneCommand
 	lotCost    = 4 * oneCommand
 
 	// trialCredit is what an epoch starts with, and the most that it can save up.

@@ -77,7 +77,7 @@ type Counters struct {
 	increments, takes batch.Queues[queueID, *op]
 	sums              batch.Queues[key, *sum]
 	gathers           batch.Queues[gatherID, *error]
-	checks            batch.Queues[key, bool]
+	checks            batch.Queues[key, check]
 
 	warned  atomic.Bool // that the sidecar's own credentials are refused
 	listing atomic.Pointer[listing]

@@ -74,12 +74,17 @@ func (c *Counters) mayBeSpread(k key) bool {
 	}
 	now := clock.Now()
 	l := c.latestListing()
+	return l.mayHave(k) || now-l.sent >= listingLife || l.err != nil && !c.forbidden(l.err)
+}
+
+// mayHave waits for the reading, but not for long.
+func (l *listing) mayHave(k key) bool {
 	if !l.isDone() {
 		select {
 		case <-l.done:
-		case <-time.After(l.sent + listingWait - now):
+		case <-time.After(l.sent + listingWait - clock.Now()):
 			return true
 		}
 	}
-	return l.keys[k] || now-l.sent >= listingLife || l.err != nil && !c.forbidden(l.err)
+	return l.keys[k]
 }

@@ -2,11 +2,11 @@ package counter
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/command"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 )
@@ -104,14 +104,14 @@ func (l ledger) reportLoss(units int64) {
 	l.warn(l.key, fmt.Sprintf("Redis has lost its latest sales; %d units that had left the stock are taken off again", units))
 }
 
-// guardSales is for a write that must run on its own path. It is held up by a loss, and
+// guardSales is for a write that must run on its own path. One that may sell is held up by a loss, and
 // what it has sold is known just after its reply.
 func (c *Counters) guardSales(call rules.Call) {
 	var stocks []key
 	var checked []<-chan struct{}
 	for _, k := range call.Keys() {
 		if k.Written && watched(k.Policy, keyOf(k)) {
-			stocks, checked = append(stocks, keyOf(k)), append(checked, c.checks.Add(keyOf(k), false))
+			stocks, checked = append(stocks, keyOf(k)), append(checked, c.checks.Add(keyOf(k), check{before: maySell(call)}))
 		}
 	}
 	for _, done := range checked {
@@ -120,13 +120,29 @@ func (c *Counters) guardSales(call rules.Call) {
 	if len(stocks) > 0 {
 		call.After(func() {
 			for _, k := range stocks {
-				c.checks.Add(k, true)
+				c.checks.Add(k, check{after: true})
 			}
 		})
 	}
 }
 
+// maySell reports whether a write can lower a stock by what it finds there.
+func maySell(call rules.Call) bool {
+	spec := call.Spec()
+	if _, amount, ok := spec.Increment.Parse(call.Args()); ok {
+		return spec.Increment.Delta(amount) < 0
+	}
+	return spec.Effect == command.Exec || spec.Flags.Has(command.Script)
+}
+
+// check says whether units may be sold just after it, or have been just before.
+type check struct{ before, after bool }
+
 // runCheck may fail: the client's own command then most likely does too.
-func (c *Counters) runCheck(k key, afterSales []bool) {
-	_, _ = c.ledger(k).take(taking{sells: slices.Contains(afterSales, true)})
+func (c *Counters) runCheck(k key, checks []check) {
+	t := taking{atOnce: true}
+	for _, check := range checks {
+		t.atOnce, t.sells = t.atOnce && !check.before, t.sells || check.after
+	}
+	_, _ = c.ledger(k).take(t)
 }

@@ -82,9 +82,7 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 // serveOtherSale takes over another command that may sell from a loaded stock, so that this
 // sidecar knows what is left before its client has the reply.
 func (c *Counters) serveOtherSale(call rules.Call, k rules.Key) bool {
-	spec := call.Spec()
-	_, _, adds := spec.Increment.Parse(call.Args()) // one that Redis will not queue would fail its whole batch
-	sells := adds || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
+	sells := maySell(call) && !call.Spec().Flags.Has(command.Unknown) // none that Redis will not queue, which would fail its whole batch
 	return sells && k.Written && watched(k.Policy, keyOf(k)) && call.Runner() != nil &&
 		c.enqueueSale(call, &op{args: rules.CloneArgs(call.Args()), stock: keyOf(k)})
 }

@@ -16,6 +16,7 @@ type taking struct {
 	sure   bool      // there should be enough for them
 	lot    [4]string // the epoch, the writer's member, its total, and the units that it wants
 	load   bool      // a missing key is loaded
+	atOnce bool      // no pause is waited for, since nothing is sold next
 	sells  bool      // units may have been sold just before
 }
 
@@ -42,7 +43,7 @@ func (l ledger) take(t taking) (taken, error) {
 		switch {
 		case err != nil:
 			return result, err
-		case wait > 0:
+		case wait > 0 && !t.atOnce:
 			time.Sleep(wait)
 		case result.state == mustGather && len(t.takes) > 0:
 			if err := l.gather(l.key, held); err != nil {

@@ -104,7 +104,7 @@ func (c *Counters) tend(ctx context.Context, s *spread) error {
 		wake, pause := s.wake, l.tick()
 		var err error
 		if s.current() != nil {
-			credit, err = l.keep(s)
+			credit, err = l.keep(s, credit)
 		}
 		if _, pays := s.wanted(l.idleLife()); pays && err == nil && s.current() == nil && l.policy.Sharded() && !c.paused() {
 			err = l.enter(s, credit)
@@ -113,6 +113,7 @@ func (c *Counters) tend(ctx context.Context, s *spread) error {
 		}
 		if errors.Is(err, costly) {
 			s.charge(neededLead-owedLead, owedLead)
+			credit = trialCredit
 		}
 		if err != nil && !errors.Is(err, held) {
 			s.report(err)
@@ -171,8 +172,9 @@ func (l ledger) leave(s *spread) {
 	}
 }
 
-// keep goes on with the epoch that has been joined, or ends it. It returns the credit for the next.
-func (l ledger) keep(s *spread) (cost, error) {
+// keep goes on with the epoch that has been joined, or ends it. It takes the credit as last
+// seen and returns it anew, so that an epoch which is closed again and again gets no new trial.
+func (l ledger) keep(s *spread, credit cost) (cost, error) {
 	e, asked := s.current(), clock.Now()
 	earned, used, spent := s.takeEarnings(e)
 	r, err := l.report(e.epoch, earned-reportCost, used)
@@ -180,25 +182,27 @@ func (l ledger) keep(s *spread) (cost, error) {
 		if _, failure := l.retire(e.layout); failure == nil {
 			l.leave(s)
 		}
-		return trialCredit, err
-	}
-	credit := trialCredit
-	switch {
-	case r == nil || r.epoch != e.epoch:
-		err = l.remove(e.layout) // the record may have been lost
-	case r.credit < 0:
-		err = cmp.Or[error](l.gather(l.key, costly), costly)
-	case r.opened >= epochLife:
-		credit, err = r.credit, l.close(r)
-	case spent || r.closed || r.used >= l.idleLife() || r.stock != (l.policy.Stock > 0):
-		err = l.close(r)
-	default:
-		if s.trust(e, asked); !r.stock && r.folded >= l.tick()*3/4 {
-			s.earn(e, -foldCost(len(r.tags)))
-			err = l.fold(r)
-		}
 		return credit, err
 	}
-	l.leave(s)
-	return credit, err
+	switch {
+	case r == nil || r.epoch != e.epoch:
+		credit, err = credit+earned, l.remove(e.layout) // the record may have been lost
+	case r.credit < 0:
+		credit, err = r.credit, l.gather(l.key, costly)
+	case spent || r.closed || r.opened >= epochLife || r.used >= l.idleLife() || r.stock != (l.policy.Stock > 0):
+		credit, err = r.credit, l.close(r)
+	default:
+		if !l.latestListing().mayHave(l.key) { // the index may have been lost
+			err = l.list(e.layout)
+		}
+		if s.trust(e, asked); !r.stock && r.folded >= l.tick()*3/4 {
+			s.earn(e, -foldCost(len(r.tags)))
+			err = cmp.Or(err, l.fold(r))
+		}
+		return r.credit, err
+	}
+	if l.leave(s); credit < gatherCost(len(e.tags)) {
+		return credit, errors.Join(err, costly)
+	}
+	return min(credit, trialCredit) - gatherCost(len(e.tags)), err
 }

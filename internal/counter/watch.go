@@ -62,8 +62,10 @@ func (c *Counters) watch(stocks map[key]memory) {
 	keys := slices.SortedFunc(maps.Keys(stocks), func(a, b key) int { return cmp.Compare(stocks[a].soldAt, stocks[b].soldAt) })
 	var lost bool
 	for _, k := range slices.Compact([]key{keys[0], keys[len(keys)-1]}) {
-		if clock.Now()-stocks[k].soldAt >= watchEvery { // or else its takes do that
-			lost = c.ledger(k).review(stocks[k]) || lost
+		// While it sells, its takes do that. Without persist, no other sidecar waits for the finding.
+		l, m := c.ledger(k), stocks[k]
+		if now := clock.Now(); now-m.soldAt >= watchEvery && (l.policy.Persist != nil || now-m.checkedAt >= min((now-m.soldAt)/4, time.Second)) {
+			lost = l.review(m) || lost
 		}
 		delete(stocks, k)
 	}
@@ -87,7 +89,7 @@ func (l ledger) review(m memory) (lost bool) {
 			return false
 		}
 		old := clock.Now()-m.soldAt >= memoryOf(l.policy)
-		if lost = now.id != m.id || now.count < m.count; lost && (!old || l.policy.Persist != nil) && l.mend() {
+		if lost = now.id != m.id || now.count < m.count; lost && !old && l.mend() {
 			return true
 		}
 		forget = lost || old || now.written

@@ -305,3 +305,18 @@ func TestAStockWithALostBucketGivesUpItsLots(t *testing.T) {
 		t.Errorf("%d of %d units are left, and %d given up", got, left, givenUp)
 	}
 }
+
+func TestALostIndexIsMadeAgain(t *testing.T) {
+	r := single(t)
+	s := r.sidecar()
+	c, reader := s.Dial(), r.sidecar().Dial()
+	expect(t, c, "SELECT 1", ok)
+	expect(t, reader, "SELECT 1", ok)
+	n := split(t, s, c, "INCR likes:1")
+	r.servers[0].Do("FLUSHDB")
+	redistest.Eventually(t, "the epoch is listed", func() bool {
+		n += split(t, s, c, "INCR likes:1")
+		return len(r.keys(r.servers[0], "heatsink:counters:*")) > 0
+	})
+	redistest.Eventually(t, "a read has all", func() bool { return do(reader, "GET likes:1") == bulk(n) })
+}

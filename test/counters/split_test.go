@@ -3,6 +3,7 @@ package counters
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -216,6 +217,21 @@ func TestSplittingStepsAsideForReadsAtAnotherSidecar(t *testing.T) {
 	if got := r.likes(); got != n {
 		t.Errorf("Redis has %d of %d", got, n)
 	}
+}
+
+func TestSplittingStepsAsideForCommandsThatNeedTheWholeValue(t *testing.T) {
+	r := single(t)
+	s := sidecartest.Start(t, r.addr, flags(t, `rules: [{match: "likes:*", split: 64}]`)...) // which are dear to gather
+	c, other := s.Dial(), r.sidecar().Dial()
+	redistest.Eventually(t, "the sidecar gives up", func() bool {
+		for range 10 {
+			expect(t, c, "INCR likes:1", ":")
+		}
+		if s.Stats().Counters.Keys > 0 {
+			expect(t, other, "STRLEN likes:1", ":")
+		}
+		return slices.ContainsFunc(s.Keys(), func(k admin.KeyReport) bool { return strings.Contains(k.Reason, "more than it saves") })
+	})
 }
 
 func TestAUserWithoutTheKeyCannotUseItsSubKeys(t *testing.T) {

@@ -277,3 +277,47 @@ func TestASaleThatItsRowHasIsForgotten(t *testing.T) {
 		t.Errorf("%d of 30 units were sold", got)
 	}
 }
+
+func TestLotsThatASidecarWithoutPersistPutsBackDoNotRaiseTheRow(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(plenty)
+	f, other := p.start(p.rules), p.start(p.noTable)[0].Dial()
+	c := p.begin(f, false)
+	c.stop()
+	other.Do("STRLEN", key)
+	left := plenty - int(c.sold.Load())
+	f.stop()
+	if p.awaitRow(left); number(t, p.home.Do(show...)) != left {
+		t.Errorf("the key has %q of %d units", p.home.Do(show...), left)
+	}
+}
+
+func TestARestockDoesNotWaitForOtherSidecars(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(10)
+	c := p.start(p.rules)[0].Dial()
+	c.Do("INCRBY", key, "1")
+	record := regexp.MustCompile(`heatsink:change:[^\r]*`).FindString(p.home.Do("KEYS", "heatsink:change:*"))
+	p.home.Do("EVAL", `local r = cjson.decode(redis.call('GET', KEYS[1]))
+		r.sale = r.sale:gsub('^(%d+ %w+ %S+) %d+', '%1 99999999999999') -- a pause that never ends
+		redis.call('SET', KEYS[1], cjson.encode(r))`, "1", record)
+	if added, set := c.Do("INCRBY", key, "1"), c.Do("SET", key, "50"); added != ":12\r\n" || set != "+OK\r\n" {
+		t.Errorf("got %q and %q", added, set)
+	}
+}
+
+func TestAFoldDoesNotStartADeletedCounterFromZero(t *testing.T) {
+	p := newShop(t, 1)
+	p.stock(plenty)
+	rules := regexp.MustCompile(`(?m)^ +(persist|take_script):.*$`).ReplaceAllString(strings.Replace(p.rules, "stock: 8", "split: 8", 1), "")
+	f := p.start(rules)
+	redistest.Eventually(t, "the key is deleted with increments in its sub-keys", func() bool {
+		sent := p.home.Do(show...)
+		p.visit(f.addrs(), 1, 20, []string{"INCR", key})
+		return f.inBuckets() && p.home.Do("EVAL", `return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])`, "1", key, strings.Fields(sent)[1]) == sold
+	})
+	f.stop()
+	if got := p.home.Do(show...); got != "$-1\r\n" {
+		t.Errorf("the key has %q", got)
+	}
+}

@@ -18,7 +18,13 @@ if r.writer and r.writer.ledger ~= ledger and r.writer.round ~= fenced then
   return {'foreign', 0, r.writer.ledger, r.writer.round}
 end
 if r.gone and r.unmatched and r.batches[1] and r.batches[#r.batches].id + UNMATCHED_LIFE < now then dropped = drop(math.huge) end
-local found = look()
+local lots = r.lots and redis.pcall('HMGET', r.lots, 'lent', 'closed') -- a sidecar without persist may have changed them
+local relent = lots and not lots.err and (not lots[2] and lots[1] or nil) ~= r.lent
+if relent then
+  r.lent = not lots[2] and lots[1] or nil
+  r.lots = r.lent and r.lots
+end
+local found = look() or relent
 r.span = nil -- of a client that may not run MULTI
 
 local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]

@@ -2,7 +2,7 @@
 -- the most units that it can have begun with, when selling may go on, and for each sidecar a count of
 -- its scripts. A sidecar that finds another id than it knew, or a lower count, knows that Redis has lost
 -- sales. It takes the stock down to what it last saw, and selling pauses so that the others can do the same.
--- A sidecar that knows of no sale cannot tell a loss from a start, so that pauses too, if only briefly.
+-- A sidecar that knows of no sale cannot tell a loss from a start, so it gives the others a moment after the load.
 local PAUSE, FIRST_PAUSE = 2000, 400
 local MAX_COUNTS = 4096 -- bytes; the sidecars that have been idle longest make room
 
@@ -24,7 +24,7 @@ local function checkSale(key, name, newID, life, caller, seenID, seenCount, seen
   local pauses = lost
   if not id or lost and id == seenID then
     id, most, paused, count, counts, pauses = newID, units(), '0', 0, '', lost or justStarted()
-    resume = stock.recorded and now() + FIRST_PAUSE or 0
+    resume = stock.recorded and stock.agreed + FIRST_PAUSE or 0
   end
   most, resume, seenLeft = tonumber(most), tonumber(resume), tonumber(seenLeft)
   if pauses and paused == '0' then resume, paused = now() + PAUSE, '1' end

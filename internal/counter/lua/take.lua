@@ -34,6 +34,7 @@ if found % 4 >= 2 then
   checkVersion(r.v, VERSION)
 end
 local open = r.epoch and not r.closed
+stock.lots = record
 if not open then stock.lent = false end
 
 if not open and ARGV[1] == '1' and last >= FIRST_TAKE then -- this saves a GET
