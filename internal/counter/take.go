@@ -17,6 +17,7 @@ const (
 	// allowedLife is how long a scope's takes are refused by a read, after Redis has run one of them.
 	allowedLife = time.Second
 	// worthwhileBatch is how many takes of a loaded or persisted stock make up for its bookkeeping.
+	// No number of commands that run as written does.
 	worthwhileBatch = 4
 
 	takeArityError = "ERR wrong number of arguments for 'heatsink.take' command"
@@ -41,7 +42,8 @@ func (c *Counters) takeOf(call rules.Call, k rules.Key) (o *op, problem string) 
 	if own && len(args) != 3 {
 		return nil, takeArityError
 	}
-	if !own && (!c.isTakeScript(call, k) || c.paused()) {
+	// Loads and write-back go on in observe mode, and would cost the script several times what they do a take.
+	if !own && (!c.isTakeScript(call, k) || c.paused() && !k.Policy.UsesOrigin()) {
 		return nil, ""
 	}
 	switch n, ok := resp.ParseInt(args[len(args)-1]); {
@@ -70,9 +72,7 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 		}
 		return false
 	case k.Hot:
-		if o.spread = c.wantSpread(o.stock, call.Runner()); o.spread != nil {
-			o.spread.noteClient(call.Client())
-		}
+		o.spread = c.wantSpread(o.stock, call.Runner())
 	case o.args != nil && !k.Policy.UsesOrigin() && !c.mayBeSpread(o.stock): // the script itself costs the least
 		return false
 	}
@@ -83,8 +83,14 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 // sidecar knows what is left before its client has the reply.
 func (c *Counters) serveOtherSale(call rules.Call, k rules.Key) bool {
 	sells := maySell(call) && !call.Spec().Flags.Has(command.Unknown) // none that Redis will not queue, which would fail its whole batch
-	return sells && k.Written && watched(k.Policy, keyOf(k)) && call.Runner() != nil &&
-		c.enqueueSale(call, &op{args: rules.CloneArgs(call.Args()), stock: keyOf(k)})
+	if !sells || !k.Written || !watched(k.Policy, keyOf(k)) || call.Runner() == nil {
+		return false
+	}
+	o := &op{args: rules.CloneArgs(call.Args()), stock: keyOf(k)}
+	if k.Hot {
+		o.spread = c.spreadOf(o.stock)
+	}
+	return c.enqueueSale(call, o)
 }
 
 func (c *Counters) enqueueSale(call rules.Call, o *op) bool {
@@ -93,6 +99,9 @@ func (c *Counters) enqueueSale(call rules.Call, o *op) bool {
 		call.Await()
 	} else if runner = call.Delegate(o.keepsOrderWith); runner == nil { // a script may use any key
 		return false
+	}
+	if o.spread != nil {
+		o.spread.noteClient(call.Client())
 	}
 	o.done = c.takes.Add(queueID{runner, o.stock}, o)
 	call.Later(o)
@@ -150,7 +159,7 @@ func unitsIn(reply []byte) (units int64, found, ok bool) {
 // takeWait lets takes gather where one batch costs Redis more than the few in it would have alone.
 func (c *Counters) takeWait(id queueID, ops []*op) time.Duration {
 	s, p := ops[0].spread, c.policyOf(id.key)
-	if s == nil || len(ops) >= worthwhileBatch || !p.UsesOrigin() {
+	if s == nil || len(ops) >= worthwhileBatch && ops[0].n > 0 || !p.UsesOrigin() {
 		return 0
 	}
 	s.mu.Lock()

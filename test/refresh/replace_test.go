@@ -248,14 +248,17 @@ func TestAHashThatNeverStopsGrowingIsHeldOnlyAtFirst(t *testing.T) {
 	s := r.sidecar("brief:h")
 	expect(t, s.Dial(), "HGETALL brief:h", "*0", "HSET brief:h a 1", ":1")
 	r.keepGrowing("brief:h")
-	c, others := s.Dial(), []*redistest.Conn{s.Dial(), s.Dial(), s.Dial(), s.Dial()}
-	turn := 0
-	redistest.Eventually(t, "a read is not held, although others keep arriving", func() bool {
-		send(others[turn%len(others)], "HGET brief:h a")
-		turn++
-		time.Sleep(100 * time.Millisecond)
-		waits := s.stats().WaitsFilled
-		expect(t, c, "HGET brief:h a", bulk("1"))
-		return s.stats().WaitsFilled == waits && s.stats().Waiters == 0
+	var readers []*redistest.Conn
+	for range 30 {
+		readers = append(readers, s.Dial())
+	}
+	var sent, calm int
+	redistest.Eventually(t, "reads keep arriving, and none is held", func() bool {
+		send(readers[sent%len(readers)], "HGET brief:h a")
+		time.Sleep(50 * time.Millisecond)
+		if sent, calm = sent+1, calm+1; s.stats().Waiters > 0 {
+			calm = 0
+		}
+		return calm == 10
 	})
 }

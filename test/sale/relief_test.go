@@ -54,6 +54,7 @@ func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 		t.Error("the API does not say why the stock is not in buckets")
 	}
 	f.observe(t)
+	compare("the same in observe mode", f, 16, 60, crowded)
 	take = []string{"HEATSINK.TAKE", key, "1"}
 	compare("the same with HEATSINK.TAKE, in observe mode", f, 16, 60, crowded)
 	f.stop()
