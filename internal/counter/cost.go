@@ -19,6 +19,8 @@ const (
 	// increment has saved Redis as a whole nothing, and gets loneGain.
 	batchGain = oneCommand / 2
 	loneGain  = 1
+	// takeGain is what a batch of takes saves: on the key itself it is a script of three commands or more.
+	takeGain = 2 * oneCommand
 
 	reportCost = 6 * oneCommand
 	lotCost    = 4 * oneCommand

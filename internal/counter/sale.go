@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 )
@@ -104,14 +103,14 @@ func (l ledger) reportLoss(units int64) {
 	l.warn(l.key, fmt.Sprintf("Redis has lost its latest sales; %d units that had left the stock are taken off again", units))
 }
 
-// guardSales is for a write that must run on its own path. One that may sell is held up by a loss, and
+// guardSales is for a write that must run on its own path. Unless it only adds, it is held up by a loss, and
 // what it has sold is known just after its reply.
 func (c *Counters) guardSales(call rules.Call) {
 	var stocks []key
 	var checked []<-chan struct{}
 	for _, k := range call.Keys() {
 		if k.Written && watched(k.Policy, keyOf(k)) {
-			stocks, checked = append(stocks, keyOf(k)), append(checked, c.checks.Add(keyOf(k), check{before: maySell(call)}))
+			stocks, checked = append(stocks, keyOf(k)), append(checked, c.checks.Add(keyOf(k), check{before: !onlyAdds(call)}))
 		}
 	}
 	for _, done := range checked {
@@ -126,13 +125,11 @@ func (c *Counters) guardSales(call rules.Call) {
 	}
 }
 
-// maySell reports whether a write can lower a stock by what it finds there.
-func maySell(call rules.Call) bool {
-	spec := call.Spec()
-	if _, amount, ok := spec.Increment.Parse(call.Args()); ok {
-		return spec.Increment.Delta(amount) < 0
-	}
-	return spec.Effect == command.Exec || spec.Flags.Has(command.Script)
+// onlyAdds reports whether a write has the same effect before and after a stock is taken down.
+func onlyAdds(call rules.Call) bool {
+	kind := call.Spec().Increment
+	_, amount, ok := kind.Parse(call.Args())
+	return ok && kind.Delta(amount) >= 0
 }
 
 // check says whether units may be sold just after it, or have been just before.

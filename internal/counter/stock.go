@@ -142,7 +142,7 @@ func (b *selling) sellFromLot(takes []*op) bool {
 	stored, err := b.store(b.spread, e, b.id.runner, totals{w.member(stringField, true): units})
 	if answerAll(takes, nil, err); stored {
 		w.lot = lot{w.lot.units - units, w.lot.sold + units, w.lot.batches + 1}
-		b.spread.earn(e, batchGain)
+		b.spread.earn(e, takeGain)
 		b.sold(takes)
 	}
 	return stored || err != nil

@@ -15,7 +15,7 @@ const (
 	// maxTake keeps the sum of a batch within what Lua counts exactly.
 	maxTake = 1 << 40
 	// allowedLife is how long a scope's takes are refused by a read, after Redis has run one of them.
-	allowedLife = time.Second
+	allowedLife = 10 * time.Second
 	// worthwhileBatch is how many takes of a loaded or persisted stock make up for its bookkeeping.
 	// No number of commands that run as written does.
 	worthwhileBatch = 4
@@ -82,7 +82,9 @@ func (c *Counters) serveTake(call rules.Call, k rules.Key) bool {
 // serveOtherSale takes over another command that may sell from a loaded stock, so that this
 // sidecar knows what is left before its client has the reply.
 func (c *Counters) serveOtherSale(call rules.Call, k rules.Key) bool {
-	sells := maySell(call) && !call.Spec().Flags.Has(command.Unknown) // none that Redis will not queue, which would fail its whole batch
+	spec := call.Spec()
+	_, _, wellFormed := spec.Increment.Parse(call.Args()) // one that Redis will not queue would fail its whole batch
+	sells := wellFormed && !onlyAdds(call) || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
 	if !sells || !k.Written || !watched(k.Policy, keyOf(k)) || call.Runner() == nil {
 		return false
 	}
@@ -141,6 +143,7 @@ func (f soldOut) Serve(call rules.Call) {
 		return
 	}
 	if left, found, ok := unitsIn(call.CachedValue()); ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil) {
+		s.keepAlive()
 		f.counts.refused.Add(1)
 		call.Answer([]byte(refusedReply))
 	}
@@ -176,6 +179,12 @@ func (s *spread) noteClient(client uint64) {
 	if s.shelf.client != client {
 		s.shelf.client, s.shelf.sharedAt = client, clock.Now()
 	}
+}
+
+func (s *spread) keepAlive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wantedAt = clock.Now()
 }
 
 // These take a nil spread too.

@@ -192,7 +192,7 @@ func (l ledger) keep(s *spread, credit cost) (cost, error) {
 	case spent || r.closed || r.opened >= epochLife || r.used >= l.idleLife() || r.stock != (l.policy.Stock > 0):
 		credit, err = r.credit, l.close(r)
 	default:
-		if !l.latestListing().mayHave(l.key) { // the index may have been lost
+		if listing := l.latestListing(); !listing.mayHave(l.key) && listing.err == nil { // the index may have been lost
 			err = l.list(e.layout)
 		}
 		if s.trust(e, asked); !r.stock && r.folded >= l.tick()*3/4 {

@@ -53,7 +53,7 @@ func describeRead(spec *command.Spec, argc int) (r read, ok bool) {
 		return read{shape: zero, probe: true}, argc == 2
 	case "hexists":
 		return read{shape: zero, probe: true, field: true, hash: true}, argc == 3
-	case "hkeys", "hlen", "hstrlen", "hscan", "hrandfield":
+	case "hkeys", "hlen", "hstrlen", "hscan":
 		return read{shape: noMiss, probe: true, hash: true}, true
 	}
 	return read{}, false

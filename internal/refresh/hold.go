@@ -43,7 +43,7 @@ func (r *Refresher) release(e *entry, waiters []*waiter, v verdict) []*waiter {
 		if leased && w.missed() {
 			w.miss = w.reply
 		}
-		if (leased && w.missed() || v == growing && w.joinedAt < e.watchUntil && (w.missed() || w.found())) && w.mayWait(v, behindHeld[w.client], now) {
+		if (leased && w.missed() || v == growing && (e.watchUntil == 0 || w.joinedAt < e.watchUntil) && (w.missed() || w.found())) && w.mayWait(v, behindHeld[w.client], now) {
 			if behindHeld[w.client] = true; !w.held.Swap(true) {
 				r.report.waiters.Add(1)
 			}

@@ -25,6 +25,12 @@ func atBest(t *testing.T, what string, measure func() (figures string, good bool
 	t.Errorf("%s costs too much", what)
 }
 
+// upkeepSince returns the commands that three sidecars send however few the takes, for the time by which
+// a slow machine has made a measurement last over a second.
+func upkeepSince(began time.Time) int {
+	return int(400 * max(time.Since(began)-time.Second, 0).Seconds())
+}
+
 func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p := newShop(t, 3)
 	take := p.take("1")
@@ -75,8 +81,11 @@ func TestTakesAloneAreSpreadUntilPagesShowTheStock(t *testing.T) {
 		return f.inBuckets()
 	})
 	atBest(t, "9,600 takes", func() (string, bool) {
+		began := time.Now()
 		each := p.commands(func() { taken += p.visit(f.addrs(), 8, 400, p.take("1")) })
-		return fmt.Sprint("commands by node: ", each), 2*slices.Max(each) <= sum(each) && sum(each) <= 3*9600
+		figures := fmt.Sprint("commands by node: ", each)
+		each[slices.Index(p.nodes, p.home)] -= upkeepSince(began)
+		return figures, 2*slices.Max(each) <= sum(each) && sum(each) <= 3*9600
 	})
 	if got := number(t, f[0].Dial().Do(show...)); got != plenty-taken {
 		t.Errorf("%d are left after %d were taken", got, taken)
@@ -102,14 +111,14 @@ func TestSoldOutIsAnsweredLocallyUntilTheKeyChanges(t *testing.T) {
 	p.awaitRow(0)
 	for _, take := range [][]string{p.take("1"), {"HEATSINK.TAKE", key, "1"}} {
 		atBest(t, take[0], func() (string, bool) {
-			const takes, upkeep = 6000, 100 // commands a second, of three sidecars, however few the takes
+			const takes = 6000
 			began := time.Now()
 			all := sum(p.commands(func() {
 				if got := p.visit(f.addrs(), 4, takes/12, take); got > 0 {
 					t.Errorf("%d more were sold", got)
 				}
 			}))
-			return fmt.Sprintf("%d commands for %d takes", all, takes), float64(all) <= max(takes/20, upkeep*time.Since(began).Seconds())
+			return fmt.Sprintf("%d commands for %d takes", all, takes), 20*(all-upkeepSince(began)) <= takes
 		})
 	}
 

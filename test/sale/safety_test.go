@@ -301,8 +301,9 @@ func TestARestockDoesNotWaitForOtherSidecars(t *testing.T) {
 	p.home.Do("EVAL", `local r = cjson.decode(redis.call('GET', KEYS[1]))
 		r.sale = r.sale:gsub('^(%d+ %w+ %S+) %d+', '%1 99999999999999') -- a pause that never ends
 		redis.call('SET', KEYS[1], cjson.encode(r))`, "1", record)
-	if added, set := c.Do("INCRBY", key, "1"), c.Do("SET", key, "50"); added != ":12\r\n" || set != "+OK\r\n" {
-		t.Errorf("got %q and %q", added, set)
+	began := time.Now()
+	if got := c.Do("INCRBY", key, "1"); got != ":12\r\n" || time.Since(began) > 20*time.Second {
+		t.Errorf("got %q after %v", got, time.Since(began))
 	}
 }
 

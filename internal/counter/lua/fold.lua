@@ -2,19 +2,19 @@
 -- Otherwise: 1 if the key was changed behind the epoch's back, the sums that it could not take,
 -- the earliest time of what was added, and the units that were given up.
 -- KEYS: record, hold, key. ARGV: epoch; '' or, if the totals are final, 'all' or 'lost' for
--- a sub-key that has gone; the life of a hold in milliseconds; '1' if the key is loaded; then each member and its total.
+-- a sub-key that has gone; the life of a hold in milliseconds; '1' if the key is loaded and not persisted; then each member and its total.
 local key, final = KEYS[3], ARGV[2] ~= ''
 local r, fields, deltas, changes = unabsorbed(5)
 if not r then return {} end
 local function set(name, value) changes[#changes + 1], changes[#changes + 2] = name, value end
 
-local time, spoiled, givenUp = now(), false, 0
+local time, spoiled, givenUp, dropped = now(), false, 0, 0
 mayWriteWhenFull()
 if not r.left then
   local ttl = redis.call('PTTL', key)
   spoiled = ttl ~= -1
   -- Each increment loads the key first. So these came before its deletion, and must not start it from zero.
-  if ttl == -2 and ARGV[4] == '1' then fields = {} end
+  if ttl == -2 and ARGV[4] == '1' then fields, dropped = {}, #changes / 2 end
 else
   stock.lots = KEYS[1]
   local sold, text = -deltas.s, redis.pcall('GET', key)
@@ -34,7 +34,6 @@ else
   end
 end
 
-local dropped = 0
 for _, field in ipairs(fields) do
   local refusal = addTo(key, field, deltas[field])
   if type(refusal) == 'table' then return refusal end
