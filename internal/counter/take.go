@@ -18,7 +18,7 @@ const (
 	allowedLife = 10 * time.Second
 	// worthwhileBatch is how many takes of a loaded or persisted stock make up for its bookkeeping.
 	// No number of commands that run as written does.
-	worthwhileBatch = 4
+	worthwhileBatch = 8
 
 	takeArityError = "ERR wrong number of arguments for 'heatsink.take' command"
 	takeRangeError = "ERR the units to take must be an integer from 1 to 1099511627776"

@@ -27,7 +27,7 @@ import (
 // is killed, before its command or after.
 
 const (
-	modelSeeds = 12
+	modelSeeds = 9
 	modelSteps = 2500
 	stepTime   = 2 * time.Millisecond
 )

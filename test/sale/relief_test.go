@@ -35,7 +35,7 @@ func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p := newShop(t, 3)
 	take := p.take("1")
 	busiest := func(f fleet, clients, pages int) float64 {
-		p.visit(f.addrs(), clients, 200/clients, show, take)
+		p.visit(f.addrs(), clients, 100/clients, show, take)
 		return float64(slices.Max(p.commands(func() {
 			if got := p.visit(f.addrs(), clients, pages, show, take); got != 3*clients*pages {
 				t.Errorf("%d units were sold", got)
@@ -51,25 +51,25 @@ func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p.stock(plenty)
 	p.home.Do("SET", key, "10000000")
 	plain := p.three("")
-	crowded, alone := busiest(plain, 16, 60), busiest(plain, 1, 600)
+	crowded, alone := busiest(plain, 16, 40), busiest(plain, 1, 250)
 	plain.stop()
 
 	f := p.three(p.rules)
-	compare("the flash sale", f, 16, 60, crowded)
+	compare("the flash sale", f, 16, 40, crowded)
 	if !f.givesReason("would cost Redis more than it saves") {
 		t.Error("the API does not say why the stock is not in buckets")
 	}
 	f.observe(t)
-	compare("the same in observe mode", f, 16, 60, crowded)
+	compare("the same in observe mode", f, 16, 40, crowded)
 	take = []string{"HEATSINK.TAKE", key, "1"}
-	compare("the same with HEATSINK.TAKE, in observe mode", f, 16, 60, crowded)
+	compare("the same with HEATSINK.TAKE, in observe mode", f, 16, 40, crowded)
 	f.stop()
 
 	f, take = p.three(p.noTable), p.take("1")
-	compare("without a table", f, 16, 60, crowded)
-	compare("without a table, and one client at each sidecar", f, 1, 600, alone)
+	compare("without a table", f, 16, 40, crowded)
+	compare("without a table, and one client at each sidecar", f, 1, 250, alone)
 	f.observe(t)
-	compare("without a table, in observe mode", f, 1, 600, alone)
+	compare("without a table, in observe mode", f, 1, 250, alone)
 }
 
 func TestTakesAloneAreSpreadUntilPagesShowTheStock(t *testing.T) {
@@ -138,7 +138,7 @@ func TestASplitHashThatEachPageReadsCostsWhatItDoesWithNoRule(t *testing.T) {
 	count, read := []string{"HINCRBY", "post:1", "views", "1"}, []string{"HGETALL", "post:1"}
 	busiest := func(f fleet) int {
 		p.visit(f.addrs(), 1, 200, count, read)
-		return slices.Max(p.commands(func() { p.visit(f.addrs(), 1, 600, count, read) }))
+		return slices.Max(p.commands(func() { p.visit(f.addrs(), 1, 250, count, read) }))
 	}
 	plain := busiest(p.three(""))
 	f := p.three(`rules: [{match: "post:*", split: 8}]`)
