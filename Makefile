@@ -17,10 +17,10 @@ packages_with = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func $(1)'
 
 # The race detector allocates, so the tests that count allocations are left out
 # of its build and run on their own. Go's test cache cannot see which Redis is
-# installed, hence -count=1.
+# installed, hence -count=1. `make lint` does the vetting.
 test:
 	scripts/need redis-server redis-benchmark redis-cli mariadbd postgres pgbouncer chromium promtool systemd-analyze
-	go test -count=1 -race ./...
+	go test -count=1 -race -vet=off ./...
 	go test -count=1 -run Alloc $(call packages_with,Test.*Alloc)
 	go -C test/deploy/kubernetes test -count=1 ./...
 
