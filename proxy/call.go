@@ -146,6 +146,11 @@ func (k *call) Await() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.resolveOthersOn(r)
+	c.awaitLaneOn(r)
+}
+
+// awaitLaneOn waits for the lane if a command there may use r's keys.
+func (c *client) awaitLaneOn(r *request) {
 	if c.path == lanePath && c.outstandingOn(r) {
 		c.awaitLane()
 	}

@@ -14,9 +14,7 @@ func (k *call) CachedValue() []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.resolveLater()
-	if c.path == lanePath && c.outstandingOn(&c.request) {
-		c.awaitLane()
-	}
+	c.awaitLaneOn(&c.request)
 	name, key := c.request.names[0].Name, c.request.keys[0]
 	key.policy, key.written = &rules.Policy{Cache: true, Invalidate: true, MaxAge: key.policy.MaxAge}, false
 	// The spelling keeps it apart from clients' own GET, which may outlast writes.

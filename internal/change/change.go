@@ -74,7 +74,7 @@ func NewWrite(s *script.Script) Recorded { return around(s, "write") }
 
 // Call returns a call of the script that also records what it does to k, if that is persisted.
 func (s Recorded) Call(k Key, keys, args []string) script.Call {
-	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
+	if !k.Persisted() {
 		return script.Call{Script: s.plain, Keys: keys, Args: args}
 	}
 	call := k.Call(s.recorded, args...)
@@ -94,6 +94,9 @@ type Key struct {
 func Persisted(p *rules.Policy, db int, name []byte) bool {
 	return p.Persist != nil && len(name) <= MaxKeySize && p.Binds(db, name) && !bytes.HasPrefix(name, []byte("heatsink:"))
 }
+
+// Persisted is the function of that name, for a Key.
+func (k Key) Persisted() bool { return Persisted(k.Policy, k.DB, []byte(k.Name)) }
 
 func (k Key) slot() int { return topology.Slot([]byte(k.Name)) }
 

@@ -154,7 +154,7 @@ func guarded(writes []*write) (commands [][]string, places []int) {
 // Runner returns a Runner that records what its commands do to one key, for a feature
 // that writes the key itself. If the key is not persisted, that is as.
 func (r *Recorder) Runner(as rules.Transactor, k Key) rules.Transactor {
-	if !Persisted(k.Policy, k.DB, []byte(k.Name)) {
+	if !k.Persisted() {
 		return as
 	}
 	return recording{r, as, target{k, changes}}

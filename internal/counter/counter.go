@@ -181,14 +181,15 @@ func (c *Counters) wantSpread(k key, runner rules.Runner) *spread {
 
 // Serve implements rules.Feature.
 func (c *Counters) Serve(call rules.Call) {
-	switch k, only := onlyKey(call); {
+	k, only := onlyKey(call)
+	switch kind := kindOf(call); {
 	case call.Queued(): // it is EXEC that matters
 	case only && k.Policy.Split > 0 && call.Spec().Increment != command.NoIncrement:
 		c.serveIncrement(call, k)
 	case only && c.serveOtherSale(call, k):
-	case kindOf(call) == needsSum:
+	case kind == needsSum:
 		c.serveSum(call)
-	case kindOf(call) == needsWhole:
+	case kind == needsWhole:
 		c.settle(call)
 	}
 }

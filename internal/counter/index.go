@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
@@ -122,22 +121,17 @@ func (c *Counters) tendIndex() (empty bool, err error) {
 
 func (c *Counters) foldStrays(index string, mine []string) error {
 	strays, err := c.touch(index, maxListed, mine...)
-	var group errgroup.Group
-	group.SetLimit(maxSettling)
-	for _, member := range strays {
-		group.Go(func() error {
-			if stray, ok := parseMember(member); ok {
-				found, err := c.ledger(stray.key).retire(stray)
-				if err != nil {
-					return err
-				} else if found {
-					c.counts.strays.Add(1)
-				}
+	return cmp.Or(err, sideBySide(strays, func(member string) error {
+		if stray, ok := parseMember(member); ok {
+			found, err := c.ledger(stray.key).retire(stray)
+			if err != nil {
+				return err
+			} else if found {
+				c.counts.strays.Add(1)
 			}
-			return c.unlist(index, member)
-		})
-	}
-	return cmp.Or(err, group.Wait())
+		}
+		return c.unlist(index, member)
+	}))
 }
 
 // retire ends an epoch, whatever state it is in, and reports whether the key still had it.

@@ -65,11 +65,11 @@ func memoryOf(p *rules.Policy) time.Duration {
 }
 
 // saleArgs are those of checkSale, from newID on.
-func (l ledger) saleArgs() []string {
+func (l ledger) saleArgs() [6]string {
 	l.sales.mu.Lock()
 	defer l.sales.mu.Unlock()
 	m := l.sales.byKey[l.key]
-	return []string{newID(), script.Millis(2 * loadedMemory), l.sales.caller, m.id, itoa(m.count), itoa(m.left)}
+	return [6]string{newID(), script.Millis(2 * loadedMemory), l.sales.caller, m.id, itoa(m.count), itoa(m.left)}
 }
 
 // note takes the units that are left, and whether this sidecar has just sold some.

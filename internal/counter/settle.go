@@ -22,7 +22,7 @@ func (c *Counters) settle(call rules.Call) {
 	spread := c.spreadKeys(call)
 	if len(spread) > 0 && !servedOld(call) {
 		call.Await()
-		if err := eachKey(spread, func(k key) error { return c.gather(k, held) }); err != nil {
+		if err := sideBySide(spread, func(k key) error { return c.gather(k, held) }); err != nil {
 			call.Answer(errorReply(err))
 			return
 		}
@@ -47,11 +47,12 @@ func (c *Counters) spreadKeys(call rules.Call) (spread []key) {
 // servedOld reports whether the cache has the reply, as it can under invalidate: false.
 func servedOld(call rules.Call) bool { return call.Cached() != nil }
 
-func eachKey(keys []key, f func(key) error) error {
+// sideBySide runs f for each item, maxSettling at a time, and returns the first error.
+func sideBySide[T any](items []T, f func(T) error) error {
 	var group errgroup.Group
 	group.SetLimit(maxSettling)
-	for _, k := range keys {
-		group.Go(func() error { return f(k) })
+	for _, item := range items {
+		group.Go(func() error { return f(item) })
 	}
 	return group.Wait()
 }

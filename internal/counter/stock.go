@@ -6,7 +6,6 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/resp"
 	"heatsink/internal/rules"
@@ -199,7 +198,7 @@ func (b *selling) sellFromKey(takes []*op) {
 // mayRecord reports whether the client's writes are recorded in the same step, or need not be.
 func (b *selling) mayRecord() bool {
 	k := b.changeKey()
-	return !change.Persisted(k.Policy, k.DB, []byte(k.Name)) || b.cfg.Recorder.MayGuard(b.id.runner, k)
+	return !k.Persisted() || b.cfg.Recorder.MayGuard(b.id.runner, k)
 }
 
 // gatherFor reports whether the key is whole. If not, ops have the error.

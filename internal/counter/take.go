@@ -151,7 +151,7 @@ func (f soldOut) Serve(call rules.Call) {
 
 // unitsIn reads the reply to a GET of a stock.
 func unitsIn(reply []byte) (units int64, found, ok bool) {
-	if string(reply) == "$-1\r\n" || string(reply) == "_\r\n" {
+	if resp.IsNil(reply) {
 		return 0, false, true
 	}
 	_, value := redcon.ReadNextRESP(reply)

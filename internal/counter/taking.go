@@ -63,10 +63,11 @@ func (l ledger) take(t taking) (taken, error) {
 func (l ledger) takeOnce(t taking) (result taken, wait time.Duration, err error) {
 	k := l.key
 	keys, args := []string{k.name, k.recordName(), k.format1Name()}, append([]string{flag(t.sure)}, t.lot[:]...)
+	var saleArgs [6]string
 	if watched(l.policy, k) {
-		keys = append(keys, k.saleName())
+		keys, saleArgs = append(keys, k.saleName()), l.saleArgs()
 	}
-	args = append(args, l.saleArgs()...)
+	args = append(args, saleArgs[:]...)
 	for _, o := range t.takes {
 		args = append(args, itoa(o.n), itoa(o.mustLeave()))
 	}

@@ -3,7 +3,6 @@ package counter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"heatsink/internal/change"
 	"heatsink/internal/clock"
 	"heatsink/internal/resp"
+	"heatsink/internal/script"
 	"heatsink/internal/topology"
 )
 
@@ -73,7 +73,7 @@ func (c *Counters) watch(stocks map[key]memory) {
 		p, now := c.policyOf(k), clock.Now()
 		return !lost && watched(p, k) && now-m.soldAt < memoryOf(p) && (p.Persist == nil || now-m.checkedAt < p.Persist.Every+time.Second)
 	})
-	_ = eachKey(slices.Collect(maps.Keys(stocks)), func(k key) error {
+	_ = sideBySide(slices.Collect(maps.Keys(stocks)), func(k key) error {
 		c.ledger(k).review(stocks[k])
 		return nil
 	})
@@ -130,13 +130,16 @@ const maxCounts = 4096
 // readSale reads the key first, so that what it has is from before any loss that the sale does not show.
 func (l ledger) readSale(m memory) (saleNow, error) {
 	k := l.changeKey()
-	persisted, name := change.Persisted(k.Policy, k.DB, []byte(k.Name)), l.key.saleName()
+	persisted, name := k.Persisted(), l.key.saleName()
 	if persisted {
 		name = k.RecordName()
 	}
 	replies, err := l.runner.Do([]string{"GET", k.Name}, []string{"GET", name})
-	if err != nil || resp.IsError(replies[1]) {
-		return saleNow{}, cmp.Or(err, errUnread)
+	if err == nil {
+		err = script.RefusalIn(replies[1])
+	}
+	if err != nil {
+		return saleNow{}, err
 	}
 	now := saleNow{left: m.left}
 	if left, found, ok := unitsIn(replies[0]); found && ok {
@@ -161,5 +164,3 @@ func (l ledger) readSale(m memory) (saleNow, error) {
 	}
 	return now, nil
 }
-
-var errUnread = errors.New("the sale could not be read")

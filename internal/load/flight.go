@@ -178,7 +178,7 @@ func (f flight) peek() (outcome, error) {
 		return present, nil
 	case err != nil:
 		return "", err
-	case isNil(replies[0]):
+	case resp.IsNil(replies[0]):
 		return "", nil
 	case string(replies[0]) != "$6\r\nabsent\r\n":
 		return busy, nil

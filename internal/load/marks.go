@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/resp"
 	"heatsink/internal/rules"
 	"heatsink/internal/script"
 	"heatsink/internal/topology"
@@ -86,7 +87,7 @@ func (m marks) finished() (bool, error) {
 // epoch returns text that is new whenever a primary has been emptied.
 func (m marks) epoch() (string, error) {
 	replies, err := m.each(m.epochs, "GET")
-	if err == nil && slices.ContainsFunc(replies, isNil) {
+	if err == nil && slices.ContainsFunc(replies, resp.IsNil) {
 		if _, err = m.each(m.epochs, "SET", rand.Text(), "NX"); err == nil {
 			replies, err = m.each(m.epochs, "GET")
 		}
@@ -96,14 +97,14 @@ func (m marks) epoch() (string, error) {
 
 func (m marks) held(lock string) (bool, error) {
 	replies, err := do(m.runner, []string{"GET", lock})
-	return err == nil && !isNil(replies[0]), err
+	return err == nil && !resp.IsNil(replies[0]), err
 }
 
 // locked returns what work does, or false if another sidecar has the lock. work's
 // context ends if the lock is lost.
 func (m marks) locked(ctx context.Context, lock string, work func(ctx context.Context, token string) (bool, error)) (bool, error) {
 	token := rand.Text()
-	if replies, err := do(m.runner, []string{"SET", lock, token, "NX", "PX", script.Millis(prewarmLock)}); err != nil || isNil(replies[0]) {
+	if replies, err := do(m.runner, []string{"SET", lock, token, "NX", "PX", script.Millis(prewarmLock)}); err != nil || resp.IsNil(replies[0]) {
 		return false, err
 	}
 	defer m.release(lock, token)

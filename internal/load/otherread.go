@@ -96,7 +96,7 @@ func (l *Loader) readAllLoaded(call rules.Call, args []string, needs []*need) ([
 func nilsOf(keys []string, reply []byte) map[string]bool {
 	nils := make(map[string]bool)
 	for i, part := range resp.Elements(reply) {
-		if isNil(part) {
+		if resp.IsNil(part) {
 			nils[keys[i]] = true
 		}
 	}
@@ -115,7 +115,7 @@ func withAbsentReplies(keys []string, reply []byte, needs []*need) []byte {
 	}
 	amended := redcon.AppendArray(nil, len(keys))
 	for i, part := range resp.Elements(reply) {
-		if standIn := standIns[keys[i]]; standIn != nil && isNil(part) {
+		if standIn := standIns[keys[i]]; standIn != nil && resp.IsNil(part) {
 			part = standIn
 		}
 		amended = append(amended, part...)

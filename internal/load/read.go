@@ -43,7 +43,7 @@ func (l *Loader) serveRead(call rules.Call, k rules.Key) bool {
 		return true
 	}
 	if cached != nil {
-		if result := l.verdicts.of(cached); result == absent && spec.Name == "get" && isNil(cached) && p.AbsentReply != nil {
+		if result := l.verdicts.of(cached); result == absent && spec.Name == "get" && resp.IsNil(cached) && p.AbsentReply != nil {
 			call.Await()
 			call.Answer(redcon.AppendBulkString(nil, *p.AbsentReply))
 			return true
@@ -132,7 +132,7 @@ func (l *Loader) readLoaded(id queueID, reads []*read) (outcome, error) {
 	}
 }
 
-func (r *read) missedGet() bool { return isNil(r.reply) && strings.EqualFold(r.args[0], "get") }
+func (r *read) missedGet() bool { return resp.IsNil(r.reply) && strings.EqualFold(r.args[0], "get") }
 
 // readAll sends each run of equal reads once, and with watch returns how their key stood.
 func readAll(id queueID, reads []*read, watch bool) sighting {

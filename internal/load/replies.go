@@ -16,16 +16,12 @@ const (
 	verdictLife = time.Second
 )
 
-func isNil(reply []byte) bool {
-	return resp.HasPrefix(reply, "$-1\r\n") || resp.HasPrefix(reply, "_\r\n")
-}
-
 // settled reports whether a load cannot change the reply to a read of one key: it
 // is an error, or one that no missing key gives. It errs towards false.
 func settled(reply []byte) bool {
 	if reply[0] == '*' || reply[0] == '%' || reply[0] == '~' {
 		_, reply, _ = bytes.Cut(reply, []byte("\r\n"))
-		for isNil(reply) {
+		for resp.IsNil(reply) {
 			_, reply, _ = bytes.Cut(reply, []byte("\r\n"))
 		}
 	}

@@ -145,7 +145,7 @@ func failRead(call rules.Call, needs []*need) {
 }
 
 func allFound(cached []byte) bool {
-	return cached != nil && !slices.ContainsFunc(resp.Elements(cached), isNil)
+	return cached != nil && !slices.ContainsFunc(resp.Elements(cached), resp.IsNil)
 }
 
 // changesAnything reports whether a command could store a result that was worked out

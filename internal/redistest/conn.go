@@ -207,3 +207,14 @@ func Encode(args ...string) string {
 func Bulk(s string) string {
 	return "$" + strconv.Itoa(len(s)) + "\r\n" + s + "\r\n"
 }
+
+// Number reads an integer reply, or a bulk string that holds one.
+func Number(t testing.TB, reply string) int {
+	t.Helper()
+	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
+	n, err := strconv.Atoi(lines[len(lines)-1])
+	if err != nil {
+		t.Fatalf("got %q, want a number", reply)
+	}
+	return n
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/command"
+	"heatsink/internal/resp"
 )
 
 // read is a command by which a cache-aside client finds that a key is missing.
@@ -86,7 +87,7 @@ func (r read) isMiss(reply []byte) bool {
 	case noMiss:
 		return false
 	case oneNil:
-		return string(reply) == "$-1\r\n" || string(reply) == "_\r\n"
+		return resp.IsNil(reply)
 	case zero:
 		return string(reply) == ":0\r\n"
 	case emptyMap, emptyList:

@@ -46,6 +46,9 @@ func ParseInt(text []byte) (int64, bool) {
 // IsError reports whether a reply is an error.
 func IsError(reply []byte) bool { return reply[0] == '-' || reply[0] == '!' }
 
+// IsNil reports whether a reply is a missing string, in either protocol.
+func IsNil(reply []byte) bool { return HasPrefix(reply, "$-1\r\n") || HasPrefix(reply, "_\r\n") }
+
 // HasPrefix reports whether a reply starts with prefix.
 func HasPrefix(reply []byte, prefix string) bool {
 	return len(reply) >= len(prefix) && string(reply[:len(prefix)]) == prefix

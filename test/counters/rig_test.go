@@ -196,15 +196,7 @@ func expect(t *testing.T, c *redistest.Conn, commandsAndReplies ...string) {
 	}
 }
 
-func number(t *testing.T, reply string) int {
-	t.Helper()
-	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
-	n, err := strconv.Atoi(lines[len(lines)-1])
-	if err != nil {
-		t.Fatalf("got %q, want a number", reply)
-	}
-	return n
-}
+var number = redistest.Number
 
 func integer(n int) string { return ":" + strconv.Itoa(n) + "\r\n" }
 

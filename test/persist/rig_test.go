@@ -266,15 +266,7 @@ func expect(t *testing.T, c *redistest.Conn, command, want string) {
 	}
 }
 
-func number(t *testing.T, reply string) int {
-	t.Helper()
-	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
-	n, err := strconv.Atoi(lines[len(lines)-1])
-	if err != nil {
-		t.Fatalf("got %q, want a number", reply)
-	}
-	return n
-}
+var number = redistest.Number
 
 // stat reads a figure of /api/v1/status.
 func stat(t *testing.T, adminURL, name string) int {

@@ -168,15 +168,7 @@ func sum(each []int) (total int) {
 	return total
 }
 
-func number(t *testing.T, reply string) int {
-	t.Helper()
-	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
-	n, err := strconv.Atoi(lines[len(lines)-1])
-	if err != nil {
-		t.Fatalf("got %q, want a number", reply)
-	}
-	return n
-}
+var number = redistest.Number
 
 func (p *shop) take(units string) []string {
 	return []string{"EVALSHA", script.SHA([]byte(p.deduct)), "1", key, units}
