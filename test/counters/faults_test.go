@@ -135,6 +135,7 @@ func TestASubKeyThatIsRolledBackHidesNoLaterIncrement(t *testing.T) {
 		n += split(t, s, c, "INCR likes:1")
 	}
 	expect(t, c, "GET likes:1", bulk(n))
+	redistest.Eventually(t, "those are folded, which a read does not do", func() bool { return r.likes() == n })
 	for _, key := range r.subKeys() { // as a replica that missed every addition has it
 		r.servers[0].Do("ZUNIONSTORE", key, "1", key, "WEIGHTS", "0")
 	}
