@@ -57,9 +57,8 @@ func (c *Counters) Run(ctx context.Context) {
 			}
 			checked, listed, failing = true, !empty, err != nil
 		case !checked:
-			current, err := c.cfg.Topology.Exists(ctx, indexName)
-			older, olderErr := c.cfg.Topology.Exists(ctx, format1Index)
-			if checked, listed = err == nil && olderErr == nil, current || older; listed {
+			exists, err := c.cfg.Topology.Exists(ctx, indexName, format1Index)
+			if checked, listed = err == nil, exists; listed {
 				continue
 			}
 		}

@@ -7,7 +7,8 @@ import (
 
 // Exists reports whether a key is in database 0. It is for a single question that is
 // not worth a lane. A key that the sidecar may not ask about does not exist.
-func (t *Topology) Exists(ctx context.Context, key string) (bool, error) {
+// With others, which must be on its slot, it reports whether any of them exists.
+func (t *Topology) Exists(ctx context.Context, key string, others ...string) (bool, error) {
 	m, err := t.Await(ctx)
 	if err != nil {
 		return false, err
@@ -18,9 +19,13 @@ func (t *Topology) Exists(ctx context.Context, key string) (bool, error) {
 	}
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
-	replies, err := t.askNode(ctx, shard.Primary.Address, []any{"EXISTS", key})
+	exists := []any{"EXISTS", key}
+	for _, other := range others {
+		exists = append(exists, other)
+	}
+	replies, err := t.askNode(ctx, shard.Primary.Address, exists)
 	if refusedForGood(err) {
 		return false, nil
 	}
-	return err == nil && replies[0] == int64(1), err
+	return err == nil && replies[0] != int64(0), err
 }
