@@ -276,11 +276,13 @@ func TestObserveModeLoadsWhatClientsAskForAndNoMore(t *testing.T) {
 		"MGET title:5 title:9", "*2\r\n"+bulk("post 5")+bulk("NULL"), "APPEND title:3 x", ":7", "HINCRBY stats:1 views 1", ":201")
 
 	// Nothing is merged.
-	reads, increments := r.redis.Calls("strlen"), r.redis.Calls("hincrby")
+	r.redis.Do("CONFIG", "SET", "slowlog-max-len", "10000")
+	r.redis.Do("CONFIG", "SET", "slowlog-log-slower-than", "0") // which tells these from persist's own HINCRBY
 	r.expect(c, slices.Repeat([]string{"STRLEN title:4", ":6"}, 50)...)
 	r.expect(c, slices.Repeat([]string{"HINCRBY stats:1 views 1", ":2"}, 50)...)
-	equal(r, r.redis.Calls("strlen")-reads, 50)
-	equal(r, r.redis.Calls("hincrby")-increments, 50)
+	ran := r.redis.Do("SLOWLOG", "GET", "10000")
+	equal(r, strings.Count(ran, redistest.Encode("STRLEN", "title:4")), 50)
+	equal(r, strings.Count(ran, redistest.Encode("HINCRBY", "stats:1", "views", "1")), 50)
 
 	r.api("PUT", s.AdminURL+"/api/v1/mode", `{"mode": "active"}`, nil)
 	r.eventually("the prewarm runs", func() bool { return r.direct("GET title:1") == bulk("post 1") })
