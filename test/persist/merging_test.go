@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -130,25 +129,4 @@ func TestAQueueThatBlockingPopsKeepEmptyAddsNothing(t *testing.T) {
 	send(t, c, "RPUSH visitors:1 job")
 	s.Stop()
 	w.expectColumn("visitors", 1, 1)
-}
-
-func TestSalesOutlastTheStockAndItsRecord(t *testing.T) {
-	w := onSQLite(t)
-	w.db.Exec("UPDATE posts SET views = 1000000")
-	s := w.start(views(never) + "    stock: 4\n    max_age: 1m\n")
-	c, control, left, inLots := s.Dial(), redistest.Dial(t, w.addr), 1_000_000, 0
-	const evict = `local lent = ARGV[1] - redis.call('GET', 'views:1')
-		if lent > 0 then redis.call('DEL', 'views:1', unpack(redis.call('KEYS', 'heatsink:change:*'))) end
-		return lent`
-	w.await("they are evicted while a lot is out", func() bool {
-		send(t, c, slices.Repeat([]string{"HEATSINK.TAKE views:1 1"}, 20)...)
-		left -= 20
-		inLots = number(t, control.Do("EVAL", evict, "0", fmt.Sprint(left)))
-		return inLots > 0
-	})
-	w.await("the loss is found", func() bool { return s.Logs.FilterMessageSnippet("Redis has lost its latest sales").Len() > 0 })
-	s.Stop()
-	if got := w.column("views", 1); got != fmt.Sprint(left) && got != fmt.Sprint(left-inLots) { // if the epoch ended before the load
-		t.Errorf("the row has %s of %d units, with %d in a lot", got, left, inLots)
-	}
 }

@@ -20,12 +20,14 @@ local packed = redis.call('GET', KEYS[2])
 local r = packed and cjson.decode(packed) or {v = VERSION, seen = {}, batches = {}, agreed = now}
 if r.v ~= VERSION then error('heatsink: this key has changes from a later version of heatsink', 0) end
 
+-- A TTL lets Redis evict the record. So it has none while it holds changes, or a stock's lots or sale.
 local function save()
-  local ttl = (r.gone or r.batches[1] and not r.collection) and 0 or redis.call('PTTL', key)
+  local lasts = r.batches[1] or r.lent or r.sale
+  local ttl = (r.gone or lasts and not r.collection) and 0 or redis.call('PTTL', key)
   r.fresh = r.collection and now + (ttl >= 0 and math.min(ttl, HEARSAY) or HEARSAY) or nil
   if r.gone and not (next(r.seen) or r.batches[1] or r.span or r.absent or r.announced) then
     redis.pcall('DEL', KEYS[2])
-  elseif #r.batches > 0 or ttl == -1 then
+  elseif lasts or ttl == -1 then
     redis.call('SET', KEYS[2], cjson.encode(r))
   else
     redis.call('SET', KEYS[2], cjson.encode(r), 'PX', whole(math.max(ttl, 0) + GRACE))

@@ -31,6 +31,7 @@ local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]
 local horizon = (all == 'all' or found and not r.gone or absolute) and math.huge or now - rule.every
 if not b or b.began > horizon and not r.writer then
   if not b and absolute then r.agreed, found = now, true end
+  if not b and r.gone and r.sale and r.agreed + GRACE < now then r.sale, found = nil, true end -- no sidecar remembers it
   if (found or dropped) and (packed or not r.gone) then
     mayWriteWhenFull()
     save()
