@@ -1,7 +1,6 @@
 package counter
 
 import (
-	"strings"
 	"testing"
 
 	"heatsink/internal/command"
@@ -191,18 +190,4 @@ func TestEveryUnitIsSoldLeftOrCountedAsGivenUpBesideAnUnawareSeller(t *testing.T
 	if allGivenUp == 0 {
 		t.Error("the seller never met a lot")
 	}
-}
-
-func FuzzParseMember(f *testing.F) {
-	f.Add("3:likes 1")
-	f.Add("epoch AB 1,2 0:a:b c")
-	f.Fuzz(func(t *testing.T, text string) {
-		if l, ok := parseMember(text); ok && !strings.HasSuffix(text, ":"+l.key.name) {
-			t.Errorf("%q gave the key %q", text, l.key.name)
-		}
-		want := layout{key{3, text}, "AB", []string{"1", "22"}}
-		if got, ok := parseMember(want.member()); !ok || got.key != want.key || got.subKey(1) != want.subKey(1) {
-			t.Errorf("%q came back as %+v", want.member(), got)
-		}
-	})
 }

@@ -124,9 +124,6 @@ type saleNow struct {
 	written bool  // the row has this sidecar's sales
 }
 
-// maxCounts is as in lua/sale.lua.
-const maxCounts = 4096
-
 // readSale reads the key first, so that what it has is from before any loss that the sale does not show.
 func (l ledger) readSale(m memory) (saleNow, error) {
 	k := l.changeKey()
@@ -154,13 +151,24 @@ func (l ledger) readSale(m memory) (saleNow, error) {
 		}
 		now.written = stock.Latest == 0 && !stock.Lent || m.batch > 0 && stock.Settled >= m.batch
 	}
-	if fields := strings.SplitN(text, " ", 6); len(fields) == 6 {
-		_, mine, listed := strings.Cut(" "+fields[5], " "+l.sales.caller+"=")
-		mine, _, _ = strings.Cut(mine, " ")
-		now.id = fields[1]
-		if now.count, _ = resp.ParseInt([]byte(mine)); !listed && len(fields[5]) >= maxCounts-1 {
-			now.count = m.count
-		}
-	}
+	now.sale = parseSale(text, l.sales.caller, m.count)
 	return now, nil
+}
+
+// maxCounts is as in lua/sale.lua.
+const maxCounts = 4096
+
+// parseSale reads what lua/sale.lua has written. A caller that a full list has dropped keeps the count that it knew.
+func parseSale(text, caller string, known int64) sale {
+	fields := strings.SplitN(text, " ", 6)
+	if len(fields) < 6 {
+		return sale{}
+	}
+	_, mine, listed := strings.Cut(" "+fields[5], " "+caller+"=")
+	if !listed && len(fields[5]) >= maxCounts-1 {
+		return sale{fields[1], known}
+	}
+	mine, _, _ = strings.Cut(mine, " ")
+	count, _ := resp.ParseInt([]byte(mine))
+	return sale{fields[1], count}
 }
