@@ -21,6 +21,7 @@ const (
 	watchEvery = 150 * time.Millisecond
 	// A stock is remembered until its row has its sales, and at most for persistedMemory. Without
 	// persist that is not known, and it is remembered for loadedMemory after its last sale.
+	// SALE_LIFE in package change must be longer.
 	persistedMemory = 10 * time.Minute
 	loadedMemory    = time.Minute
 )

@@ -33,7 +33,8 @@ func TestSalesOutlastTheStockAndItsRecord(t *testing.T) {
 func TestAnEvictedStockLosesNoUnitAndLeavesNoRecord(t *testing.T) {
 	w := onSQLite(t)
 	w.db.Exec("UPDATE posts SET views = 1000000")
-	s := w.start(views("every: 50ms, repair: 1s") + "    stock: 4\n    max_age: 1m\n")
+	rule := views("every: 50ms, repair: 1s") + "    stock: 4\n    max_age: 1m\n"
+	s := w.start(rule)
 	c, control, left := s.Dial(), redistest.Dial(t, w.addr), 1_000_000
 	sell := func() {
 		send(t, c, slices.Repeat([]string{"HEATSINK.TAKE views:1 1"}, 20)...)
@@ -69,10 +70,20 @@ func TestAnEvictedStockLosesNoUnitAndLeavesNoRecord(t *testing.T) {
 		t.Errorf("the sidecar says: %s", said[0].Message)
 	}
 
+	// A sidecar may remember a take that changed nothing. It would take the end of the sale for a loss, and undo a restock.
+	const age = record + `r.agreed, r.saved = r.agreed - 720000, r.saved - 720000
+		return redis.call('SET', name, cjson.encode(r), 'KEEPTTL')`
+	ttl := func() int { return number(t, control.Do("EVAL", record+"return redis.call('PTTL', name)", "0")) }
+	w.awaitNoMarks()
+	control.Do("EVAL", age, "0")
+	send(t, c, "MULTI", "HEATSINK.TAKE views:1 2000000", "EXEC")
 	w.direct("DEL views:1")
-	const age = record + `local ttl = redis.call('PTTL', name)
-		r.agreed = r.agreed - 61000
-		redis.call('SET', name, cjson.encode(r), 'KEEPTTL')
-		return ttl`
-	w.await("the record is to expire, a minute after the last sale", func() bool { return number(t, control.Do("EVAL", age, "0")) > 0 })
+	w.await("a repair pass finds it gone", func() bool { return control.Do("EVAL", record+"return r.gone", "0") == ":1\r\n" })
+	if ttl() != -1 {
+		t.Fatal("the sale has ended just after a take")
+	}
+	s.Stop() // since its memory cannot be aged
+	control.Do("EVAL", age, "0")
+	w.start(rule)
+	w.await("the record is to expire", func() bool { return ttl() > 0 })
 }

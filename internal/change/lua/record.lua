@@ -24,6 +24,7 @@ if r.v ~= VERSION then error('heatsink: this key has changes from a later versio
 local function save()
   local lasts = r.batches[1] or r.lent or r.sale
   local ttl = (r.gone or lasts and not r.collection) and 0 or redis.call('PTTL', key)
+  r.saved = r.sale and now or nil
   r.fresh = r.collection and now + (ttl >= 0 and math.min(ttl, HEARSAY) or HEARSAY) or nil
   if r.gone and not (next(r.seen) or r.batches[1] or r.span or r.absent or r.announced) then
     redis.pcall('DEL', KEYS[2])

@@ -6,6 +6,7 @@
 -- heatsink may have written the row.
 local ledger, round, fenced, written, void, all, upgraded = unpack(ARGV, own, own + 6)
 local UNMATCHED_LIFE = 86400000 -- for which changes wait for a row, once their key has gone
+local SALE_LIFE = 660000 -- longer than a sidecar remembers a sale, since it takes a missing one for a loss
 if r.agreed < tonumber(void) then r.unproven = rule.loads end
 local dropped = drop(tonumber(written))
 for i = #r.batches, 1, -1 do
@@ -31,7 +32,7 @@ local absolute, b = r.agreed <= tonumber(upgraded), r.batches[1]
 local horizon = (all == 'all' or found and not r.gone or absolute) and math.huge or now - rule.every
 if not b or b.began > horizon and not r.writer then
   if not b and absolute then r.agreed, found = now, true end
-  if not b and r.gone and r.sale and r.agreed + GRACE < now then r.sale, found = nil, true end -- no sidecar remembers it
+  if not b and r.gone and r.sale and r.saved + SALE_LIFE < now then r.sale, found = nil, true end
   if (found or dropped) and (packed or not r.gone) then
     mayWriteWhenFull()
     save()
