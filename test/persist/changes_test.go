@@ -268,8 +268,9 @@ func TestALoadWithAnOriginOfItsOwnStillKeepsEdits(t *testing.T) {
 
 func TestAWritePastACommandsFirstMegabyteIsWritten(t *testing.T) {
 	w := onSQLite(t)
-	c := w.start(views(soon)).Dial()
+	s := w.start(views(never))
 	rowless := strings.ReplaceAll(strings.Join(fillers(5000, 1100), ""), "other:", "views:") // more than are looked at at a time
-	send(t, c, "MSET other "+strings.Repeat("x", 2<<20)+rowless+" views:1 5", "DEL views:1")
-	w.awaitColumn("views", 1, 5)
+	send(t, s.Dial(), "MSET other "+strings.Repeat("x", 2<<20)+rowless+" views:1 5", "DEL views:1")
+	s.Stop()
+	w.expectColumn("views", 1, 5)
 }

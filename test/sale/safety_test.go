@@ -312,10 +312,14 @@ func TestAFoldDoesNotStartADeletedCounterFromZero(t *testing.T) {
 	p.stock(plenty)
 	rules := regexp.MustCompile(`(?m)^ +(persist|take_script):.*$`).ReplaceAllString(strings.Replace(p.rules, "stock: 8", "split: 8", 1), "")
 	f := p.start(rules)
+	c, total := f[0].Dial(), plenty
 	redistest.Eventually(t, "the key is deleted with increments in its sub-keys", func() bool {
-		sent := p.home.Do(show...)
-		p.visit(f.addrs(), 1, 20, []string{"INCR", key})
-		return f.inBuckets() && p.home.Do("EVAL", `return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])`, "1", key, strings.Fields(sent)[1]) == sold
+		c.SendRaw(strings.Repeat(redistest.Encode("INCR", key), 20))
+		for range 20 {
+			c.Read()
+			total++
+		}
+		return p.home.Do("EVAL", `return tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) and redis.call('DEL', KEYS[1])`, "1", key, fmt.Sprint(total)) == sold
 	})
 	f.stop()
 	if got := p.home.Do(show...); got != "$-1\r\n" {
