@@ -1,8 +1,8 @@
 package persist
 
 import (
-	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,16 +73,15 @@ func TestMarksThatRedisRefusesAreTriedAtABoundedRateAndKept(t *testing.T) {
 	w := onSQLite(t)
 	w.direct("ACL SETUSER sidecar on >pw ~* +@all -zadd")
 	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(copied(never)))...)
-	var pairs strings.Builder
-	for i := range keys {
-		fmt.Fprintf(&pairs, " views:%d 1", i)
+	c := s.Dial()
+	for pairs := range slices.Chunk(fillers(0, keys), 250) {
+		send(t, c, "MSET"+strings.ReplaceAll(strings.Join(pairs, ""), "other:", "views:"))
 	}
-	began := time.Now()
-	send(t, s.Dial(), "MSET"+pairs.String())
+	began, before, failures := time.Now(), w.nodes[0].Calls("zcard"), s.Stats().Persist.Failures
 	for round := uint64(1); round <= 4; round++ {
-		w.await("they are tried once more", func() bool { return s.Stats().Persist.Failures >= round })
+		w.await("they are tried once more", func() bool { return s.Stats().Persist.Failures >= failures+round })
 	}
-	if tries, took := w.nodes[0].Calls("zcard"), time.Since(began); tries > 2+int(took/(100*time.Millisecond)) {
+	if tries, took := w.nodes[0].Calls("zcard")-before, time.Since(began); tries > 2+int(took/(100*time.Millisecond)) {
 		t.Errorf("%d tries in %v", tries, took)
 	}
 	w.direct("ACL SETUSER sidecar +zadd")
