@@ -26,13 +26,17 @@ func (r *redis) subKeys() (all []string) {
 	return all
 }
 
-// awaitUsedSubKey returns one that has been added to.
+// isUsed reports whether a sub-key has been added to.
+func (r *redis) isUsed(subKey string) bool {
+	return number(r.t, r.owner(subKey).Do("ZCARD", subKey)) > 1
+}
+
 func (r *redis) awaitUsedSubKey(on func(*redistest.Server) bool) (name string) {
 	r.t.Helper()
 	redistest.Eventually(r.t, "a sub-key is used", func() bool {
 		return slices.ContainsFunc(r.subKeys(), func(key string) bool {
 			name = key
-			return on(r.owner(key)) && number(r.t, r.owner(key).Do("ZCARD", key)) > 1
+			return on(r.owner(key)) && r.isUsed(key)
 		})
 	})
 	return name
@@ -81,22 +85,23 @@ func TestARestartWithoutTheRuleFoldsWhatACrashLeft(t *testing.T) {
 func TestAStalledSidecarWakesUpToNoHarm(t *testing.T) {
 	r := threeNodes(t, 0)
 	s, p := r.sidecar(), r.process()
-	var l load
-	l.add(t, p.Addr, 4, "INCR", "likes:1")
 	c := s.Dial()
-	for range 5 {
-		r.awaitUsedSubKey(anywhere)
+	for i := range 5 {
+		key := "likes:" + strconv.Itoa(i) // one that is closed again and again would be left whole
+		var l load
+		l.add(t, p.Addr, 4, "INCR", key)
+		redistest.Eventually(t, "a sub-key is used", func() bool {
+			return slices.ContainsFunc(r.subKeys(), func(name string) bool { return strings.HasSuffix(name, key) && r.isUsed(name) })
+		})
 		p.Signal(syscall.SIGSTOP)
 		// PERSIST closes its epoch, and another opens behind its back.
-		expect(t, c, "PERSIST likes:1", integer(0))
-		n := int64(split(t, s, c, "INCR likes:1"))
-		l.sent.Add(n)
-		l.acked.Add(n)
+		expect(t, c, "PERSIST "+key, integer(0))
+		n := split(t, s, c, "INCR "+key)
 		p.Signal(syscall.SIGCONT)
 		l.await(t, 500)
+		l.stop()
+		expect(t, c, "GET "+key, bulk(n+int(l.acked.Load())))
 	}
-	l.stop()
-	expect(t, c, "GET likes:1", bulk(int(l.acked.Load())))
 }
 
 func TestAReshardUnderLoadKeepsTheTotalExact(t *testing.T) {

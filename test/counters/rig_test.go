@@ -106,8 +106,9 @@ func split(t *testing.T, s *sidecartest.Sidecar, c *redistest.Conn, increment st
 	t.Helper()
 	before := s.Stats().Counters.Increments
 	redistest.Eventually(t, increment+" goes to a sub-key", func() bool {
+		c.SendRaw(strings.Repeat(redistest.Encode(strings.Fields(increment)...), 10))
 		for range 10 {
-			number(t, do(c, increment))
+			number(t, c.Read())
 			sent++
 		}
 		return s.Stats().Counters.Increments > before
