@@ -214,7 +214,7 @@ func (l ledger) close(r *record) error {
 // it should close because the key was changed behind its back.
 func (l ledger) absorb(epoch, final string, t totals) (open, spoiled bool, err error) {
 	keys := []string{l.key.recordName(), l.key.holdName(), l.key.name}
-	loaded := l.policy.Load != nil && l.policy.Persist == nil && l.policy.Binds(l.key.db, []byte(l.key.name))
+	loaded := l.policy.Persist == nil && l.policy.Loads(l.key.db, []byte(l.key.name))
 	args := append([]string{epoch, final, script.Millis(otherWriter.life()), flag(loaded)}, t.args()...)
 	return l.runFold(foldScript.Call(l.changeKey(), keys, args))
 }

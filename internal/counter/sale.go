@@ -55,7 +55,7 @@ type group struct {
 
 // watched reports whether a key is a stock that comes back from an origin.
 func watched(p *rules.Policy, k key) bool {
-	return p.Stock > 0 && p.Load != nil && p.Binds(k.db, []byte(k.name))
+	return p.Stock > 0 && p.Loads(k.db, []byte(k.name))
 }
 
 func memoryOf(p *rules.Policy) time.Duration {

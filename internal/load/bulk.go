@@ -37,7 +37,7 @@ func (t Tally) total() int { return t.Loaded + t.Present + t.Absent + t.Failed }
 func (l *Loader) LoadMissing(ctx context.Context, db int, names []string) ([]string, error) {
 	set, byRule := l.cfg.Rules(), make(map[*rules.Policy][]Key)
 	for _, name := range names {
-		if p := set.For([]byte(name)); p.Load != nil && p.Binds(db, []byte(name)) && !l.cfg.Observing() {
+		if p := set.For([]byte(name)); p.Loads(db, []byte(name)) && !l.cfg.Observing() {
 			byRule[p] = append(byRule[p], Key{db, name})
 		}
 	}

@@ -14,9 +14,6 @@ type Key struct {
 
 func keyOf(k rules.Key) Key { return Key{k.DB, string(k.Name)} }
 
-// loadable reports whether a key is the one that its rule loads a row into.
-func loadable(p *rules.Policy, db int, name []byte) bool { return p.Load != nil && p.Binds(db, name) }
-
 func (k Key) persistedBy(p *rules.Policy) bool { return change.Persisted(p, k.DB, []byte(k.Name)) }
 
 func (k Key) under(p *rules.Policy) change.Key { return change.Key{DB: k.DB, Name: k.Name, Policy: p} }

@@ -55,7 +55,7 @@ func (l *Loader) Serve(call rules.Call) {
 	}
 	if keys := call.Keys(); len(keys) == 1 {
 		k := keys[0]
-		if !loadable(k.Policy, k.DB, k.Name) {
+		if !k.Policy.Loads(k.DB, k.Name) {
 			if change.Persisted(k.Policy, k.DB, k.Name) {
 				l.serveIncrement(call, k)
 			}
@@ -88,7 +88,7 @@ func needsOf(call rules.Call) []*need {
 	var needs []*need
 	byKey, name := make(map[Key]*need, len(call.Keys())), call.Spec().Name
 	for _, k := range call.Keys() {
-		if !loadable(k.Policy, k.DB, k.Name) {
+		if !k.Policy.Loads(k.DB, k.Name) {
 			continue
 		}
 		key := keyOf(k)
@@ -243,7 +243,7 @@ func (l *Loader) load(n *need, client rules.Runner) {
 // Load fills a key that a feature has found missing, and is about to write. If that fails,
 // it returns the reply for the write. client may be nil.
 func (l *Loader) Load(db int, name string, p *rules.Policy, client rules.Runner) (found bool, refusal []byte) {
-	if !loadable(p, db, []byte(name)) {
+	if !p.Loads(db, []byte(name)) {
 		return false, nil
 	}
 	n := &need{probe: probe{key: Key{db, name}, ttl: missingTTL}, policy: p, written: true}

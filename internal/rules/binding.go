@@ -17,6 +17,9 @@ const (
 // is loaded and persisted. It borrows key.
 func (p *Policy) Binds(db int, key []byte) bool { return p.misfit(db, key) == fits }
 
+// Loads reports whether the key comes from an origin when Redis lacks it.
+func (p *Policy) Loads(db int, key []byte) bool { return p.Load != nil && p.Binds(db, key) }
+
 func (p *Policy) misfit(db int, key []byte) misfit {
 	switch {
 	case !p.UsesOrigin(), db != p.DB && p.DBGiven:
