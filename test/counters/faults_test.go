@@ -26,23 +26,23 @@ func (r *redis) subKeys() (all []string) {
 	return all
 }
 
-// isUsed reports whether a sub-key has been added to.
-func (r *redis) isUsed(subKey string) bool {
-	return number(r.t, r.owner(subKey).Do("ZCARD", subKey)) > 1
-}
-
-func (r *redis) awaitUsedSubKey(on func(*redistest.Server) bool) (name string) {
+// awaitUsedSubKey returns one that is wanted, and has been added to.
+func (r *redis) awaitUsedSubKey(wanted func(subKey string) bool) (name string) {
 	r.t.Helper()
 	redistest.Eventually(r.t, "a sub-key is used", func() bool {
 		return slices.ContainsFunc(r.subKeys(), func(key string) bool {
 			name = key
-			return on(r.owner(key)) && r.isUsed(key)
+			return wanted(key) && number(r.t, r.owner(key).Do("ZCARD", key)) > 1
 		})
 	})
 	return name
 }
 
-func anywhere(*redistest.Server) bool { return true }
+func anywhere(string) bool { return true }
+
+func (r *redis) on(node *redistest.Server) func(subKey string) bool {
+	return func(subKey string) bool { return r.owner(subKey) == node }
+}
 
 func (l *load) check(t *testing.T, total int) {
 	t.Helper()
@@ -90,9 +90,7 @@ func TestAStalledSidecarWakesUpToNoHarm(t *testing.T) {
 		key := "likes:" + strconv.Itoa(i) // one that is closed again and again would be left whole
 		var l load
 		l.add(t, p.Addr, 4, "INCR", key)
-		redistest.Eventually(t, "a sub-key is used", func() bool {
-			return slices.ContainsFunc(r.subKeys(), func(name string) bool { return strings.HasSuffix(name, key) && r.isUsed(name) })
-		})
+		r.awaitUsedSubKey(func(subKey string) bool { return strings.HasSuffix(subKey, key) })
 		p.Signal(syscall.SIGSTOP)
 		// PERSIST closes its epoch, and another opens behind its back.
 		expect(t, c, "PERSIST "+key, integer(0))
@@ -214,7 +212,7 @@ func TestWaitCoversIncrementsOnOtherNodes(t *testing.T) {
 	for range 5 {
 		split(t, s, c, "INCR likes:1")
 	}
-	if name := r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == away }); !strings.HasSuffix(name, "likes:1") {
+	if name := r.awaitUsedSubKey(r.on(away)); !strings.HasSuffix(name, "likes:1") {
 		t.Fatalf("the sub-key is %q", name)
 	}
 	expect(t, c, "WAIT 1 100", integer(0))
@@ -258,7 +256,7 @@ func TestANodeThatHangsHoldsUpNoIncrementOrTake(t *testing.T) {
 			each[0].add(t, a.Addr, 1, command...)
 			each[1].add(t, b.Addr, 1, command...)
 			away := r.servers[(slices.Index(r.servers, r.owner(key))+1)%3]
-			r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == away })
+			r.awaitUsedSubKey(r.on(away))
 			away.Freeze()
 			each[0].await(t, 1000)
 			each[1].await(t, 1000)

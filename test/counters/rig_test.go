@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -106,11 +107,8 @@ func split(t *testing.T, s *sidecartest.Sidecar, c *redistest.Conn, increment st
 	t.Helper()
 	before := s.Stats().Counters.Increments
 	redistest.Eventually(t, increment+" goes to a sub-key", func() bool {
-		c.SendRaw(strings.Repeat(redistest.Encode(strings.Fields(increment)...), 10))
-		for range 10 {
-			number(t, c.Read())
-			sent++
-		}
+		expect(t, c, slices.Repeat([]string{increment, ":"}, 10)...)
+		sent += 10
 		return s.Stats().Counters.Increments > before
 	})
 	return sent

@@ -91,7 +91,7 @@ func TestTakesAreBatchedAndComeFromBucketsOnTheOtherNodes(t *testing.T) {
 	l.add(t, s.Addr, 8, "HEATSINK.TAKE", "stock:1", "1")
 	for _, node := range r.servers {
 		if node != r.owner("stock:1") {
-			r.awaitUsedSubKey(func(s *redistest.Server) bool { return s == node })
+			r.awaitUsedSubKey(r.on(node))
 		}
 	}
 	l.await(t, 5000)

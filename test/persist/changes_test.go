@@ -269,7 +269,7 @@ func TestALoadWithAnOriginOfItsOwnStillKeepsEdits(t *testing.T) {
 func TestAWritePastACommandsFirstMegabyteIsWritten(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(views(never))
-	rowless := strings.ReplaceAll(strings.Join(fillers(5000, 1100), ""), "other:", "views:") // more than are looked at at a time
+	rowless := strings.Join(fillers("views:", 5000, 1100), "") // more than are looked at at a time
 	send(t, s.Dial(), "MSET other "+strings.Repeat("x", 2<<20)+rowless+" views:1 5", "DEL views:1")
 	s.Stop()
 	w.expectColumn("views", 1, 5)

@@ -83,9 +83,9 @@ func TestABrokenQueryKeepsItsMarksAndShowsInTheMetrics(t *testing.T) {
 	})
 }
 
-func fillers(from, n int) (pairs []string) {
+func fillers(prefix string, from, n int) (pairs []string) {
 	for i := range n {
-		pairs = append(pairs, fmt.Sprintf(" other:%d x", from+i))
+		pairs = append(pairs, fmt.Sprintf(" %s%d x", prefix, from+i))
 	}
 	return pairs
 }
@@ -96,7 +96,7 @@ func TestRepairFindsDirectWrites(t *testing.T) {
 	send(t, s.Dial(), "MGET views:1 views:2 views:3 views:5")
 	c := redistest.Dial(t, w.addr)
 	for i := range 25 { // more than one step of SCAN
-		send(t, c, "MSET"+strings.Join(fillers(100*i, 100), ""))
+		send(t, c, "MSET"+strings.Join(fillers("other:", 100*i, 100), ""))
 	}
 	w.db.Exec("UPDATE posts SET views = 900 WHERE id = 5")
 	send(t, c, "SET views:4 4", "SET views:6 0", "DEL views:3", "INCR views:3", "INCRBY views:1 7", "DECRBY views:2 7", "SADD visitors:1 a b")

@@ -74,8 +74,8 @@ func TestMarksThatRedisRefusesAreTriedAtABoundedRateAndKept(t *testing.T) {
 	w.direct("ACL SETUSER sidecar on >pw ~* +@all -zadd")
 	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(copied(never)))...)
 	c := s.Dial()
-	for pairs := range slices.Chunk(fillers(0, keys), 250) {
-		send(t, c, "MSET"+strings.ReplaceAll(strings.Join(pairs, ""), "other:", "views:"))
+	for pairs := range slices.Chunk(fillers("views:", 0, keys), 250) {
+		send(t, c, "MSET"+strings.Join(pairs, ""))
 	}
 	began, before, failures := time.Now(), w.nodes[0].Calls("zcard"), s.Stats().Persist.Failures
 	for round := uint64(1); round <= 4; round++ {
