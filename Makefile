@@ -62,7 +62,7 @@ test-dist: dist
 	scripts/need redis-server git dpkg unshare
 	go test -count=1 -timeout 30m -tags dist ./test/dist/
 
-DASHBOARD := internal/admin/dashboard
+DASHBOARD := internal/control/admin/dashboard
 
 # Checks the scripts' types, and that the copy of uPlot is the pinned one.
 lint-dashboard:

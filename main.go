@@ -14,9 +14,9 @@ import (
 
 	"heatsink/internal/app"
 	"heatsink/internal/cli"
+	"heatsink/internal/cli/demo"
+	"heatsink/internal/cli/inspect"
 	"heatsink/internal/config"
-	"heatsink/internal/demo"
-	"heatsink/internal/inspect"
 )
 
 const (

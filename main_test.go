@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // binary is the program under test, which TestMain builds.

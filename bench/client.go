@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/resp"
+	"heatsink/internal/redis/resp"
 )
 
 // patience is how long anything may go unanswered before the row fails.

@@ -14,11 +14,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/direct"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/items"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
+	"heatsink/internal/redis/direct"
+	"heatsink/internal/redis/topology"
 	"heatsink/pusher"
 )
 

@@ -15,12 +15,12 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/cluster"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 )
 
 // handshakeTime is how long a client has for its TLS handshake.

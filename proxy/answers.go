@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/feature"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 
@@ -21,8 +21,8 @@ type answer struct {
 	gap   *gap
 
 	// Only for one that comes later.
-	pending  rules.Pending
-	held     rules.Held // pending, if it is one
+	pending  feature.Pending
+	held     feature.Held // pending, if it is one
 	batch    uint64
 	spec     *command.Spec
 	handOver command.HandOver
@@ -39,12 +39,12 @@ func (c *client) answerNow(r *request, reply []byte) {
 	c.queueAnswer(&answer{reply: reply})
 }
 
-func (c *client) answerLater(r *request, pending rules.Pending) {
+func (c *client) answerLater(r *request, pending feature.Pending) {
 	a := &answer{
 		pending: pending, batch: c.seam.held.batch, spec: r.spec, handOver: r.handOver, reach: r.reach & unnamedKeys,
 		keys: slices.Clone(r.keys), after: r.after, permit: r.permit,
 	}
-	if held, ok := pending.(rules.Held); ok {
+	if held, ok := pending.(feature.Held); ok {
 		a.held, c.seam.held.any = held, true
 	}
 	if len(r.keys) == 1 && r.keys[0].ref.Hot() { // features batch what they answer later
@@ -70,7 +70,7 @@ func (c *client) answerLater(r *request, pending rules.Pending) {
 
 // answerDelegated is answerLater for a client that keeps to its own connection. A PING
 // there gives the reply its turn, behind the invalidations that the command has caused.
-func (c *client) answerDelegated(r *request, pending rules.Pending) error {
+func (c *client) answerDelegated(r *request, pending feature.Pending) error {
 	c.flush()
 	c.mu.Unlock()
 	<-pending.Done()

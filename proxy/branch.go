@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/events"
-	"heatsink/internal/upstream"
+	"heatsink/internal/control/events"
+	"heatsink/internal/redis/upstream"
 )
 
 const (

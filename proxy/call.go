@@ -5,18 +5,18 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/feature"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/script"
 	"heatsink/localcache"
 )
 
-// call is the rules.Call for the client's current request. Features use it
+// call is the *feature.Call for the client's current request. Features use it
 // without the client's mutex.
 type call struct {
+	feature.Call
 	client *client
-	keys   []rules.Key
+	keys   []feature.Key
 	shared bool // the command may use the scope
 
 	at    time.Duration // when it came up
@@ -26,48 +26,18 @@ type call struct {
 	looked  bool
 	hit     *localcache.Entry
 	reply   []byte
-	pending rules.Pending
+	pending feature.Pending
 	inserts [][]string
 }
-
-func (k *call) Spec() *command.Spec { return k.client.request.spec }
-func (k *call) Args() [][]byte      { return k.client.request.Args }
-func (k *call) Keys() []rules.Key   { return k.keys }
-func (k *call) Client() uint64      { return k.client.id }
-func (k *call) Batch() uint64       { return k.client.seam.held.batch }
-func (k *call) RESP3() bool         { return k.shared && k.client.scope.id.RESP3 }
-
-func (k *call) Partial() bool {
-	return k.client.request.Partial || len(k.client.request.Raw) > resp.WholeCommand
-}
-
-func (k *call) Queued() bool {
-	return k.client.multiSent && k.client.request.effect != command.Exec
-}
-
-func (k *call) Watching() bool {
-	k.client.mu.Lock()
-	defer k.client.mu.Unlock()
-	return k.client.session.watching
-}
-
-func (k *call) Repeats() bool { return k.continuesRun() && k.turn < k.client.seam.run.passed }
 
 func (k *call) continuesRun() bool {
 	r, last := &k.client.request, &k.client.seam.run
 	return last.spec == r.spec && len(r.keys) == 1 && last.key == r.keys[0].hash &&
-		last.next == k.place && k.at-last.started < rules.RunTime
-}
-
-func (k *call) Runner() rules.Transactor {
-	if !k.shared {
-		return nil
-	}
-	return k.client.scope
+		last.next == k.place && k.at-last.started < feature.RunTime
 }
 
 // Identity uses the last credentials that Redis accepted on the own connection.
-func (k *call) Identity(db int) rules.Transactor {
+func (k *call) Identity(db int) script.Transactor {
 	c := k.client
 	if k.shared {
 		return c.scope
@@ -79,7 +49,7 @@ func (k *call) Identity(db int) rules.Transactor {
 	return c.server.Runner(id)
 }
 
-func (k *call) Delegate(inOrder func(rules.Pending) bool) rules.Transactor {
+func (k *call) Delegate(inOrder func(feature.Pending) bool) script.Transactor {
 	c, r := k.client, &k.client.request
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -90,7 +60,7 @@ func (k *call) Delegate(inOrder func(rules.Pending) bool) rules.Transactor {
 	switch {
 	case k.shared && c.path == lanePath, k.shared && c.slots.Len() == 0:
 		return c.scope
-	case k.Partial() || r.spec.Flags.Has(command.Own) || c.multiSent || c.slots.Len() > 0 || !c.session.runsAsItsScope():
+	case k.Partial || r.spec.Flags.Has(command.Own) || c.multiSent || c.slots.Len() > 0 || !c.session.runsAsItsScope():
 		return nil
 	case c.scope != nil && c.scope.writesOwn.Load():
 		return nil
@@ -98,7 +68,7 @@ func (k *call) Delegate(inOrder func(rules.Pending) bool) rules.Transactor {
 	return c.server.Runner(c.session.scope)
 }
 
-func (k *call) Replica() rules.Runner {
+func (k *call) replica() script.Runner {
 	c := k.client
 	if !k.shared {
 		return nil
@@ -109,23 +79,6 @@ func (k *call) Replica() rules.Runner {
 	}
 	c.replicaTurn++
 	return replicaRunner{c.scope, node}
-}
-
-func (k *call) AwaitLane() bool {
-	c, r := k.client, &k.client.request
-	if !k.shared {
-		return false
-	}
-	for i, name := range r.names {
-		b := c.branchOf(name.Name)
-		if b == nil || c.server.bulky.has(r.keys[i].hash) {
-			return false
-		}
-		if _, err := b.awaitLane(); err != nil {
-			return false
-		}
-	}
-	return true
 }
 
 func (k *call) Cached() []byte {
@@ -156,14 +109,6 @@ func (c *client) awaitLaneOn(r *request) {
 	}
 }
 
-func (k *call) AwaitLater() {
-	if c := k.client; len(c.seam.later) > 0 {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.resolveLater()
-	}
-}
-
 // outstandingOn reports whether a command that may use r's keys is not answered yet.
 func (c *client) outstandingOn(r *request) bool {
 	for i := range c.uses.Len() {
@@ -179,27 +124,12 @@ func (c *client) outstandingOn(r *request) bool {
 	return c.unsure > 0
 }
 
-func (k *call) Flush() {
+func (k *call) AwaitAll() {
 	c := k.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.resolveLater()
 	c.send()
 	c.flush()
 	c.now = clock.Now()
-}
-
-func (k *call) Rewrite(args ...string) {
-	if r := &k.client.request; !k.Partial() {
-		cmd := parse(upstream.AppendCommand(nil, args...))
-		cmd.AfterEmpty = r.AfterEmpty
-		r.Command, r.spec, k.looked, k.hit = cmd.Command, cmd.Spec, false, nil
-	}
-}
-
-func (k *call) Answer(reply []byte)         { k.reply = reply }
-func (k *call) Later(pending rules.Pending) { k.pending = pending }
-
-func (k *call) After(f func()) {
-	r := &k.client.request
-	r.after = append(r.after, f)
 }

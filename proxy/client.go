@@ -11,13 +11,13 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/cluster"
+	"heatsink/internal/config/rules"
 	"heatsink/internal/fifo"
-	"heatsink/internal/merge"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/sock"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/merge"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/sock"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
 	"heatsink/localcache"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/rules"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 // fence is a set of the places that WAIT and WAITAOF count writes in.

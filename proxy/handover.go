@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
+	"heatsink/internal/redis/command"
 	"heatsink/localcache"
 )
 

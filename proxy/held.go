@@ -8,7 +8,7 @@ import "slices"
 //  2. Caller B's read is held.
 //  3. A's write arrives behind B's read.
 //
-// So a batch may end with rules.Held answers still owed, and the input is read meanwhile.
+// So a batch may end with feature.Held answers still owed, and the input is read meanwhile.
 // The feature decides whether such a read lets later batches run first, and when it
 // gives up. A command never passes one that it arrived with.
 

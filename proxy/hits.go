@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"heatsink/internal/command"
+	"heatsink/internal/redis/command"
 	"heatsink/localcache"
 )
 

@@ -3,9 +3,9 @@ package proxy
 import (
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 // A feature can put commands of its own in a client's transaction. They are queued as
@@ -13,14 +13,7 @@ import (
 
 const unpairedError = "ERR heatsink: this command cannot follow a write to a persisted key in one transaction"
 
-func (k *call) Inserted() (int, bool) {
-	c := k.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.seam.inserted, c.multiSent && !c.seam.unpaired && !c.session.raw
-}
-
-func (k *call) Enclose(before, after []string) {
+func (k *call) enclose(before, after []string) {
 	s := &k.client.seam
 	if k.inserts = append(k.inserts, before); s.closers == nil {
 		s.closers = make(map[string][]string)

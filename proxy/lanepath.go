@@ -3,10 +3,10 @@ package proxy
 import (
 	"time"
 
-	"heatsink/internal/command"
-	"heatsink/internal/merge"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/merge"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 const (

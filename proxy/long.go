@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
 )
 
 // A long command is streamed, unless features must see keys that lie past its start.

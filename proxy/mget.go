@@ -9,8 +9,8 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

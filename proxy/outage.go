@@ -7,9 +7,9 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/fifo"
-	"heatsink/internal/resp"
+	"heatsink/internal/redis/resp"
 )
 
 const (

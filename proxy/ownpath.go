@@ -9,10 +9,10 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 const (

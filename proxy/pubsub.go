@@ -3,8 +3,8 @@ package proxy
 import (
 	"bytes"
 
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
 )
 
 // subscriptions counts what a connection is subscribed to. The counts come from

@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"heatsink/internal/clock"
-	"heatsink/internal/resp"
+	"heatsink/internal/redis/resp"
 	"heatsink/localcache"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
 )
 
 // incoming is the reply or push that the own connection is in the middle of.

@@ -3,7 +3,7 @@ package proxy
 import (
 	"time"
 
-	"heatsink/internal/command"
+	"heatsink/internal/redis/command"
 )
 
 // This file notes the repeats in a client's batch, for Call.Repeats.

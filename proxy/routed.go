@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/cluster"
-	"heatsink/internal/command"
-	"heatsink/internal/rules"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 )
 
 // On a cluster, or with reads from replicas, one batch can need several lanes. It

@@ -7,15 +7,15 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/cluster"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/redis/upstream"
 )
 
 // Runner returns a Runner for the sidecar's own work. It works until Run returns.
-func (s *Server) Runner(id upstream.Scope) rules.Transactor { return ownRunner{s.scopes, id} }
+func (s *Server) Runner(id upstream.Scope) script.Transactor { return ownRunner{s.scopes, id} }
 
 // ownRunner enters its scope for each use, so that an idle one is closed.
 type ownRunner struct {
@@ -38,7 +38,7 @@ func (o ownRunner) run(commands [][]string, carry carrier) ([][]byte, error) {
 	return s.run(commands, carry)
 }
 
-// Do and Transact make a scope a rules.Transactor.
+// Do and Transact make a scope a script.Transactor.
 func (s *scope) Do(commands ...[]string) ([][]byte, error) { return s.run(commands, eachByItself) }
 
 func (s *scope) Transact(commands ...[]string) ([][]byte, error) {

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"heatsink/internal/cluster"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/upstream"
 )
 
 // scopeLife is how long a scope outlives its last client.

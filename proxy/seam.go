@@ -7,10 +7,10 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/feature"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 const (
@@ -26,7 +26,7 @@ type seam struct {
 	call        call
 	run         run
 	later       []*answer           // those still to be waited for
-	transaction []rules.Key         // watched or queued; their names are owned
+	transaction []feature.Key       // watched or queued; their names are owned
 	wrote       bool                // a feature has written for the client, on any node
 	inserted    int                 // commands that features have put in the open transaction
 	closers     map[string][]string // those that they have yet to; at most maxTransactionKeys
@@ -53,7 +53,7 @@ func (c *client) dispatchWithFeatures(r *request) error {
 		}
 		c.noteRun(k, r)
 	}
-	if _, held := k.pending.(rules.Held); !held {
+	if _, held := k.pending.(feature.Held); !held {
 		c.queueBehindHeld()
 	}
 	switch {
@@ -115,7 +115,7 @@ func (c *client) concernsFeatures(r *request) bool {
 func (c *client) serveFeatures(k *call, r *request) {
 	for i, key := range r.keys {
 		if key.policy.HasFeatures() {
-			k.keys = append(k.keys, rules.Key{
+			k.keys = append(k.keys, feature.Key{
 				Name: r.names[i].Name, DB: c.databaseOf(r, i), Policy: key.policy, Hot: key.ref.Hot(), Written: key.written,
 				Overwritten: r.spec.Overwrites(r.Args, r.Argc),
 			})
@@ -149,11 +149,33 @@ func (c *client) serveFeatures(k *call, r *request) {
 
 func (k *call) showFeatures() {
 	c := k.client
+	r := &c.request
+	k.Call = feature.Call{
+		Spec: r.spec, Args: r.Args, Keys: k.keys, Client: c.id, Batch: c.seam.held.batch, RESP3: c.session.scope.RESP3,
+		Queued: c.multiSent && r.effect != command.Exec, Watching: c.session.watching,
+		Enclosed: c.seam.inserted, MayEnclose: c.multiSent && !c.seam.unpaired && !c.session.raw,
+		Partial: r.Partial || len(r.Raw) > resp.WholeCommand, Replica: k.replica(), Conn: k,
+		Large: slices.ContainsFunc(r.keys, func(key requestKey) bool { return c.server.bulky.has(key.hash) }),
+	}
+	if k.shared {
+		k.Runner = c.scope
+	}
 	c.mu.Unlock()
 	for k.turn = 0; k.turn < len(c.server.cfg.Features); k.turn++ {
-		if c.server.cfg.Features[k.turn].Serve(k); k.reply != nil || k.pending != nil {
+		k.Repeats = k.continuesRun() && k.turn < c.seam.run.passed
+		if c.server.cfg.Features[k.turn].Serve(&k.Call); k.Reply != nil || k.Pending != nil {
 			break
 		}
+		if k.Rewrite != nil && !k.Partial {
+			cmd := parse(upstream.AppendCommand(nil, k.Rewrite...))
+			cmd.AfterEmpty = r.AfterEmpty
+			r.Command, r.spec, k.looked, k.hit = cmd.Command, cmd.Spec, false, nil
+			k.Spec, k.Args, k.Rewrite = r.spec, r.Args, nil
+		}
+	}
+	k.reply, k.pending, r.after = k.Reply, k.Pending, k.After
+	for _, e := range k.Enclose {
+		k.enclose(e.Before, e.After)
 	}
 	c.mu.Lock()
 	c.now = clock.Now()

@@ -8,7 +8,7 @@
 // when their replies are in, so Redis runs them in the order they were sent.
 //
 // A command on a key whose rule has features is first shown to them, and they may
-// answer it themselves. See rules.Feature.
+// answer it themselves. See feature.Feature.
 //
 // A Server's methods may be called from any goroutine.
 package proxy
@@ -26,13 +26,14 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/cluster"
-	"heatsink/internal/events"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/sock"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
+	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/sock"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 
@@ -52,7 +53,7 @@ type Config struct {
 	Detector *detector.Detector
 	Cache    *localcache.Cache
 	Rules    *rules.Set
-	Features []rules.Feature
+	Features []feature.Feature
 	Events   *events.Log
 	Log      *zap.Logger
 

@@ -3,9 +3,9 @@ package proxy
 import (
 	"bytes"
 
-	"heatsink/internal/command"
-	"heatsink/internal/resp"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/upstream"
 )
 
 // session is the state of a client's own connection, as far as Redis has

@@ -6,8 +6,8 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/command"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

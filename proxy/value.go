@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"heatsink/internal/command"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/upstream"
 )
 
 func (k *call) CachedValue() []byte {

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/resp"
-	"heatsink/internal/rules"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 

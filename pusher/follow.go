@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"heatsink/internal/items"
-	"heatsink/internal/script"
+	"heatsink/internal/control/items"
+	"heatsink/internal/redis/script"
 )
 
 // position is a place in the fleet's messages.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"heatsink/internal/script"
+	"heatsink/internal/redis/script"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/items"
+	"heatsink/internal/control/items"
 )
 
 // itemStore is the items.Store of a fleet: fields of its state hash. Each set has

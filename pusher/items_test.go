@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/held"
-	"heatsink/internal/items"
-	"heatsink/internal/redistest"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
+	"heatsink/internal/testutil/redistest"
 )
 
 func (p idle) setMode(mode string) error {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"heatsink/internal/items"
+	"heatsink/internal/control/items"
 )
 
 // A roll is what a new sidecar learns of the store and of the others, before it reads.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"heatsink/internal/script"
+	"heatsink/internal/redis/script"
 )
 
 const (

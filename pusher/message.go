@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/items"
+	"heatsink/internal/control/items"
 )
 
 const (

@@ -21,9 +21,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/direct"
-	"heatsink/internal/events"
-	"heatsink/internal/items"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/items"
+	"heatsink/internal/redis/direct"
 )
 
 // Key is a Redis key. Its name may hold any bytes.

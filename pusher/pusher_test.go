@@ -11,13 +11,13 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"heatsink/internal/direct"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/items"
-	"heatsink/internal/redistest"
-	"heatsink/internal/script"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
+	"heatsink/internal/redis/direct"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/script"
+	"heatsink/internal/redis/script"
 )
 
 const (

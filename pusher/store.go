@@ -13,8 +13,8 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/direct"
-	"heatsink/internal/script"
+	"heatsink/internal/redis/direct"
+	"heatsink/internal/redis/script"
 )
 
 const (

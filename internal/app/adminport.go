@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/admin"
+	"heatsink/internal/control/admin"
 )
 
 const (

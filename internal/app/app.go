@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"heatsink/detector"
-	"heatsink/internal/admin"
 	"heatsink/internal/config"
-	"heatsink/internal/origin"
-	"heatsink/internal/resp"
-	"heatsink/internal/secrets"
-	"heatsink/internal/topology"
+	"heatsink/internal/config/secrets"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
 	"heatsink/localcache"
 	"heatsink/proxy"
 )

@@ -8,11 +8,11 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/history"
-	"heatsink/internal/items"
-	"heatsink/internal/prewarm"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/history"
+	"heatsink/internal/control/items"
+	"heatsink/internal/control/prewarm"
 )
 
 // controls is the part of an App that operators and the fleet steer it by.

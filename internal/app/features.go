@@ -8,16 +8,18 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/change"
 	"heatsink/internal/clock"
-	"heatsink/internal/counter"
-	"heatsink/internal/gate"
-	"heatsink/internal/load"
-	"heatsink/internal/mostread"
-	"heatsink/internal/persist"
-	"heatsink/internal/refresh"
-	"heatsink/internal/rules"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/change"
+	"heatsink/internal/feature/counter"
+	"heatsink/internal/feature/gate"
+	"heatsink/internal/feature/load"
+	"heatsink/internal/feature/mostread"
+	"heatsink/internal/feature/persist"
+	"heatsink/internal/feature/stampede"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/redis/upstream"
 )
 
 // foldTime is how long a reload or a change of mode waits for split keys to be folded.
@@ -25,7 +27,7 @@ const foldTime = 5 * time.Second
 
 // features are the parts that rules switch on.
 type features struct {
-	refresher *refresh.Refresher
+	refresher *stampede.Refresher
 	recorder  *change.Recorder
 	persister *persist.Persister
 	loader    *load.Loader
@@ -39,9 +41,9 @@ type features struct {
 // makeFeatures returns them in the order in which they see a command. The loader and
 // the counters take writes over, so those that must see every write come before them,
 // and a key is loaded before it is counted. They record what they take, and the recorder gets the rest.
-func (a *App) makeFeatures() []rules.Feature {
+func (a *App) makeFeatures() []feature.Feature {
 	f := &a.features
-	f.refresher = refresh.New(refresh.Config{
+	f.refresher = stampede.New(stampede.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() },
 		Hot:       func(db int, key []byte) bool { return a.detector.Hot(a.cache.Hash(key), db, clock.Now()) },
 		Observing: func() bool { return a.proxy.Observing() }, Events: &a.events, Log: a.log,
@@ -50,7 +52,7 @@ func (a *App) makeFeatures() []rules.Feature {
 	f.counters = counter.New(counter.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Recorder: f.recorder,
 		Topology: a.topology, Events: &a.events, Log: a.log, MergeWait: a.cfg.MergeWait,
-		Load: func(db int, name string, p *rules.Policy, client rules.Runner) (bool, []byte) {
+		Load: func(db int, name string, p *rules.Policy, client script.Runner) (bool, []byte) {
 			return f.loader.Load(db, name, p, client)
 		},
 		Changed: func(db int, name string, p *rules.Policy) { f.persister.Note(db, name, p) },
@@ -63,14 +65,14 @@ func (a *App) makeFeatures() []rules.Feature {
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Fold: f.counters.Fold,
 		Origins: &a.origins, Topology: a.topology, Events: &a.events, Log: a.log, StopTime: a.cfg.DrainTimeout,
 	})
-	return []rules.Feature{
+	return []feature.Feature{
 		gate.Gate{}, f.counters.SoldOut(), f.refresher.Limiter(), f.mostRead, f.persister, f.refresher,
 		f.counters.Front(), f.loader, f.counters, f.recorder,
 	}
 }
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.
-func (a *App) ownRunner(db int) rules.Runner {
+func (a *App) ownRunner(db int) script.Runner {
 	scope := upstream.Scope{DB: db}
 	if user, password := a.secrets.Upstream(); user != "" || password != "" {
 		scope.LoggedIn, scope.User, scope.Password = true, cmp.Or(user, "default"), password

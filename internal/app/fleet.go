@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"heatsink/detector"
-	"heatsink/internal/admin"
 	"heatsink/internal/clock"
-	"heatsink/internal/direct"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/redis/direct"
+	"heatsink/internal/redis/topology"
 	"heatsink/pusher"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/redis/topology"
 )
 
 const (

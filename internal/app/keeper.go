@@ -12,12 +12,12 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/history"
-	"heatsink/internal/items"
-	"heatsink/internal/state"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/history"
+	"heatsink/internal/control/items"
+	"heatsink/internal/control/state"
+	"heatsink/internal/redis/topology"
 )
 
 const (

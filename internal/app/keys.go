@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"heatsink/detector"
-	"heatsink/internal/admin"
 	"heatsink/internal/clock"
-	"heatsink/internal/held"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/held"
+	"heatsink/internal/redis/topology"
 )
 
 // Keys returns the detector's keys, each with what is done for it.

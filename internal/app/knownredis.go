@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"heatsink/internal/config"
-	"heatsink/internal/state"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/state"
+	"heatsink/internal/redis/topology"
 )
 
 // knownRedis keeps for the next start what Redis may not be there to say: the nodes of the

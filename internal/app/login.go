@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"heatsink/internal/resp"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 )
 
 // loginAnswer is what Redis says to a read from someone with no password and no certificate.

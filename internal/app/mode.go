@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/items"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/items"
 )
 
 // modeSwitch holds the three reasons to observe: an operator chose it, --observe

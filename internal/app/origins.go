@@ -6,12 +6,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/admin"
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/load"
-	"heatsink/internal/mostread"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/feature/load"
+	"heatsink/internal/feature/mostread"
 )
 
 const (

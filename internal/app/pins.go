@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"heatsink/detector"
-	"heatsink/internal/admin"
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/items"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
 )
 
 // heldKeys is the pins, or the prewarmed keys, as the detector was last told of them.

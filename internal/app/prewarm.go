@@ -10,11 +10,11 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
-	"heatsink/internal/direct"
-	"heatsink/internal/held"
-	"heatsink/internal/items"
-	"heatsink/internal/prewarm"
-	"heatsink/internal/resp"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
+	"heatsink/internal/control/prewarm"
+	"heatsink/internal/redis/direct"
+	"heatsink/internal/redis/resp"
 )
 
 // prewarmTime bounds one request's job, so that its response is still in time.

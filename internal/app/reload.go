@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/config"
-	"heatsink/internal/events"
+	"heatsink/internal/control/events"
 )
 
 // Reload reads the rules, passwords and certificates again, all or nothing.

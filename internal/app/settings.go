@@ -9,11 +9,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/items"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/items"
 )
 
 // changeTime bounds an operator's change, however the fleet's Redis behaves.

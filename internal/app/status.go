@@ -4,10 +4,10 @@ import (
 	"errors"
 	"time"
 
-	"heatsink/internal/admin"
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/redis/topology"
 )
 
 // firstLookTime is how long after the start readiness waits to hear what Redis is.

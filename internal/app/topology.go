@@ -4,9 +4,9 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/config"
-	"heatsink/internal/secrets"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/config/secrets"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
 )
 
 // UpstreamTopology says how the Redis behind the sidecar is reached.

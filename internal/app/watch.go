@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/events"
-	"heatsink/internal/held"
-	"heatsink/internal/history"
+	"heatsink/internal/control/events"
+	"heatsink/internal/control/held"
+	"heatsink/internal/control/history"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // runAt runs a command line with one key on its standard input.

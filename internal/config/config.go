@@ -17,8 +17,8 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
-	"heatsink/internal/origin"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/origin"
 )
 
 // Config is the checked result of Load. The settings table describes each field.

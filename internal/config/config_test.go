@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 type env map[string]string

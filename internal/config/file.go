@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 // file is what a YAML file says. Its names and shape are checked, its values not yet.

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 func TestRulesInheritWhatTheyLeaveOut(t *testing.T) {

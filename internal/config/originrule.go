@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"heatsink/internal/origin"
-	"heatsink/internal/rules"
-	"heatsink/internal/topk"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/origin"
+	"heatsink/internal/feature/topk"
 )
 
 const fieldCodecNeeds = "needs load with as: hash, or persist with field.NAME"

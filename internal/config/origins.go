@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
 
-	"heatsink/internal/origin"
+	"heatsink/internal/feature/origin"
 )
 
 // maxOriginSize is the largest value that Redis takes by default.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/origin"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/origin"
 )
 
 const twoOrigins = `origins:

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"heatsink/internal/config/rules"
 	"heatsink/internal/config/statement"
-	"heatsink/internal/origin"
-	"heatsink/internal/rules"
+	"heatsink/internal/feature/origin"
 )
 
 func (r originRule) settlePersist() error {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 const (

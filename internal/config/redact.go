@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 const redacted = "[redacted]"

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 // maxShards bounds the sub-keys of one key, all of which a read must fold.

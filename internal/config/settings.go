@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 // setting is one flag, with its environment variable and its key in the file.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 // longestLease bounds how long a client can be held.

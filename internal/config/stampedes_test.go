@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 func TestStampedeFieldsReachThePolicy(t *testing.T) {

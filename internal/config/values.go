@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.uber.org/zap/zapcore"
 
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
 )
 
 // value parses text into the field that it was made for. Its errors say what is

@@ -7,8 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestRandomPipelinesGetTheAnswersOfAClusterOfOne(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // The differences that docs/topologies.md gives for a cluster. test/cluster tests them.

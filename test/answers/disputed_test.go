@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // Servers disagree with each other on these inputs, so there is nothing to compare

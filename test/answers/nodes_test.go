@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // nodes is the primaries of a cluster, reached without a sidecar.

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // TestMain makes the random test short and repeatable. The command line overrides

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // scenario is a conversation between some clients and an empty server.

@@ -11,8 +11,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // rounds is how many times a hot key is overwritten and read back.

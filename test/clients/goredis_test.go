@@ -9,8 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestGoRedis(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // run returns a program's output, and fails the test unless it exits with 0.

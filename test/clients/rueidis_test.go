@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func newRueidis(t *testing.T, options rueidis.ClientOption) rueidis.Client {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestErrorsThatScriptsMakeUp(t *testing.T) {

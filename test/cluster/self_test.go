@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // noReplyNamesANode needs a cluster with replicas.

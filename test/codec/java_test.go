@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"heatsink/internal/cli"
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func java(text string) string { return "\xac\xed\x00\x05t\x00" + string(rune(len(text))) + text }

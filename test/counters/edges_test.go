@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestALargeIncrementOverflowsTheWholeValue(t *testing.T) {

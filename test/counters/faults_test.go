@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func (r *redis) process() *sidecartest.Process {

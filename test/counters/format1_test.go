@@ -4,9 +4,9 @@ import (
 	"strconv"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
-	"heatsink/internal/topology"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // leaveFormat1 stores what the first release left of a key in mid-epoch. Its first sub-key is ahead of the

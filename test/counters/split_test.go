@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestOneHotCounterIsSpreadOverTheNodesAndExact(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/script"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // sale is buyers who take one to three units at a time, until a take of one is refused.

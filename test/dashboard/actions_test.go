@@ -6,8 +6,8 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestPinEvictAndPrewarm(t *testing.T) {

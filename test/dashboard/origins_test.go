@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestCountsAreSeenToReachTheirOriginUntilItFails(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"heatsink/internal/config"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // probesURL starts a sidecar, and returns its --probes port once it is ready.

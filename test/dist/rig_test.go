@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 const (

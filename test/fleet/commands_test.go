@@ -9,8 +9,8 @@ import (
 	"unicode"
 
 	"heatsink/detector"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestPrewarmMakesAListHotEverywhereAndCountsWhatIsMissing(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 const day = 24 * time.Hour

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 	"heatsink/pusher"
 )
 

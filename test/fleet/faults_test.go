@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestAFlushedRedisGetsEverythingBackFromTheSidecars(t *testing.T) {

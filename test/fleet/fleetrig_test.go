@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // The names in Redis of the fleet that the tests use.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"testing"
 
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/rules"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
 )
 
 // putOverrides is the request that sets an override for each match.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"heatsink/internal/cli"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestObserveEndsTheCacheAndActiveStartsItAfresh(t *testing.T) {

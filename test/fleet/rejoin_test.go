@@ -3,8 +3,8 @@ package fleet
 import (
 	"testing"
 
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
 )
 
 // What a sidecar sends to read the fleet's mode, and to store it.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // everyChange has a request for each thing that an operator can set or remove.

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"heatsink/internal/cli"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestMain(m *testing.M) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // skewed returns an address at which scripts find Redis's clock ahead by d. To a

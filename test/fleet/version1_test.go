@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // version1 returns a file of testdata/version1, with its times moved as if it had

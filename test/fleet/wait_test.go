@@ -6,9 +6,9 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // startCutOff starts a sidecar that hears nothing from the fleet's Redis until release.

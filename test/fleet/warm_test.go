@@ -12,9 +12,9 @@ import (
 
 	"heatsink/internal/app"
 	"heatsink/internal/config"
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/events"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func awaitEntries(t *testing.T, s *sidecar, n int) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // The whole process is counted, the test's own client too. So a pipeline of 16

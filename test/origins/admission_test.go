@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // A new connection's first command waits until Redis has accepted the client. Whatever

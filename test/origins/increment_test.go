@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestABusyCounterThatIsDeletedNeverStartsFromZero(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestAKeyPastACommandsFirstMegabyteFollowsItsRule(t *testing.T) {

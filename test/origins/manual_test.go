@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestTheManualsProductPages(t *testing.T) {

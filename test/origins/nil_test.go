@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // missingReads has reads of posts that exist, with what each gives for a missing key.

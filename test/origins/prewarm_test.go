@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/load"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/feature/load"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 const prewarming = `

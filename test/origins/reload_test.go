@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 const reloading = `

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"testing"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
-	"heatsink/internal/topology"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // A test that stops these is not parallel at its top level.

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // service is an HTTP origin whose answers a test can hold up.

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/load"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
-	"heatsink/internal/state"
+	"heatsink/internal/control/state"
+	"heatsink/internal/feature/load"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // topRule is a rule under which no key turns hot.

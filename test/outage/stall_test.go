@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // eachTopology runs a test on a single server and on a cluster of one node, which

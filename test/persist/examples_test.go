@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // manual returns the first block of code after a heading of docs/persist.md.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestOneSidecarWritesAndAnotherTakesOverAfterItsCrash(t *testing.T) {

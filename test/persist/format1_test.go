@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/topology"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/testutil/redistest"
 )
 
 // oldName is a key that the first release keeps for the rule views:<id>.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // Each pipeline goes to Redis itself and, with its keys under a rule, to the sidecar.

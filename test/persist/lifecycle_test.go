@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // startToReload is start, and also returns a function that replaces the rules.

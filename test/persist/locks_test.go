@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // keepChanging increments 20 posts until the function that it returns is called, which says how often.

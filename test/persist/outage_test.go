@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // acknowledged sends commands one at a time, and reports whether none has failed.

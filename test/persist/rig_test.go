@@ -15,9 +15,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // One test at a time stops the servers of crashing. The others share the rest.

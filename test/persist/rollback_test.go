@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // goBackInTime has Redis return to a moment at which it held changes that have since been written.

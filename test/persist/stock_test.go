@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestSalesOutlastTheStockAndItsRecord(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // stopInBackground begins a stop, and returns a function that waits for its end.

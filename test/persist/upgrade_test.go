@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // released is the commit of the last release.

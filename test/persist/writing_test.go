@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 const (

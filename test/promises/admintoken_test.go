@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // stranger uses a sidecar's admin port with no token.

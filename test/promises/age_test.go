@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // outage is a way for Redis to fall silent with every connection still open.

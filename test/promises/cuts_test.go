@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // incrementer raises one shared counter, and keeps what it sent and was told.

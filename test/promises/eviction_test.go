@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // With a log factor of 0, Redis's LFU counter is the number of accesses.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // handOver is a way in which one worker lets another go on.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // It runs alone, since what gets through before the first fill depends on how the

@@ -15,8 +15,8 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"heatsink/internal/clock"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 // These tests force nothing: they run an application's own loop at full speed, beside

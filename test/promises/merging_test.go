@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // burst has each client send one command while the lane's replies are held, so

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // pipelineBehindHeldLane sends two commands in one write, and returns once the

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // deafen holds all invalidations from here on, so that only the sidecar's own

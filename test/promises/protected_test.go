@@ -11,10 +11,10 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/config"
-	"heatsink/internal/redistest"
-	"heatsink/internal/resp"
-	"heatsink/internal/topology"
-	"heatsink/internal/upstream"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
+	"heatsink/internal/testutil/redistest"
 	"heatsink/localcache"
 	"heatsink/proxy"
 )

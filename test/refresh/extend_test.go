@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 const minute = 60_000 // as PTTL gives it

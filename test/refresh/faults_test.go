@@ -3,7 +3,7 @@ package refresh
 import (
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestObserveModeChangesNothing(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestOthersAreHeldUntilTheValueIsWrittenFromAnywhere(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {

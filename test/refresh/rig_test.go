@@ -12,11 +12,11 @@ import (
 
 	"go.uber.org/goleak"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
-	"heatsink/internal/topology"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

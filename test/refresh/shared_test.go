@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // sharing returns a connection that has the lease on lease:k, and on which two other

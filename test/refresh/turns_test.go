@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // nilsOf waits for an early miss, and counts the nils of its turn. One connection stands for a

@@ -15,12 +15,12 @@ import (
 
 	"go.uber.org/goleak"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/events"
-	"heatsink/internal/origintest"
-	"heatsink/internal/redistest"
-	"heatsink/internal/script"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/events"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/testutil/origintest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 func TestMain(m *testing.M) {

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 var seeds = flag.Int("seeds", 2, "how many sales with mishaps to run")

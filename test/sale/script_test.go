@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/script"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/testutil/redistest"
 )
 
 // naming makes source the application's script, and starts a sidecar whose rule names it.

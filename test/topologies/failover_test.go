@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // failover is a load on a cluster, of which one primary is about to lose its role.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
-	"heatsink/internal/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/sidecartest"
 )
 
 const lagLimit = 400 * time.Millisecond

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 const (

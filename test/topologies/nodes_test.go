@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
+	"heatsink/internal/control/admin"
 )
 
 func (r *rig) get(path string) string {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 // homeAndAnother returns first the primary that is missed most: the one that has

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/admin"
-	"heatsink/internal/redistest"
-	"heatsink/internal/state"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/state"
+	"heatsink/internal/testutil/redistest"
 )
 
 func (r *rig) expectReadyz(status int, text string) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func sentinelURL(scheme, credentials string, s *redistest.Sentinels) string {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redistest"
+	"heatsink/internal/testutil/redistest"
 )
 
 func upstreamTLS(certs *redistest.Certs, more ...string) []string {

@@ -8,7 +8,7 @@ package statement
 import (
 	"slices"
 
-	"heatsink/internal/origin"
+	"heatsink/internal/feature/origin"
 )
 
 // Change is one "column = expression" of an UPDATE or an upsert. Names are in lower

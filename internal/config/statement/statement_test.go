@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/origin"
+	"heatsink/internal/feature/origin"
 )
 
 const (

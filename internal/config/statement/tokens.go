@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"heatsink/internal/origin"
+	"heatsink/internal/feature/origin"
 )
 
 type kind uint8

@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"heatsink/internal/config/rules"
+)
+
+// KeyReport is a key's recent traffic and what is done about it.
+type KeyReport struct {
+	Key    Key
+	Node   string // the address of the primary that holds it; "" if that is not known
+	Hot    bool
+	Pinned bool  // or prewarmed; implies Hot
+	Fleet  bool  // the fleet's sum, and not this sidecar's count, is what speaks for it
+	Past   *Past // only from the history, where the rates are its peak
+
+	ReadsPerSec  float64
+	WritesPerSec float64
+	BytesPerSec  float64
+	HitRatio     float64 // the share of its reads answered from the cache
+
+	Action Action
+	Reason string // why a hot key is not cached
+}
+
+// Action is what the sidecar does for a key. The zero value reads as ActionNone.
+type Action string
+
+// The actions.
+const (
+	ActionCached Action = "cached"
+	ActionMerged Action = "merged"
+	ActionSplit  Action = "split"
+	ActionNone   Action = "none"
+)
+
+// defaultOthers is how many keys that are not hot are listed when no limit is given.
+const defaultOthers = 20
+
+type keyReportJSON struct {
+	keyJSON
+	Node         string  `json:"node"`
+	Hot          bool    `json:"hot"`
+	Source       string  `json:"source"`
+	ReadsPerSec  float64 `json:"reads_per_sec"`
+	WritesPerSec float64 `json:"writes_per_sec"`
+	BytesPerSec  float64 `json:"bytes_per_sec"`
+	HitRatio     float64 `json:"hit_ratio"`
+	Action       Action  `json:"action"`
+	Reason       string  `json:"reason"`
+	*Past
+}
+
+func (k KeyReport) isHot() bool { return k.Hot || k.Pinned }
+
+func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
+	source := "local"
+	if k.Pinned {
+		source = "pin"
+	} else if k.Fleet {
+		source = "fleet"
+	}
+	if p := k.Past; p != nil {
+		k.Past = &Past{p.First.UTC().Round(time.Millisecond), p.Last.UTC().Round(time.Millisecond), p.Times}
+	}
+	return keyReportJSON{
+		keyJSON:      k.Key.toJSON(codec),
+		Node:         k.Node,
+		Hot:          k.isHot(),
+		Source:       source,
+		ReadsPerSec:  round(k.ReadsPerSec),
+		WritesPerSec: round(k.WritesPerSec),
+		BytesPerSec:  round(k.BytesPerSec),
+		HitRatio:     round(k.HitRatio),
+		Action:       cmp.Or(k.Action, ActionNone),
+		Reason:       k.Reason,
+		Past:         k.Past,
+	}
+}
+
+// measure returns the figure that ?by= names, or nil.
+func measure(by string) func(KeyReport) float64 {
+	switch by {
+	case "", "ops":
+		return func(k KeyReport) float64 { return k.ReadsPerSec + k.WritesPerSec }
+	case "reads":
+		return func(k KeyReport) float64 { return k.ReadsPerSec }
+	case "writes":
+		return func(k KeyReport) float64 { return k.WritesPerSec }
+	case "bytes":
+		return func(k KeyReport) float64 { return k.BytesPerSec }
+	}
+	return nil
+}
+
+func (a api) hotKeys(w http.ResponseWriter, r *http.Request) *refusal {
+	query := r.URL.Query()
+	load := measure(query.Get("by"))
+	if load == nil {
+		return badRequest("by: want ops, reads, writes or bytes")
+	}
+	limit, refused := parseLimit(query)
+	if refused != nil {
+		return refused
+	}
+
+	keys, refused := a.keysFor(r, query)
+	if refused != nil {
+		return refused
+	}
+	slices.SortFunc(keys, func(x, y KeyReport) int {
+		return cmp.Or(cmp.Compare(load(y), load(x)), x.Key.compare(y.Key))
+	})
+	others := defaultOthers
+	if limit > 0 {
+		keys, others = keys[:min(limit, len(keys))], limit
+	}
+	listed := []keyReportJSON{}
+	for _, k := range keys {
+		if !k.isHot() && k.Past == nil {
+			if others--; others < 0 {
+				continue
+			}
+		}
+		listed = append(listed, k.toJSON(a.codec()))
+	}
+	return writeJSON(w, map[string][]keyReportJSON{"keys": listed})
+}
+
+func (a api) evict(w http.ResponseWriter, r *http.Request) *refusal {
+	var request keysRequest
+	if refused := readJSON(r, &request); refused != nil {
+		return refused
+	}
+	keys, refused := request.distinct(a.sidecar.Rules())
+	if refused != nil {
+		return refused
+	}
+	warning, refused := outcome(w, a.sidecar.Evict(keys), http.StatusServiceUnavailable)
+	if refused != nil {
+		return refused
+	}
+	return writeJSON(w, struct {
+		Evicted int `json:"evicted"`
+		warningJSON
+	}{len(keys), warning})
+}

@@ -1,0 +1,107 @@
+package change
+
+import (
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/redis/topology"
+)
+
+// Config is what a Recorder works with.
+type Config struct {
+	Own      func(db int) script.Runner // with the sidecar's own credentials
+	Topology *topology.Topology
+	Events   *events.Log
+	Log      *zap.Logger
+}
+
+// Recorder is the feature.Feature that guards clients' writes. It sees a command last, so
+// that it gets only those which no other feature has taken over.
+type Recorder struct {
+	cfg     Config
+	workers sync.WaitGroup
+	rights  rights
+
+	// These hold only what clients are waiting for, and are bounded as that is.
+	writes        batch.Queues[queueID, *write]
+	announcements batch.Queues[announcement, struct{}]
+}
+
+// NewRecorder returns a Recorder, which needs no start.
+func NewRecorder(cfg Config) *Recorder {
+	r := &Recorder{cfg: cfg}
+	r.writes.Run, r.writes.Workers = r.runWrites, &r.workers
+	r.announcements.Run, r.announcements.Workers = r.runAnnouncement, &r.workers
+	return r
+}
+
+// Wait is called after the last client has gone.
+func (r *Recorder) Wait() { r.workers.Wait() }
+
+// target is a key, and what a command may do to it.
+type target struct {
+	Key
+	kind kind
+}
+
+// guard returns a command. The first of a transaction is sent as text, which loads the
+// script for the rest: a NOSCRIPT there would not keep the write from running.
+func (t target) guard(step string, first bool) []string {
+	call := t.Call(guardScript, step, string(t.kind))
+	if first {
+		return call.Eval()
+	}
+	return call.EvalSHA()
+}
+
+// targetsOf lists each persisted key that a command writes once.
+func targetsOf(call *feature.Call) (targets []target) {
+	type place struct {
+		db   int
+		name string
+	}
+	var listed map[place]bool
+	for _, k := range call.Keys {
+		if !k.Written || !Persisted(k.Policy, k.DB, k.Name) || listed[place{k.DB, string(k.Name)}] {
+			continue
+		}
+		t := target{Key{k.DB, string(k.Name), k.Policy}, runsScript}
+		if call.Spec.Effect != command.Exec {
+			t.kind = kindOf(call.Spec, call.Args, k.Name)
+		}
+		if targets = append(targets, t); len(call.Keys) > 1 {
+			if listed == nil {
+				listed = make(map[place]bool)
+			}
+			listed[place{t.DB, t.Name}] = true
+		}
+	}
+	return targets
+}
+
+// Serve implements feature.Feature.
+func (r *Recorder) Serve(call *feature.Call) {
+	targets, spec := targetsOf(call), call.Spec
+	if len(targets) == 0 || spec.Flags.Has(command.Unknown) { // whose arguments may be no keys
+		return
+	}
+	mayGuard := !slices.ContainsFunc(targets, func(t target) bool { return !r.MayGuard(call.Identity(t.DB), t.Key) })
+	switch {
+	case call.Queued:
+		for i, t := range targets {
+			if mayGuard && call.MayEnclose {
+				call.Enclose = append(call.Enclose, feature.Enclosure{Before: t.guard("begin", call.Enclosed+i == 0), After: target{Key: t.Key}.guard("finish", false)})
+			}
+		}
+	case spec.Effect == command.Exec && mayGuard && call.Enclosed > 0:
+	case spec.Effect == command.Exec || !mayGuard || !r.serveWrite(call, targets):
+		r.serveAnnounced(call, targets)
+	}
+}

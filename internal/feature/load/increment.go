@@ -1,0 +1,193 @@
+package load
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/redcon"
+
+	"heatsink/internal/clock"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/script"
+)
+
+// Looking for a key and then writing it leaves a gap:
+//
+//  1. The sidecar sees that views:7 is in Redis.
+//  2. Someone deletes it, or Redis evicts it.
+//  3. The INCR runs, and the count is 1.
+//
+// A busy counter always has an increment in that gap. So increments are summed, and
+// added by a script that looks for the key itself. Under persist it also records them.
+
+const (
+	// maxScriptless bounds the scopes that are remembered to have no right to scripts.
+	maxScriptless = 256
+	// scriptlessLife is how long that is remembered, since rights can be given.
+	scriptlessLife = time.Second
+)
+
+// increment is one client's command in a batch. It is a feature.Pending.
+type increment struct {
+	sumID
+	args   []string
+	amount int64 // as written: a DECRBY's is not negated
+	policy *rules.Policy
+
+	done  <-chan struct{}
+	reply []byte
+	err   error
+}
+
+// sumID is the increments of one key that go into one sum.
+type sumID struct {
+	spec  *command.Spec
+	field string
+}
+
+func (i *increment) Done() <-chan struct{}  { return i.done }
+func (i *increment) Reply() ([]byte, error) { return i.reply, i.err }
+
+// serveIncrement reports whether it has taken the command over.
+func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
+	spec, args := call.Spec, call.Args
+	_, amount, ok := spec.Increment.Parse(args)
+	if !ok || !change.Summable(amount) || !k.Policy.Merge || l.cfg.Observing() ||
+		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.DB, k.Name) || call.Runner == nil || call.Large || l.scriptless.has(call.Runner) {
+		return false
+	}
+	key := keyOf(k)
+	if key.persistedBy(k.Policy) && !l.cfg.Recorder.MayGuard(call.Runner, key.under(k.Policy)) {
+		return false
+	}
+	call.Await()
+	inc := &increment{sumID: sumID{spec: spec}, args: feature.CloneArgs(args), amount: amount, policy: k.Policy}
+	if spec.Increment == command.HIncrBy {
+		inc.field = inc.args[2]
+	}
+	inc.done = l.increments.Add(queueID{call.Runner, key}, inc)
+	call.Pending = inc
+	return true
+}
+
+// runIncrements adds a batch to its key, and loads that if it is missing. What the
+// script does not add is run as it was sent, and so is all if the origin lacks the key.
+func (l *Loader) runIncrements(id queueID, batch []*increment) {
+	n := &need{probe: probe{key: id.key}, policy: batch[0].policy, written: true}
+	for loads := 0; n.result != absent && n.err == nil; loads++ {
+		ttl, err := addIfPresent(id, batch, n)
+		if refusal, refused := errors.AsType[script.Refusal](err); refused {
+			if script.Forbidden(err) && !strings.Contains(string(refusal), "to access") { // not just this key
+				l.scriptless.add(id.runner)
+			}
+			if n.policy.Load == nil {
+				break
+			}
+			l.look(id.runner, []*need{n})
+		} else if n.ttl = ttl; err != nil {
+			for _, inc := range batch {
+				inc.err = err
+			}
+			return
+		}
+		if n.ttl == endlessTTL || !l.mustLoad(n, loads < maxLoads) {
+			break
+		}
+		l.load(n, id.runner)
+	}
+
+	rest := slices.DeleteFunc(slices.Clone(batch), func(inc *increment) bool { return inc.reply != nil })
+	if n.err != nil {
+		l.counts.writesRefused.Add(uint64(len(rest)))
+		for _, inc := range rest {
+			inc.reply = errorReply(n.err)
+		}
+	} else if len(rest) > 0 {
+		runAsSent(l.cfg.Recorder.Runner(id.runner, id.key.under(n.policy)), rest)
+	}
+}
+
+// addIfPresent answers the increments that it adds. If the key must be loaded
+// first, it adds none and returns its TTL.
+func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, err error) {
+	var order []sumID
+	sums := make(map[sumID][]*increment)
+	for _, inc := range batch {
+		if sums[inc.sumID] == nil {
+			order = append(order, inc.sumID)
+		}
+		sums[inc.sumID] = append(sums[inc.sumID], inc)
+	}
+	var args []string
+	for _, s := range order {
+		var sum int64
+		for _, inc := range sums[s] {
+			sum += inc.amount
+		}
+		args = append(args, s.spec.Name, s.field, strconv.Itoa(len(sums[s])), strconv.FormatInt(sum, 10))
+	}
+	var add script.Call
+	if id.key.persistedBy(n.policy) {
+		add = id.key.under(n.policy).Call(persistedIncrementScript, args...)
+	} else {
+		add = script.Call{Script: incrementScript, Keys: []string{id.key.Name}, Args: append([]string{script.Millis(n.margin())}, args...)}
+	}
+	reply, err := add.Run(id.runner)
+	if err != nil || reply.Type == redcon.Integer {
+		return time.Duration(reply.Int()) * time.Millisecond, err
+	}
+	for i, before := range script.Elements(reply) {
+		value, added := resp.ParseInt(before.Data)
+		if !added {
+			continue
+		}
+		for _, inc := range sums[order[i]] {
+			value += inc.spec.Increment.Delta(inc.amount)
+			inc.reply = redcon.AppendInt(nil, value)
+		}
+	}
+	return endlessTTL, nil
+}
+
+func runAsSent(runner script.Runner, batch []*increment) {
+	commands := make([][]string, len(batch))
+	for i, inc := range batch {
+		commands[i] = inc.args
+	}
+	replies, err := runner.Do(commands...)
+	for i, inc := range batch {
+		if inc.err = err; err == nil {
+			inc.reply = replies[i]
+		}
+	}
+}
+
+// scopeSet forgets a scope after scriptlessLife, and all when it is full.
+type scopeSet struct {
+	mu    sync.RWMutex
+	until map[script.Runner]time.Duration
+}
+
+func (s *scopeSet) has(scope script.Runner) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	until, found := s.until[scope]
+	return found && clock.Now() < until
+}
+
+func (s *scopeSet) add(scope script.Runner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.until == nil || len(s.until) == maxScriptless {
+		s.until = make(map[script.Runner]time.Duration)
+	}
+	s.until[scope] = clock.Now() + scriptlessLife
+}

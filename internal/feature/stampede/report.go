@@ -1,0 +1,93 @@
+package stampede
+
+import (
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+
+	"heatsink/internal/control/events"
+)
+
+const (
+	extendedEvent  events.Kind = "extended"
+	earlyMissEvent events.Kind = "early-miss"
+	leaseEvent     events.Kind = "lease"
+	jitterEvent    events.Kind = "jitter"
+	throttledEvent events.Kind = "throttled"
+	fallbackEvent  events.Kind = "stampede-fallback"
+
+	// Events past this rate are left out, so that they do not push all others from the log.
+	eventsPerSecond = 10
+	eventBurst      = 100
+)
+
+// Stats is what a Refresher holds and has done.
+type Stats struct {
+	Waiters                       int
+	Extended, ExtendLimits        uint64
+	EarlyMisses, Leases           uint64
+	WaitsFilled, WaitsMissed      uint64
+	Jittered, Throttled           uint64
+	FallbacksError, FallbacksFull uint64
+}
+
+// Stats returns the current figures.
+func (r *Refresher) Stats() Stats {
+	n := r.report
+	return Stats{
+		Waiters:  int(n.waiters.Load()),
+		Extended: n.extended.Load(), ExtendLimits: n.extendLimits.Load(),
+		EarlyMisses: n.earlyMisses.Load(), Leases: n.leases.Load(),
+		WaitsFilled: n.waitsFilled.Load(), WaitsMissed: n.waitsMissed.Load(),
+		Jittered: n.jittered.Load(), Throttled: n.throttled.Load(),
+		FallbacksError: n.failures.Load(), FallbacksFull: n.full.Load(),
+	}
+}
+
+// report is all that operators are told.
+type report struct {
+	events *events.Log
+	log    *zap.Logger
+
+	allEvents, jitterEvents, warnings *rate.Limiter
+
+	waiters                  atomic.Int64
+	extended, extendLimits   atomic.Uint64
+	earlyMisses, leases      atomic.Uint64
+	waitsFilled, waitsMissed atomic.Uint64
+	jittered, throttled      atomic.Uint64
+	failures, full           atomic.Uint64
+}
+
+func newReport(log *events.Log, logger *zap.Logger) *report {
+	return &report{
+		events: log, log: logger,
+		allEvents:    rate.NewLimiter(eventsPerSecond, eventBurst),
+		jitterEvents: rate.NewLimiter(rate.Every(time.Minute), 1),
+		warnings:     rate.NewLimiter(rate.Every(time.Minute), 1),
+	}
+}
+
+func (n *report) event(kind events.Kind, k key, detail string) {
+	if n.allEvents.Allow() {
+		n.events.Record(kind, k.db, k.name, detail)
+	}
+}
+
+func (n *report) waited(filled bool) {
+	if n.waiters.Add(-1); filled {
+		n.waitsFilled.Add(1)
+	} else {
+		n.waitsMissed.Add(1)
+	}
+}
+
+func (n *report) failure(k key, err error) {
+	n.failures.Add(1)
+	if n.warnings.Allow() {
+		n.events.Record(fallbackEvent, k.db, k.name, err.Error())
+		n.log.Warn("a refresh or lease rule cannot do its work in Redis, so its keys expire as they would without it", zap.Error(err))
+	}
+}

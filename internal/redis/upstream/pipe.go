@@ -1,0 +1,305 @@
+package upstream
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"heatsink/internal/fifo"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/sock"
+)
+
+const (
+	// maxUnsent is the backlog at which a Pipe stops being Ready.
+	maxUnsent = 4 << 20
+	// keptUnsent is the most room for requests that is kept after a burst.
+	keptUnsent = 256 << 10
+	// A batch is written after maxLooks for more commands, or at fullBatch bytes.
+	maxLooks  = 8
+	fullBatch = 4 << 10
+)
+
+// Why a Pipe ends, other than by an error of its connection.
+var (
+	ErrClosed  = errors.New("closed")
+	ErrSilent  = errors.New("no reply from Redis within the upstream timeout")
+	errUnasked = errors.New("reply from Redis that nobody asked for")
+)
+
+// Receiver takes the replies to what it sent. A Pipe calls it from its reader
+// goroutine, holding no lock, so whatever time it takes is taken from everyone.
+type Receiver interface {
+	// Receive is given each piece of each reply, borrowed.
+	Receive(piece resp.Piece)
+	// Flush follows one or more calls of Receive, when no more is at hand.
+	Flush()
+	// Fail says that the remaining replies will never come, and that Redis may
+	// or may not have run their commands. It may be called more than once.
+	Fail()
+}
+
+// Pipe is a pipelined connection that many goroutines share.
+type Pipe struct {
+	conn *sock.Conn
+	node *Node
+	wake chan struct{}
+
+	// Set before Run.
+	isPush func(start []byte) bool // tells a push from a reply
+	onPush func(resp.Piece)        // nil drops them
+
+	mu      sync.Mutex
+	unsent  []byte
+	waiters fifo.Queue[waiter]
+	sent    uint64 // requests so far
+	parting bool   // the writer closes its side when nothing is unsent
+	err     error
+
+	// Reader goroutine only.
+	replies *resp.ReplyReader
+	current waiter
+	inPush  bool
+
+	answered   atomic.Uint64 // whole replies so far
+	caughtUpAt atomic.Uint64 // the number of those at which a stall is over
+	reads      atomic.Uint64
+	troubles   atomic.Uint32 // a set of trouble
+
+	seen watch // Tick only
+}
+
+type waiter struct {
+	to      Receiver
+	replies int
+}
+
+// trouble is a reason to give a Pipe no more work.
+type trouble = uint32
+
+const (
+	ended trouble = 1 << iota
+	stalled
+	backlogged
+)
+
+func newPipe(conn *sock.Conn, replies *resp.ReplyReader, node *Node) *Pipe {
+	return &Pipe{conn: conn, replies: replies, node: node, wake: make(chan struct{}, 1), isPush: isPush}
+}
+
+func isPush(start []byte) bool { return start[0] == '>' }
+
+// Ready reports whether the Pipe is open and keeping up. It is advice: Send
+// takes requests regardless, so senders bound the backlog by asking first.
+func (p *Pipe) Ready() bool { return p.troubles.Load() == 0 }
+
+// Stalled reports whether all that keeps the Pipe from being Ready is late replies.
+func (p *Pipe) Stalled() bool { return p.troubles.Load() == stalled }
+
+// Ended reports whether the Pipe takes no more, and gives no reply after a Fail.
+func (p *Pipe) Ended() bool { return p.troubles.Load()&ended != 0 }
+
+// Send queues a copy of n requests. On an error, nothing was or will be sent.
+func (p *Pipe) Send(to Receiver, requests []byte, n int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return p.err
+	}
+	p.waiters.Push(waiter{to: to, replies: n})
+	p.sent += uint64(n)
+	p.node.Commands.Add(uint64(n))
+	p.queue(requests)
+	return nil
+}
+
+func (p *Pipe) queue(data []byte) {
+	if len(p.unsent) == 0 {
+		p.wakeWriter()
+	}
+	if p.unsent = append(p.unsent, data...); len(p.unsent) > maxUnsent {
+		p.troubles.Or(backlogged)
+	}
+}
+
+func (p *Pipe) wakeWriter() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// KeepAlive restarts Redis's idle timeout.
+func (p *Pipe) KeepAlive() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue([]byte(KeepAlive))
+}
+
+// CloseWrite tells Redis that nothing follows what was sent. It answers that,
+// drops a blocked command, and closes.
+func (p *Pipe) CloseWrite() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.parting = true
+	p.wakeWriter()
+}
+
+// Close makes Run return ErrClosed.
+func (p *Pipe) Close() { p.end(ErrClosed) }
+
+func (p *Pipe) end(err error) {
+	p.mu.Lock()
+	p.endLocked(err)
+	p.mu.Unlock()
+}
+
+// endLocked is the one way out. It keeps the first error.
+func (p *Pipe) endLocked(err error) {
+	if p.err == nil {
+		p.err = err
+		p.troubles.Or(ended)
+		p.conn.Close()
+		p.wakeWriter()
+	}
+}
+
+// Run serves the connection until it ends, fails all who still wait, and
+// returns the reason.
+func (p *Pipe) Run() error {
+	var writer sync.WaitGroup
+	writer.Go(p.write)
+	p.end(p.read())
+	writer.Wait()
+
+	// Send no longer touches the queue.
+	if p.current.replies > 0 {
+		p.current.to.Fail()
+	}
+	for ; p.waiters.Len() > 0; p.waiters.Pop() {
+		p.waiters.Front().to.Fail()
+	}
+	return p.err
+}
+
+func (p *Pipe) write() {
+	var batch []byte
+	var yielder sock.Yielder
+	defer yielder.Close()
+	for range p.wake {
+		p.letOthersJoin(&yielder)
+		if cap(batch) > keptUnsent {
+			batch = nil
+		}
+		p.mu.Lock()
+		batch, p.unsent = p.unsent, batch[:0]
+		if len(batch) > maxUnsent {
+			p.troubles.And(^backlogged)
+		}
+		parting, err := p.parting, p.err
+		p.mu.Unlock()
+		if err == nil {
+			_, err = p.conn.Write(batch)
+		}
+		if err != nil {
+			p.end(err)
+			return
+		}
+		if parting {
+			_ = p.conn.CloseWrite()
+			return
+		}
+	}
+}
+
+// letOthersJoin runs the clients whose commands have already reached the sidecar,
+// so that one system call here, and one in Redis, carries them all. It stops as
+// soon as a look finds no more, and does not look at all for a lone client.
+func (p *Pipe) letOthersJoin(yielder *sock.Yielder) {
+	runtime.Gosched()
+	for looks, before := 0, 0; looks < maxLooks; looks++ {
+		p.mu.Lock()
+		size, senders := len(p.unsent), p.waiters.Len()
+		p.mu.Unlock()
+		if size == before || size >= fullBatch || senders < 2 {
+			return
+		}
+		before = size
+		yielder.Yield()
+	}
+}
+
+func (p *Pipe) read() error {
+	for {
+		if err := p.deliverBuffered(); err != nil {
+			return err
+		}
+		if err := p.replies.Fill(); err != nil {
+			return err
+		}
+		p.reads.Add(1)
+	}
+}
+
+// deliverBuffered hands out the replies that have arrived. A receiver's replies
+// mostly lie together, so it is flushed when another's begin.
+func (p *Pipe) deliverBuffered() error {
+	var unflushed Receiver
+	var answered uint64
+	defer func() {
+		if unflushed != nil {
+			unflushed.Flush()
+		}
+		p.progress(answered)
+	}()
+	for {
+		piece, err := p.replies.Next()
+		if err != nil || len(piece.Bytes) == 0 {
+			return err
+		}
+		if piece.First {
+			p.inPush = p.isPush(piece.Bytes)
+		}
+		if p.inPush {
+			if p.onPush != nil {
+				p.onPush(piece)
+			}
+			continue
+		}
+		if p.current.replies == 0 {
+			if !p.nextWaiter() {
+				return errUnasked
+			}
+			if unflushed != nil && unflushed != p.current.to {
+				unflushed.Flush()
+			}
+		}
+		unflushed = p.current.to
+		unflushed.Receive(piece)
+		if piece.Last {
+			p.current.replies--
+			answered++
+		}
+	}
+}
+
+func (p *Pipe) nextWaiter() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiters.Len() == 0 {
+		return false
+	}
+	p.current = *p.waiters.Front()
+	p.waiters.Pop()
+	return true
+}
+
+func (p *Pipe) progress(answered uint64) {
+	if answered == 0 {
+		return
+	}
+	if all := p.answered.Add(answered); p.troubles.Load()&stalled != 0 && all >= p.caughtUpAt.Load() {
+		p.troubles.And(^stalled)
+	}
+}
