@@ -61,6 +61,8 @@ observe: true
 # cache_size: 64MiB
 # max_clients: 10000
 # client_buffer: 256MiB
+# total_buffer: 256MiB
+# pool: false
 # drain_timeout: 8s
 
 ## The database behind Redis, for the last three rules. See docs/origins.md.

@@ -61,6 +61,8 @@ type Config struct {
 	MaxBulk      int // bytes
 	MaxInline    int // bytes
 	ClientBuffer int // bytes
+	TotalBuffer  int // bytes
+	Pool         bool
 
 	ConnectTimeout  time.Duration
 	UpstreamTimeout time.Duration // 0 for never

@@ -82,7 +82,7 @@ func TestDefaults(t *testing.T) {
 		PrewarmTimeout: 30 * time.Second,
 
 		MaxClients: 10000, MaxScopes: 64, MaxArgs: 1<<31 - 1,
-		MaxBulk: 512 << 20, MaxInline: 64 << 10, ClientBuffer: 256 << 20,
+		MaxBulk: 512 << 20, MaxInline: 64 << 10, ClientBuffer: 256 << 20, TotalBuffer: 256 << 20,
 
 		ConnectTimeout: 2 * time.Second, UpstreamTimeout: 30 * time.Second,
 		Keepalive: 500 * time.Millisecond, DrainTimeout: 8 * time.Second,

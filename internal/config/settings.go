@@ -99,6 +99,10 @@ func (c *Config) settings() table {
 			"longest inline command"},
 		{"client-buffer", "256MiB", size(&c.ClientBuffer, humanize.MiByte),
 			"replies held for a client that does not read them, past which it is disconnected"},
+		{"total-buffer", "256MiB", size(&c.TotalBuffer, 4*humanize.MiByte),
+			"commands and replies held for all clients together, past which the client with the most is disconnected"},
+		{"pool", "false", boolean(&c.Pool),
+			"a client has a Redis connection of its own only while it blocks, subscribes, watches or the like"},
 
 		{"connect-timeout", "2s", duration(&c.ConnectTimeout, time.Millisecond, longest),
 			"longest wait for a connection to Redis"},
