@@ -10,6 +10,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -76,18 +77,12 @@ type Sidecar interface {
 
 // Handler serves the admin port to those whom policy lets in.
 func Handler(sidecar Sidecar, policy Policy) http.Handler {
-	return &router{routes: routes(sidecar), guard: newGuard(policy)}
+	return newRouter(routes(sidecar), newGuard(policy))
 }
 
 // ProbeHandler serves only /healthz, /readyz and /metrics, to anyone.
 func ProbeHandler(sidecar Sidecar) http.Handler {
-	r := &router{}
-	for _, route := range routes(sidecar) {
-		if route.access == scrape || route.access == public {
-			r.routes = append(r.routes, route)
-		}
-	}
-	return r
+	return newRouter(slices.DeleteFunc(routes(sidecar), func(r route) bool { return r.access != scrape && r.access != public }), nil)
 }
 
 // shutdownGrace is how long requests under way get to finish at a stop.

@@ -112,6 +112,16 @@ func TestUnknownRoutesAndMethodsGetJSONErrors(t *testing.T) {
 	}
 }
 
+func TestAPathThatIsAlmostARouteIsNotRedirected(t *testing.T) {
+	open, guarded := Handler(&fake{}, fixed("")), Handler(&fake{}, fixed("s3cret"))
+	for _, path := range []string{"/assets", "//healthz", "/api/v1/", "/api/v1/status/", "/api//v1/status", "/api/./v1", "/healthz/../api/v1/status"} {
+		expect(t, call(open, "GET "+path+"?x=1"), 404, "no such route")
+		expect(t, call(guarded, "GET "+path), 401, "token")
+	}
+	expect(t, call(guarded, "POST /healthz"), 401, "token")
+	expect(t, call(ProbeHandler(&fake{}), "POST /healthz"), 405, "takes GET")
+}
+
 func TestIndexListsTheRoutes(t *testing.T) {
 	expect(t, call(Handler(&fake{}, fixed("")), "GET /api/v1"), 200, "DELETE /api/v1/pins")
 }
@@ -132,22 +142,22 @@ func TestProbePortServesThreeRoutesToAnyone(t *testing.T) {
 	h := ProbeHandler(&fake{})
 	for _, r := range routes(&fake{}) {
 		want := 404
-		if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, r.path) {
+		if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, r.path()) {
 			want = 200
 		}
-		expect(t, call(h, r.method+" "+r.path, "Host: pod.example:9381"), want, "")
+		expect(t, call(h, r.method()+" "+r.path(), "Host: pod.example:9381"), want, "")
 	}
 }
 
 func TestTokenGuardsAllButHealthReadinessAndThePage(t *testing.T) {
 	h := Handler(&fake{}, fixed("s3cret"))
-	for _, r := range append(routes(&fake{}), route{method: "GET", path: "/nothing"}) {
-		want := 401
-		if r.path == "/healthz" || r.path == "/readyz" || r.path == "/" || r.path == "/assets/*" {
-			want, r.path = 200, strings.Replace(r.path, "*", "main.js", 1)
+	for _, r := range append(routes(&fake{}), route{pattern: "GET /nothing"}) {
+		want, path := 401, r.path()
+		if path == "/healthz" || path == "/readyz" || path == "/" || path == "/assets/*" {
+			want, path = 200, strings.Replace(path, "*", "main.js", 1)
 		}
 		for _, credentials := range []string{"", "Bearer ", "Bearer s3cre", "Bearer s3crets", "Basic s3cret", "s3cret"} {
-			expect(t, call(h, r.method+" "+r.path, "Authorization: "+credentials), want, "")
+			expect(t, call(h, r.method()+" "+path, "Authorization: "+credentials), want, "")
 		}
 	}
 	expect(t, call(h, "GET /api/v1/pins", "Authorization: bearer s3cret", "Host: sidecar.example"), 200, "pins")

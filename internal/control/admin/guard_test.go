@@ -13,10 +13,10 @@ func TestWithoutATokenRedissLoginClosesEveryPrivateRoute(t *testing.T) {
 	h := Handler(&fake{}, behindLogin(""))
 	for _, route := range routes(&fake{}) {
 		status, part := 200, ""
-		if strings.HasPrefix(route.path, "/api/") {
+		if strings.HasPrefix(route.path(), "/api/") {
 			status, part = 403, "--admin-token-file"
 		}
-		request := route.method + " " + strings.Replace(route.path, "*", "main.js", 1)
+		request := route.method() + " " + strings.Replace(route.path(), "*", "main.js", 1)
 		expect(t, call(h, request), status, part)
 		expect(t, call(h, request, "Authorization: Bearer "), status, part)
 	}

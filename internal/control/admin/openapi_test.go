@@ -44,7 +44,7 @@ func expectSame(t *testing.T, inCode, inFile []string) {
 func TestOpenAPIHasExactlyTheRoutesAndTheirParameters(t *testing.T) {
 	var inCode, inFile []string
 	for _, r := range routes(&fake{}) {
-		name := r.method + " " + strings.Replace(r.path, "*", "{path}", 1)
+		name := r.method() + " " + strings.Replace(r.path(), "*", "{path}", 1)
 		inCode = append(inCode, name)
 		if r.access == public || r.access == page {
 			inCode = append(inCode, name+" without a token")

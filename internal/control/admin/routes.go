@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -20,11 +18,18 @@ const (
 )
 
 type route struct {
-	method, path string
-	access       access
-	params       []string // the query parameters it takes
-	serve        handler
-	summary      string
+	pattern string // for http.ServeMux, with a method
+	access  access
+	params  []string // the query parameters it takes
+	serve   handler
+	summary string
+}
+
+func (r route) method() string { return strings.Fields(r.pattern)[0] }
+
+// path is written as the manual writes it.
+func (r route) path() string {
+	return strings.NewReplacer("{$}", "", "{path...}", "*").Replace(strings.Fields(r.pattern)[1])
 }
 
 // handler writes a response, or returns a refusal and writes nothing.
@@ -42,31 +47,31 @@ func routes(sidecar Sidecar) []route {
 	index := func(w http.ResponseWriter, _ *http.Request) *refusal { return writeText(w, describe(all)) }
 
 	all = []route{
-		{"GET", "/", page, nil, pageFile, "the dashboard"},
-		{"GET", "/assets/*", page, nil, pageFile, "its scripts and styles"},
-		{"GET", "/api/v1", private, nil, index, "this list"},
-		{"GET", "/healthz", public, nil, healthz, "the process is running"},
-		{"GET", "/readyz", public, nil, a.readyz, "it is listening, warm and not stopping"},
-		{"GET", "/metrics", scrape, nil, metrics(sidecar), "Prometheus metrics"},
-		{"GET", "/api/v1/status", private, nil, a.status, "mode, upstream, nodes, tracking and figures"},
-		{"GET", "/api/v1/hotkeys", private, []string{"by", "limit", "scope", "since"}, a.hotKeys, "busiest keys; ?by=ops|reads|writes|bytes&limit=N&scope=fleet&since=24h"},
-		{"GET", "/api/v1/pins", private, nil, a.listPins, "keys made hot by hand"},
-		{"POST", "/api/v1/pins", private, nil, a.pin, `pin a key: {"key": "k", "db": 0, "ttl": "10m"}`},
-		{"DELETE", "/api/v1/pins", private, []string{"key", "key_base64", "db"}, a.unpin, "remove a pin; ?key=k&db=0"},
-		{"POST", "/api/v1/evict", private, nil, a.evict, `end cached replies: {"keys": ["k"], "db": 0}`},
-		{"POST", "/api/v1/prewarm", private, nil, a.prewarm, `make keys hot ahead of time: {"keys": ["k"], "db": 0, "ttl": "1h"}`},
-		{"GET", "/api/v1/prewarm", private, nil, a.prewarmProgress, "progress of the latest prewarm"},
-		{"DELETE", "/api/v1/prewarm", private, nil, a.endPrewarm, "let go of all prewarmed keys"},
-		{"GET", "/api/v1/origins", private, nil, a.origins, "origins, with the rules' known ids and prewarms"},
-		{"POST", "/api/v1/origins/prewarm", private, nil, a.prewarmAgain, "run the rules' prewarms again"},
-		{"GET", "/api/v1/overrides", private, nil, a.overrides, "live changes to the rules, with an ETag"},
-		{"PUT", "/api/v1/overrides", private, nil, a.setOverrides, `replace them: {"overrides": [{"match": "k:*", "cache": false}]}`},
-		{"GET", "/api/v1/rules", private, nil, a.rules, "rules and overrides, with their match counts"},
-		{"GET", "/api/v1/config", private, nil, a.config, "the settings, without credentials"},
-		{"GET", "/api/v1/peers", private, nil, a.peers, "the sidecars of the fleet"},
-		{"GET", "/api/v1/mode", private, nil, a.mode, "observe or active"},
-		{"PUT", "/api/v1/mode", private, nil, a.setMode, `the emergency switch: {"mode": "observe"}`},
-		{"GET", "/api/v1/events", private, []string{"after", "limit"}, a.events, "what happened; streams with Accept: text/event-stream"},
+		{"GET /{$}", page, nil, pageFile, "the dashboard"},
+		{"GET /assets/{path...}", page, nil, pageFile, "its scripts and styles"},
+		{"GET /api/v1", private, nil, index, "this list"},
+		{"GET /healthz", public, nil, healthz, "the process is running"},
+		{"GET /readyz", public, nil, a.readyz, "it is listening, warm and not stopping"},
+		{"GET /metrics", scrape, nil, metrics(sidecar), "Prometheus metrics"},
+		{"GET /api/v1/status", private, nil, a.status, "mode, upstream, nodes, tracking and figures"},
+		{"GET /api/v1/hotkeys", private, []string{"by", "limit", "scope", "since"}, a.hotKeys, "busiest keys; ?by=ops|reads|writes|bytes&limit=N&scope=fleet&since=24h"},
+		{"GET /api/v1/pins", private, nil, a.listPins, "keys made hot by hand"},
+		{"POST /api/v1/pins", private, nil, a.pin, `pin a key: {"key": "k", "db": 0, "ttl": "10m"}`},
+		{"DELETE /api/v1/pins", private, []string{"key", "key_base64", "db"}, a.unpin, "remove a pin; ?key=k&db=0"},
+		{"POST /api/v1/evict", private, nil, a.evict, `end cached replies: {"keys": ["k"], "db": 0}`},
+		{"POST /api/v1/prewarm", private, nil, a.prewarm, `make keys hot ahead of time: {"keys": ["k"], "db": 0, "ttl": "1h"}`},
+		{"GET /api/v1/prewarm", private, nil, a.prewarmProgress, "progress of the latest prewarm"},
+		{"DELETE /api/v1/prewarm", private, nil, a.endPrewarm, "let go of all prewarmed keys"},
+		{"GET /api/v1/origins", private, nil, a.origins, "origins, with the rules' known ids and prewarms"},
+		{"POST /api/v1/origins/prewarm", private, nil, a.prewarmAgain, "run the rules' prewarms again"},
+		{"GET /api/v1/overrides", private, nil, a.overrides, "live changes to the rules, with an ETag"},
+		{"PUT /api/v1/overrides", private, nil, a.setOverrides, `replace them: {"overrides": [{"match": "k:*", "cache": false}]}`},
+		{"GET /api/v1/rules", private, nil, a.rules, "rules and overrides, with their match counts"},
+		{"GET /api/v1/config", private, nil, a.config, "the settings, without credentials"},
+		{"GET /api/v1/peers", private, nil, a.peers, "the sidecars of the fleet"},
+		{"GET /api/v1/mode", private, nil, a.mode, "observe or active"},
+		{"PUT /api/v1/mode", private, nil, a.setMode, `the emergency switch: {"mode": "observe"}`},
+		{"GET /api/v1/events", private, []string{"after", "limit"}, a.events, "what happened; streams with Accept: text/event-stream"},
 	}
 	return all
 }
@@ -75,91 +80,13 @@ func describe(routes []route) string {
 	var text strings.Builder
 	text.WriteString("heatsink\n")
 	for _, r := range routes {
-		fmt.Fprintf(&text, "\n%-6s %-23s %s", r.method, r.path, r.summary)
+		fmt.Fprintf(&text, "\n%-6s %-23s %s", r.method(), r.path(), r.summary)
 	}
 	return text.String()
-}
-
-// router stands in for http.ServeMux, whose 404 and 405 are not JSON.
-type router struct {
-	routes []route
-	guard  *guard // nil on the probe port
-}
-
-func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
-	if refused := rt.serve(w, r); refused != nil {
-		refused.write(w)
-	}
-}
-
-func (rt *router) serve(w http.ResponseWriter, r *http.Request) *refusal {
-	route, allowed := rt.find(r)
-	if rt.guard != nil {
-		to := private
-		if route != nil {
-			to = route.access
-		}
-		var refused *refusal
-		if r, refused = rt.guard.admit(r, to); refused != nil {
-			return refused
-		}
-	}
-	switch {
-	case allowed == nil:
-		return refuse(http.StatusNotFound, "no such route")
-	case route == nil:
-		w.Header().Set("Allow", strings.Join(allowed, ", "))
-		return refuse(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(allowed, ", "))
-	case route.access == private: // probers and scrapers add parameters of their own
-		if refused := checkQuery(r.URL.RawQuery, route.params); refused != nil {
-			return refused
-		}
-	}
-	return route.serve(w, r)
-}
-
-// find returns the request's route, if any, and the methods that its path takes.
-func (rt *router) find(r *http.Request) (found *route, allowed []string) {
-	for i, route := range rt.routes {
-		if !route.covers(r.URL.Path) {
-			continue
-		}
-		allowed = append(allowed, route.method)
-		if route.method == r.Method || route.method == http.MethodGet && r.Method == http.MethodHead {
-			found = &rt.routes[i]
-		}
-	}
-	return found, allowed
-}
-
-// checkQuery refuses what a handler would silently ignore.
-func checkQuery(rawQuery string, known []string) *refusal {
-	query, err := url.ParseQuery(rawQuery)
-	if err != nil {
-		return badRequest("query: %v", err)
-	}
-	for name, values := range query {
-		if !slices.Contains(known, name) {
-			return badRequest("unknown parameter %q", name)
-		}
-		if len(values) > 1 {
-			return badRequest("%s is given more than once", name)
-		}
-	}
-	return nil
 }
 
 func writeText(w http.ResponseWriter, text string) *refusal {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(w, text+"\n") // fails only if the caller has gone
 	return nil
-}
-
-// covers reports whether a path is the route's. A final * stands for any rest.
-func (r route) covers(path string) bool {
-	prefix, open := strings.CutSuffix(r.path, "*")
-	return path == r.path || open && strings.HasPrefix(path, prefix)
 }

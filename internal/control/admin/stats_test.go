@@ -96,7 +96,7 @@ func TestManualListsEveryRouteAndMetric(t *testing.T) {
 	}
 	names := []string{nodeCommandsMetric, nodeSlotsMetric, originUpMetric, originRequestsMetric, originErrorsMetric}
 	for _, r := range routes(&fake{}) {
-		names = append(names, r.method+" "+r.path)
+		names = append(names, r.method()+" "+r.path())
 	}
 	for _, f := range new(Stats).figures() {
 		names = append(names, f.metricName())
