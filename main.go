@@ -8,9 +8,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"heatsink/internal/app"
 	"heatsink/internal/cli"
@@ -35,50 +36,56 @@ type service interface {
 }
 
 func main() {
-	if code, err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "heatsink:", err)
-		os.Exit(code)
-	}
-}
-
-// run returns the exit code that goes with its error. Without one, the code means nothing.
-func run(args []string) (exitCode int, err error) {
-	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
-		return configured(args, 0, serving(newSidecar))
-	}
-	switch command := args[0]; {
-	case command == "demo":
-		return configured(args[1:], 0, serving(newDemo))
-	case command == "check":
-		return configured(args[1:], 0, check)
-	case command == "explain":
-		return configured(args[1:], 1, explain)
-	case cli.Has(command):
-		return control(command, args[1:])
-	case command == "version":
-		fmt.Println("heatsink", app.Version())
-		return 0, nil
-	case command == "help":
-		fmt.Print(config.Usage())
-		return 0, nil
-	case strings.Contains(command, ":"): // not repeated, since a URL may hold a password
-		return exitUsage, errors.New("unknown command; the address of Redis goes after --upstream")
-	default:
-		return exitUsage, fmt.Errorf("unknown command %q; heatsink --help lists the commands", command)
-	}
-}
-
-// control runs a command that works on a running sidecar.
-func control(command string, args []string) (exitCode int, err error) {
 	process := cli.Process{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}
 	if info, err := os.Stdout.Stat(); err == nil {
 		process.Terminal = info.Mode()&os.ModeCharDevice != 0
 	}
-	err = cli.Run(context.Background(), process, command, args)
-	if _, misused := errors.AsType[cli.UsageError](err); misused {
-		return exitUsage, err
+	err := cli.Execute(context.Background(), process, commands(), os.Args[1:])
+	if err == nil {
+		return
 	}
-	return exitFailed, err
+	fmt.Fprintln(os.Stderr, "heatsink:", err)
+	if _, misused := errors.AsType[cli.UsageError](err); misused {
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailed)
+}
+
+// commands returns the sidecar itself, and under it the commands that need no running one.
+func commands() *cobra.Command {
+	root := withSettings(0, serving(newSidecar), &cobra.Command{
+		Use:   "heatsink",
+		Short: "heatsink is a Redis sidecar that finds hot keys and keeps their load off Redis",
+		Example: `  heatsink demo
+  heatsink --upstream redis.internal:6379
+  heatsink --upstream redis.internal:6379 --observe
+  heatsink --upstream redis+sentinel://s1:26379,s2:26379/mymaster
+  heatsink --upstream redis.internal:6379 --fleet shop
+  heatsink --config heatsink.yaml --listen unix:///run/heatsink.sock
+  heatsink top --once`,
+	})
+	root.AddCommand(
+		withSettings(0, serving(newDemo), &cobra.Command{
+			Use:   "demo",
+			Short: "Run the sidecar on an embedded Redis, with made-up traffic",
+		}),
+		withSettings(0, check, &cobra.Command{
+			Use:     "check",
+			Short:   "Try the settings and rules against Redis and each origin",
+			Example: "  heatsink check --config heatsink.yaml",
+		}),
+		withSettings(1, explain, &cobra.Command{
+			Use:     "explain KEY",
+			Short:   "Say which rule applies to a key, and what is done for it",
+			Example: "  heatsink explain product:7 --config heatsink.yaml",
+		}),
+		&cobra.Command{
+			Use:   "version",
+			Short: "Print the version",
+			Run:   func(*cobra.Command, []string) { fmt.Println("heatsink", app.Version()) },
+		},
+	)
+	return root
 }
 
 func newSidecar(cfg *config.Config) (service, error) {
@@ -89,38 +96,52 @@ func newDemo(cfg *config.Config) (service, error) {
 	return demo.New(cfg, app.NewLogger(cfg, os.Stderr), os.Stdout)
 }
 
-// A task is a command that takes the sidecar's settings.
-type task func(cfg *config.Config, operands []string) (exitCode int, err error)
+// A task is the work of a command that takes the sidecar's settings.
+type task func(cfg *config.Config, operands []string) error
 
-func configured(args []string, maxOperands int, do task) (exitCode int, err error) {
-	cfg, operands, err := config.LoadWithOperands(args, os.LookupEnv, maxOperands)
-	if errors.Is(err, config.ErrHelp) {
-		fmt.Print(config.Usage())
-		return 0, nil
+// withSettings gives cmd the sidecar's flags, and has it load the settings for do.
+func withSettings(maxOperands int, do task, cmd *cobra.Command) *cobra.Command {
+	flags := config.NewFlags()
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(flags.FlagSet)
+	cmd.Long = cmd.Short + `.
+
+Each flag is also a variable (HEATSINK_MAX_AGE) and a key in the file (max_age).
+A flag beats the environment, which beats the file. SIGHUP makes a running sidecar
+reload the file's rules, and the certificate, password and token files.`
+	cmd.Args = func(_ *cobra.Command, operands []string) error {
+		if len(operands) > maxOperands {
+			return cli.Usagef("%w", config.StrayArgument(os.Args[1:], operands[maxOperands]))
+		}
+		return nil
 	}
-	if err != nil {
-		return exitUsage, err
+	cmd.RunE = func(_ *cobra.Command, operands []string) error {
+		cfg, err := flags.Load(os.LookupEnv)
+		if err != nil {
+			return cli.Usagef("%w", err)
+		}
+		return do(cfg, operands)
 	}
-	return do(cfg, operands)
+	return cmd
 }
 
-func check(cfg *config.Config, _ []string) (exitCode int, err error) {
+func check(cfg *config.Config, _ []string) error {
 	app.NewLogger(cfg, io.Discard) // or go-redis would print what the findings say
-	return exitFailed, inspect.Check(context.Background(), os.Stdout, cfg)
+	return inspect.Check(context.Background(), os.Stdout, cfg)
 }
 
-func explain(cfg *config.Config, keys []string) (exitCode int, err error) {
+func explain(cfg *config.Config, keys []string) error {
 	if len(keys) == 0 {
-		return exitUsage, errors.New("want heatsink explain KEY, with --config to name the rules")
+		return cli.Usagef("want heatsink explain KEY, with --config to name the rules")
 	}
-	return exitFailed, inspect.Explain(os.Stdout, cfg, keys[0])
+	return inspect.Explain(os.Stdout, cfg, keys[0])
 }
 
 func serving(newService func(*config.Config) (service, error)) task {
-	return func(cfg *config.Config, _ []string) (int, error) { return serve(cfg, newService) }
+	return func(cfg *config.Config, _ []string) error { return serve(cfg, newService) }
 }
 
-func serve(cfg *config.Config, newService func(*config.Config) (service, error)) (exitCode int, err error) {
+func serve(cfg *config.Config, newService func(*config.Config) (service, error)) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal does not wait for the drain
@@ -129,7 +150,7 @@ func serve(cfg *config.Config, newService func(*config.Config) (service, error))
 
 	s, err := newService(cfg)
 	if err != nil {
-		return exitFailed, err
+		return err
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- s.Run(ctx) }()
@@ -138,9 +159,9 @@ func serve(cfg *config.Config, newService func(*config.Config) (service, error))
 		case <-hangups:
 			s.Reload()
 		case err := <-stopped:
-			return exitFailed, err
+			return err
 		case <-ctx.Done():
-			return exitFailed, awaitStop(stopped, cfg.DrainTimeout+overtime)
+			return awaitStop(stopped, cfg.DrainTimeout+overtime)
 		}
 	}
 }

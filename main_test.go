@@ -155,11 +155,49 @@ func TestVersionAndHelp(t *testing.T) {
 	}
 }
 
+func TestEachCommandHasItsOwnHelp(t *testing.T) {
+	for command, flag := range map[string]string{
+		"demo": "--upstream", "check": "--config", "explain": "--config",
+		"top": "--once", "mode": "--admin-token-file", "prewarm": "--ttl", "version": "--help",
+	} {
+		launch(t, "help").expectExit(0, "\n  "+command+" ")
+		launch(t, "help", command).expectExit(0, "Usage:\n  heatsink "+command, flag)
+		launch(t, command, "--help").expectExit(0, "Usage:\n  heatsink "+command, flag)
+	}
+}
+
+func TestNoMistakeRepeatsAPassword(t *testing.T) {
+	upstream := "--upstream=" + takePort(t).Addr().String()
+	for _, args := range [][]string{
+		{"hunter2@127.0.0.1"},
+		{"HEATSINK_ADMIN_TOKEN=hunter2"},
+		{upstream, "--admin-token=", "hunter2"},
+		{upstream, "-admin-token=hunter2"},
+		{upstream, "---admin-token=hunter2"},
+		{upstream, "--admin-tokn=hunter2"},
+		{"check", upstream, "redis://:hunter2@127.0.0.1:1"},
+		{"explain", upstream, "key", "hunter2"},
+		{"version", "-a=hunter2"},
+	} {
+		p := launch(t, args...)
+		p.expectExit(exitUsage)
+		expect(t, "the password is repeated", strings.Contains(p.output(), "hunter2"), false)
+	}
+}
+
+func TestExplainTakesAnyKey(t *testing.T) {
+	launch(t, "explain", "top").expectExit(0, `"top"`)
+	launch(t, "explain", "--", "--help").expectExit(0, `"--help"`)
+}
+
 func TestUsageErrorsNameTheirCause(t *testing.T) {
 	upstream := "--upstream=" + takePort(t).Addr().String()
 	misspelt := sidecartest.ConfigFile(t, "threshold: 5\nmax_aeg: 1s\n")
 	for cause, args := range map[string][]string{
 		`unknown command "dmeo"`:       {"dmeo"},
+		"did you mean top?":            {"tpo", "--once"},
+		"argument 3 is not a flag":     {upstream, "--observe", "false"},
+		"want heatsink explain KEY":    {"explain"},
 		"goes after --upstream":        {"redis://:hunter2@127.0.0.1:1"},
 		"--no-such-flag":               {upstream, "--no-such-flag"},
 		"--max-age":                    {upstream, "--max-age", "soon"},

@@ -1,15 +1,19 @@
-// Package cli holds the commands that work on a running sidecar. They use only
-// its public HTTP API, so whatever they do can be done with curl too.
+// Package cli runs a command line, and holds the commands that work on a running
+// sidecar. They use only its public HTTP API, so whatever they do can be done with
+// curl too.
+//
+// An error repeats no argument that could be a password or a token.
 package cli
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"unicode"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"heatsink/internal/config"
 )
@@ -22,57 +26,92 @@ type Process struct {
 	Getenv         func(string) string
 }
 
-// UsageError is a mistake in the command line.
+// UsageError is a mistake in the command line or the settings.
 type UsageError struct{ error }
 
-func usageError(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+// Usagef is fmt.Errorf for a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
-// A command declares its own flags, and returns what to run once they are parsed.
-type command struct {
-	usage   string
-	declare func(*pflag.FlagSet) action
+// Execute adds this package's commands to root, and runs the one that args name
+// until it is done or ctx ends. It prints no error.
+func Execute(ctx context.Context, p Process, root *cobra.Command, args []string) error {
+	root.AddCommand(modeCommand(p), prewarmCommand(p), topCommand(p))
+	root.InitDefaultHelpCmd()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SuggestionsMinimumDistance = 2
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	root.SetUsageFunc(usage)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return Usagef("%w; %s --help lists the flags", config.FlagError(err), cmd.CommandPath())
+	})
+	// Cobra would blame the first flag that only the intended command has.
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		if cmd, _, _ := root.Find(args[:1]); cmd == root {
+			return unknownCommand(root, args[0])
+		}
+	}
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
 }
 
+// Run is Execute with no other commands than this package's.
+func Run(ctx context.Context, p Process, name string, args []string) error {
+	return Execute(ctx, p, &cobra.Command{Use: "heatsink"}, append([]string{name}, args...))
+}
+
+// unknownCommand repeats only a plain word, since a URL or a NAME=value may hold a password.
+func unknownCommand(root *cobra.Command, name string) error {
+	switch similar := root.SuggestionsFor(name); {
+	case strings.Contains(name, ":"):
+		return Usagef("unknown command; the address of Redis goes after --upstream")
+	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }):
+		return Usagef("unknown command; heatsink --help lists the commands")
+	case len(similar) > 0:
+		return Usagef("unknown command %q; did you mean %s?", name, strings.Join(similar, " or "))
+	}
+	return Usagef("unknown command %q; heatsink --help lists the commands", name)
+}
+
+// usage wraps the flags' descriptions, which cobra's own does not. A template could
+// too, but with text/template the linker must keep every exported method.
+func usage(cmd *cobra.Command) error {
+	out := cmd.OutOrStderr()
+	fmt.Fprintf(out, "Usage:\n  %s\n", cmd.UseLine())
+	if cmd.HasSubCommands() {
+		fmt.Fprintf(out, "  %s COMMAND [flags]\n\nCommands:\n", cmd.CommandPath())
+	}
+	for _, sub := range cmd.Commands() {
+		fmt.Fprintf(out, "  %-*s %s\n", sub.NamePadding(), sub.Name(), sub.Short)
+	}
+	if cmd.HasExample() {
+		fmt.Fprintf(out, "\nExamples:\n%s\n", cmd.Example)
+	}
+	_, err := fmt.Fprintf(out, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(config.HelpWidth))
+	return err
+}
+
+// An action is the work of a command, given its arguments other than flags.
 type action func(ctx context.Context, p Process, api *client, args []string) error
 
-func commands() map[string]command {
-	return map[string]command{
-		"mode":    {modeUsage, declareMode},
-		"prewarm": {prewarmUsage, declarePrewarm},
-		"top":     {topUsage, declareTop},
-	}
-}
-
-// Has reports whether name is one of these commands.
-func Has(name string) bool {
-	_, ok := commands()[name]
-	return ok
-}
-
-// Run carries out the command name, which Has must know, until it is done or ctx ends.
-func Run(ctx context.Context, p Process, name string, args []string) error {
-	c := commands()[name]
-	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
+// withClient gives cmd the flags that find a sidecar, and has it run act there.
+func withClient(cmd *cobra.Command, p Process, act action) *cobra.Command {
+	flags := cmd.Flags()
 	flags.SortFlags = false
-	act := c.declare(flags)
 	address := flags.String("admin", "", "`ADDRESS` of the sidecar's admin port, or HEATSINK_ADMIN (default "+defaultAdmin+")")
 	token := flags.String("admin-token", "", "its `TOKEN`, or HEATSINK_ADMIN_TOKEN")
 	tokenFile := flags.String("admin-token-file", "", "`FILE` that holds the token, or HEATSINK_ADMIN_TOKEN_FILE")
-	switch err := config.ParseFlags(flags, args); {
-	case errors.Is(err, pflag.ErrHelp):
-		fmt.Fprintf(p.Stdout, "%s\n\nFlags:\n%s", c.usage, flags.FlagUsagesWrapped(110))
-		return nil
-	case err != nil:
-		return usageError("%w; heatsink %s --help lists the flags", err, name)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *token == "" && *tokenFile == "" {
+			*token, *tokenFile = p.Getenv("HEATSINK_ADMIN_TOKEN"), p.Getenv("HEATSINK_ADMIN_TOKEN_FILE")
+		}
+		api, err := newClient(cmp.Or(*address, p.Getenv("HEATSINK_ADMIN"), defaultAdmin), *token, *tokenFile)
+		if err != nil {
+			return err
+		}
+		defer api.http.CloseIdleConnections()
+		return act(cmd.Context(), p, api, args)
 	}
-	if *token == "" && *tokenFile == "" {
-		*token, *tokenFile = p.Getenv("HEATSINK_ADMIN_TOKEN"), p.Getenv("HEATSINK_ADMIN_TOKEN_FILE")
-	}
-	api, err := newClient(cmp.Or(*address, p.Getenv("HEATSINK_ADMIN"), defaultAdmin), *token, *tokenFile)
-	if err != nil {
-		return err
-	}
-	defer api.http.CloseIdleConnections()
-	return act(ctx, p, api, flags.Args())
+	return cmd
 }

@@ -39,10 +39,10 @@ func newClient(address, token, tokenFile string) (*client, error) {
 	}
 	if tokenFile != "" {
 		if token != "" {
-			return nil, usageError("give --admin-token or --admin-token-file, not both")
+			return nil, Usagef("give --admin-token or --admin-token-file, not both")
 		}
 		if token, err = config.ReadToken(tokenFile); err != nil {
-			return nil, usageError("--admin-token-file: %w", err)
+			return nil, Usagef("--admin-token-file: %w", err)
 		}
 	}
 	// A Transport of its own takes no proxy from the environment, which would see the token.
@@ -66,7 +66,7 @@ func baseURL(address string) (string, error) {
 	}
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", usageError("--admin: want host:port, or an http:// or https:// URL")
+		return "", Usagef("--admin: want host:port, or an http:// or https:// URL")
 	}
 	if host := u.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
 		u.Host = net.JoinHostPort("127.0.0.1", u.Port())
@@ -106,7 +106,7 @@ func (c *client) call(ctx context.Context, method, path string, request, reply a
 	case decoder.Decode(&refusal) != nil || refusal.Error == "":
 		return fmt.Errorf("%s answered %d, but not as heatsink's admin port does", c.base, response.StatusCode)
 	case response.StatusCode == http.StatusBadRequest: // the sidecar checks the values of flags
-		return usageError("%s", printable(refusal.Error))
+		return Usagef("%s", printable(refusal.Error))
 	}
 	return errors.New(printable(refusal.Error))
 }

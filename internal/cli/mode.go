@@ -6,34 +6,36 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 )
 
-const modeUsage = `Usage: heatsink mode [observe|active] [flags]
+func modeCommand(p Process) *cobra.Command {
+	return withClient(&cobra.Command{
+		Use:   "mode [observe|active]",
+		Short: "Show the mode, or switch to observe or active",
+		Long: `Shows the mode, or changes it at once, with --fleet at every sidecar. In observe mode hot keys
+are found and reported, but nothing is cached or merged.`,
+	}, p, mode)
+}
 
-Shows the mode, or changes it at once, with --fleet at every sidecar. In observe mode hot keys
-are found and reported, but nothing is cached or merged.`
-
-func declareMode(*pflag.FlagSet) action {
-	return func(ctx context.Context, p Process, api *client, args []string) (err error) {
-		var reply struct {
-			Mode string
-			outcome
-		}
-		switch {
-		case len(args) == 0:
-			err = api.call(ctx, http.MethodGet, "/mode", nil, &reply)
-		case len(args) == 1 && (args[0] == "observe" || args[0] == "active"):
-			err = api.call(ctx, http.MethodPut, "/mode", map[string]string{"mode": args[0]}, &reply)
-		default:
-			err = usageError("want heatsink mode, heatsink mode observe or heatsink mode active")
-		}
-		if err != nil {
-			return err
-		}
-		fmt.Fprintln(p.Stdout, reply.Mode)
-		return reply.tell(p)
+func mode(ctx context.Context, p Process, api *client, args []string) (err error) {
+	var reply struct {
+		Mode string
+		outcome
 	}
+	switch {
+	case len(args) == 0:
+		err = api.call(ctx, http.MethodGet, "/mode", nil, &reply)
+	case len(args) == 1 && (args[0] == "observe" || args[0] == "active"):
+		err = api.call(ctx, http.MethodPut, "/mode", map[string]string{"mode": args[0]}, &reply)
+	default:
+		err = Usagef("want heatsink mode, heatsink mode observe or heatsink mode active")
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(p.Stdout, reply.Mode)
+	return reply.tell(p)
 }
 
 // outcome is what the reply to a change says of how far it falls short.

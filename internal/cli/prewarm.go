@@ -9,13 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 )
-
-const prewarmUsage = `Usage: heatsink prewarm FILE [flags]
-
-Makes the keys in FILE hot ahead of their traffic, with --fleet at every sidecar, and counts those
-that Redis lacks. FILE has one key on each line, as heatsink top --keys writes it; - is standard input.`
 
 const (
 	// A request has at most this many keys or bytes, well within the API's limit.
@@ -53,12 +48,18 @@ type prewarmReply struct {
 	outcome
 }
 
-func declarePrewarm(flags *pflag.FlagSet) action {
-	db := flags.Int("db", 0, "database `N` of the keys")
-	ttl := flags.Duration("ttl", time.Hour, "`DURATION` for which they stay hot")
-	return func(ctx context.Context, p Process, api *client, args []string) error {
+func prewarmCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prewarm FILE",
+		Short: "Make a list of keys hot ahead of their traffic",
+		Long: `Makes the keys in FILE hot ahead of their traffic, with --fleet at every sidecar, and counts those
+that Redis lacks. FILE has one key on each line, as heatsink top --keys writes it; - is standard input.`,
+	}
+	db := cmd.Flags().Int("db", 0, "database `N` of the keys")
+	ttl := cmd.Flags().Duration("ttl", time.Hour, "`DURATION` for which they stay hot")
+	return withClient(cmd, p, func(ctx context.Context, p Process, api *client, args []string) error {
 		if len(args) != 1 {
-			return usageError("want heatsink prewarm FILE, or - for standard input")
+			return Usagef("want heatsink prewarm FILE, or - for standard input")
 		}
 		keys, err := readList(p, args[0])
 		if err != nil {
@@ -77,7 +78,7 @@ func declarePrewarm(flags *pflag.FlagSet) action {
 			}
 		}
 		return total.print(p, *ttl)
-	}
+	})
 }
 
 func readList(p Process, path string) (keys []string, err error) {

@@ -15,15 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 )
-
-const topUsage = `Usage: heatsink top [flags]
-
-Shows the busiest keys of a running sidecar until it is interrupted.
-
-  heatsink top --once --scope fleet
-  heatsink top --keys --since 24h > hot.txt     a list for heatsink prewarm`
 
 const (
 	// screenRows is how many keys the live table has, unless --limit says otherwise.
@@ -64,8 +57,15 @@ func (k keyRow) name() string {
 	return k.Key
 }
 
-func declareTop(flags *pflag.FlagSet) action {
-	t := &top{}
+func topCommand(p Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "top",
+		Short: "Show the hot keys of a running sidecar",
+		Long:  "Shows the busiest keys of a running sidecar until it is interrupted.",
+		Example: `  heatsink top --once --scope fleet
+  heatsink top --keys --since 24h > hot.txt   # a list for heatsink prewarm`,
+	}
+	t, flags := &top{}, cmd.Flags()
 	flags.BoolVar(&t.once, "once", false, "print one table")
 	flags.BoolVar(&t.json, "json", false, "print the API's reply")
 	flags.BoolVar(&t.keys, "keys", false, "print the hot keys of one database, a line each")
@@ -75,17 +75,17 @@ func declareTop(flags *pflag.FlagSet) action {
 	flags.StringVar(&t.by, "by", "ops", "`ORDER`: ops, reads, writes or bytes")
 	flags.IntVar(&t.limit, "limit", 0, "list at most `N` keys")
 	flags.DurationVar(&t.interval, "interval", time.Second, "`DURATION` between two tables")
-	return t.run
+	return withClient(cmd, p, t.run)
 }
 
 func (t *top) run(ctx context.Context, p Process, api *client, args []string) error {
 	switch {
 	case len(args) > 0:
-		return usageError("heatsink top takes only flags; the sidecar's address goes after --admin")
+		return Usagef("heatsink top takes only flags; the sidecar's address goes after --admin")
 	case t.json && t.keys:
-		return usageError("give --json or --keys, not both")
+		return Usagef("give --json or --keys, not both")
 	case t.interval < 100*time.Millisecond:
-		return usageError("--interval: must be at least 100ms")
+		return Usagef("--interval: must be at least 100ms")
 	case t.once || t.json || t.keys || t.since != "":
 		return t.show(ctx, p, api, 0)
 	}

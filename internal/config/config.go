@@ -94,28 +94,28 @@ type process struct {
 	lookupEnv  func(string) (string, bool)
 }
 
-// Load reads args (without the program's name), the environment through
-// lookupEnv (normally os.LookupEnv) and the file that they name. For --help it
-// returns ErrHelp.
+// Load is Flags.Load for a command line that has only flags, without the program's name.
 func Load(args []string, lookupEnv func(string) (string, bool)) (*Config, error) {
-	cfg, _, err := LoadWithOperands(args, lookupEnv, 0)
-	return cfg, err
+	flags := NewFlags()
+	if err := flags.Parse(args); err != nil {
+		return nil, FlagError(err)
+	}
+	if flags.NArg() > 0 {
+		return nil, StrayArgument(args, flags.Arg(0))
+	}
+	return flags.Load(lookupEnv)
 }
 
-// LoadWithOperands is Load for a command that takes up to limit arguments besides flags.
-func LoadWithOperands(args []string, lookupEnv func(string) (string, bool), limit int) (*Config, []string, error) {
-	flags, operands, err := readFlags(args, limit)
-	if err != nil {
-		return nil, nil, err
-	}
-	p := process{env: readEnv(lookupEnv), flags: flags, lookupEnv: lookupEnv}
+// Load reads the parsed flags, the environment through lookupEnv (normally
+// os.LookupEnv) and the file that they name.
+func (f *Flags) Load(lookupEnv func(string) (string, bool)) (*Config, error) {
+	p := process{env: readEnv(lookupEnv), flags: f.found, lookupEnv: lookupEnv}
 	for _, a := range slices.Concat(p.env, p.flags) {
 		if a.name == fileSetting {
 			p.file = a.text
 		}
 	}
-	cfg, err := p.load()
-	return cfg, operands, err
+	return p.load()
 }
 
 // Reloaded is what a reload applies.

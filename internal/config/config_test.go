@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"heatsink/internal/config/rules"
 )
 
@@ -164,7 +166,7 @@ func TestClusterAnnounce(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	for _, args := range []string{"-h", "--observe --help"} {
-		if _, err := (input{args: args}).load(t); !errors.Is(err, ErrHelp) {
+		if _, err := (input{args: args}).load(t); !errors.Is(err, pflag.ErrHelp) {
 			t.Errorf("%s: got %v, want ErrHelp", args, err)
 		}
 	}

@@ -9,40 +9,31 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// ErrHelp is what Load returns for -h or --help. The caller prints Usage.
-var ErrHelp = pflag.ErrHelp
+// HelpWidth is the column at which help wraps the descriptions of flags.
+const HelpWidth = 110
 
-// Usage returns the text for --help.
-func Usage() string {
-	return `heatsink is a Redis sidecar that finds hot keys and keeps their load off Redis.
-
-Usage:
-  heatsink [flags]        run the sidecar
-  heatsink demo [flags]   run it on an embedded Redis, with made-up traffic
-  heatsink top            show the hot keys of a running sidecar
-  heatsink prewarm FILE   make a list of keys hot ahead of their traffic
-  heatsink mode [MODE]    show the mode, or switch to observe or active
-  heatsink check [flags]  try the settings and rules against Redis and each origin
-  heatsink explain KEY    say which rule applies to a key, and what is done for it; takes the flags too
-  heatsink version
-
-Examples:
-  heatsink --upstream redis.internal:6379
-  heatsink --upstream redis.internal:6379 --observe
-  heatsink --upstream redis+sentinel://s1:26379,s2:26379/mymaster
-  heatsink --upstream redis.internal:6379 --fleet shop
-  heatsink --config heatsink.yaml --listen unix:///run/heatsink.sock
-  heatsink check --config heatsink.yaml
-  heatsink explain product:7 --config heatsink.yaml
-  heatsink top --once
-
-Flags:
-` + newFlagSet(nil).FlagUsagesWrapped(110) + `
-Each flag is also a variable (HEATSINK_MAX_AGE) and a key in the file (max_age).
-A flag beats the environment, which beats the file. SIGHUP reloads the file's rules,
-and the certificate, password and token files.
-`
+// Flags has a flag for each setting. The caller parses them, and then calls Load.
+type Flags struct {
+	*pflag.FlagSet
+	found []assignment
 }
+
+// NewFlags returns flags that are not parsed yet.
+func NewFlags() *Flags {
+	f := &Flags{FlagSet: pflag.NewFlagSet("heatsink", pflag.ContinueOnError)}
+	f.SetOutput(io.Discard)
+	f.SortFlags = false
+	for _, s := range new(Config).settings() {
+		v := flagValue{s, &f.found}
+		if flag := f.VarPF(v, s.name, "", s.usage); v.IsBoolFlag() {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	return f
+}
+
+// Usage lists the flags, as --help does.
+func Usage() string { return NewFlags().FlagUsagesWrapped(HelpWidth) }
 
 // flagValue only collects what pflag finds. Parsing waits until the weaker
 // sources have had their turn.
@@ -62,35 +53,15 @@ func (f flagValue) Set(text string) error {
 	return nil
 }
 
-func newFlagSet(found *[]assignment) *pflag.FlagSet {
-	flags := pflag.NewFlagSet("heatsink", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.SortFlags = false
-	for _, s := range new(Config).settings() {
-		v := flagValue{s, found}
-		if flag := flags.VarPF(v, s.name, "", s.usage); v.IsBoolFlag() {
-			flag.NoOptDefVal = "true"
-		}
-	}
-	return flags
+// StrayArgument is the error for an argument among args that belongs to no flag. It
+// gives the position and not the text, which may be a secret.
+func StrayArgument(args []string, stray string) error {
+	return fmt.Errorf("argument %d is not a flag; write --name value, or --name=false to turn a switch off", slices.Index(args, stray)+1)
 }
 
-func readFlags(args []string, maxOperands int) (found []assignment, operands []string, err error) {
-	flags := newFlagSet(&found)
-	if err := ParseFlags(flags, args); err != nil {
-		return nil, nil, err
-	}
-	if flags.NArg() > maxOperands {
-		return nil, nil, fmt.Errorf("argument %d is not a flag; write --name value, or --name=false to turn a switch off",
-			slices.Index(args, flags.Arg(maxOperands))+1)
-	}
-	return found, flags.Args(), nil
-}
-
-// ParseFlags is flags.Parse, but rewords the two mistakes for which pflag quotes
-// the whole argument, whose value may be a secret.
-func ParseFlags(flags *pflag.FlagSet, args []string) error {
-	err := flags.Parse(args)
+// FlagError rewords the two mistakes for which pflag quotes the whole argument, whose
+// value may be a secret.
+func FlagError(err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
 		return fmt.Errorf("unknown flag: -%s; flags start with two dashes", leadingName(unknown.GetSpecifiedShortnames()))
 	}
