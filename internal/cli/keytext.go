@@ -11,8 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	encodings "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"heatsink/internal/text"
 )
 
 const (
@@ -47,12 +46,15 @@ func printable(text string) string {
 // blank lines and the space around a key. The list is UTF-8, unless a byte order
 // mark says UTF-16, as in a file that PowerShell has written. name is for errors.
 func readKeys(r io.Reader, name string) (keys []string, err error) {
-	lines := bufio.NewScanner(transform.NewReader(r, encodings.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(text.NewReader(r))
 	lines.Buffer(nil, maxLine)
 	seen, number := map[string]bool{}, 1
 	for ; lines.Scan(); number++ {
-		// Files that were joined have a mark in the middle.
-		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\ufeff"))
+		raw := lines.Bytes()
+		if utf8.Valid(raw) { // or else parseKey must see these bytes, to refuse them
+			raw = text.Decode(raw) // files that were joined have a mark in the middle
+		}
+		line := strings.TrimSpace(string(raw))
 		if line == "" {
 			continue
 		}

@@ -29,6 +29,7 @@ func TestABadListIsRefusedWithItsLineAndCause(t *testing.T) {
 		"\x00a\x00\n\x00b":                     "f:1: the line has a zero byte, so the file is probably UTF-16",
 		"a\n\ncaf\xe9\n":                       "f:3: want one key on each line, saved as UTF-8",
 		"\ufeffcaf\xe9\n":                      "f:1: want one key on each line, saved as UTF-8",
+		"a\n\xff\xfeab\n":                      "f:2: want one key on each line, saved as UTF-8",
 		"key\t12\n":                            "f:1: want one key on each line",
 		"a\rb\r":                               "f:1: want one key on each line",
 		"a\n\"b\",\"c\"\n":                     "f:2: a line that starts with a quote",

@@ -145,7 +145,7 @@ func TestAdminNeedsATokenOnlyOffLoopback(t *testing.T) {
 }
 
 func TestTokenFileAsEditorsSaveIt(t *testing.T) {
-	for _, content := range []string{"abc", "abc\n", "\ufeffabc\r\n\r\n"} {
+	for _, content := range []string{"abc", "abc\n", "\ufeffabc\r\n\r\n", "\xff\xfea\x00b\x00c\x00\r\x00\n\x00"} {
 		equal(t, input{args: "--admin-token-file token", token: content}.mustLoad(t).AdminToken, "abc")
 	}
 }

@@ -90,7 +90,7 @@ func TestErrorsNameThePlaceAndNoSecret(t *testing.T) {
 		{input{args: "--admin-token-file missing"}, "--admin-token-file: open missing"},
 		{input{args: "--admin-token-file token", token: "\n"}, "token is empty"},
 		{input{args: "--admin-token-file token", token: "s3cret\nmore"}, "one line"},
-		{input{args: "--admin-token-file token", token: "\xff\xfea\x00"}, "UTF-8"},
+		{input{args: "--admin-token-file token", token: "a\x00b\x00"}, "UTF-8"},
 
 		{input{file: "\nhot_at: 5"}, `h.yaml:2: unknown setting "hot_at"`},
 		{input{file: "max-age: 5s"}, "write max_age"},

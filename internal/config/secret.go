@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"heatsink/internal/text"
 )
 
 // ReadPassword returns the one line in file, without the byte order mark and
@@ -16,23 +18,23 @@ func ReadPassword(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	line := strings.TrimSpace(string(text.Decode(data)))
 	switch {
-	case text == "":
+	case line == "":
 		return "", fmt.Errorf("%s is empty", file)
-	case !utf8.ValidString(text), strings.ContainsFunc(text, unicode.IsControl):
+	case !utf8.ValidString(line), strings.ContainsFunc(line, unicode.IsControl):
 		return "", fmt.Errorf("%s: want one line of text, saved as UTF-8", file)
 	}
-	return text, nil
+	return line, nil
 }
 
 // ReadToken is ReadPassword for the admin token.
 func ReadToken(file string) (string, error) {
-	text, err := ReadPassword(file)
+	line, err := ReadPassword(file)
 	if err != nil {
 		return "", err
 	}
-	token, err := parseToken(text)
+	token, err := parseToken(line)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", file, err)
 	}

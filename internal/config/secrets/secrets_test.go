@@ -71,7 +71,7 @@ func TestSecretsGivenAsSettingsOutliveAReload(t *testing.T) {
 }
 
 func TestPasswordFilesAsPeopleSaveThem(t *testing.T) {
-	for _, content := range []string{"pä ss", "pä ss\n", "pä ss\r\n", "\ufeffpä ss \r\n\r\n"} {
+	for _, content := range []string{"pä ss", "pä ss\n", "pä ss\r\n", "\ufeffpä ss \r\n\r\n", "\xff\xfep\x00\xe4\x00 \x00s\x00s\x00\r\x00\n\x00"} {
 		expect(t, files{"redis": content, "sentinel": content, "token": "t"}.mustLoad(t, fromFiles), "app,pä ss,ops,pä ss,t")
 	}
 }
@@ -118,7 +118,8 @@ func TestErrorsNameTheSettingAndFileAndNoSecret(t *testing.T) {
 		{password, nil, "--upstream-password-file: open f"},
 		{password, files{"f": "\r\n"}, "--upstream-password-file: f is empty"},
 		{password, files{"f": "s3cret\nmore"}, "f: want one line"},
-		{password, files{"f": "\xff\xfea\x00"}, "saved as UTF-8"},
+		{password, files{"f": "a\x00b\x00"}, "saved as UTF-8"},
+		{password, files{"f": "\ufeffp\xe4ss"}, "saved as UTF-8"},
 		{"--upstream redis+sentinel://a/m --sentinel-password-file f", nil, "--sentinel-password-file: open f"},
 		{ca, files{"f": "s3cret"}, "--upstream-tls-ca: f is not PEM"},
 		{ca, files{"f": a.key}, "--upstream-tls-ca: f holds no valid certificate"},

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"heatsink/internal/config"
+	"heatsink/internal/text"
 )
 
 const minVersion = tls.VersionTLS12
@@ -82,11 +83,14 @@ func readAuthorities(file string) (*x509.CertPool, error) {
 // readPEM refuses a file with a damaged block. The library would skip it, and
 // so take half of a chain or bundle for the whole.
 func readPEM(file string) ([]byte, error) {
-	data, err := os.ReadFile(file)
+	saved, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
-	data = bytes.ReplaceAll(data, []byte("\ufeff"), nil) // one for each file that was joined into this
+	var data []byte
+	for line := range bytes.Lines(text.Decode(saved)) {
+		data = append(data, text.Decode(line)...) // files that were joined have a mark in the middle
+	}
 	whole := 0
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		whole++

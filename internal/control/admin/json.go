@@ -11,6 +11,8 @@ import (
 	"reflect"
 	"strings"
 	"unicode/utf8"
+
+	"heatsink/internal/text"
 )
 
 const maxBody = 1 << 20
@@ -56,11 +58,11 @@ func readJSON(r *http.Request, into any) *refusal {
 	if err != nil {
 		return badRequest("reading the body: %v", err)
 	}
-	if !utf8.Valid(body) { // the decoder would mend it, and so name another key
+	if body = text.Decode(body); !utf8.Valid(body) { // the decoder would mend it, and so name another key
 		return badRequest("the body is not UTF-8; give a binary key in base64")
 	}
 
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
 		return badRequest("%s", explain(err))

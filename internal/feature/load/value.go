@@ -10,12 +10,10 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/script"
+	"heatsink/internal/text"
 )
 
 // value is what an origin has for a key.
@@ -181,8 +179,7 @@ func fromBody(body []byte, p *rules.Policy) (value, error) {
 	if p.Load.As != rules.AsHash {
 		return value{stringValue, []string{string(body)}}, nil
 	}
-	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
-	if err != nil || !utf8.Valid(body) { // or else package json would replace those bytes
+	if body = text.Decode(body); !utf8.Valid(body) { // or else package json would replace those bytes
 		return value{}, fmt.Errorf("%w: a hash takes JSON in UTF-8; have the service send that, or use `as: string`", errShape)
 	}
 	var members map[string]json.RawMessage

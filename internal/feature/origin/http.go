@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"heatsink/internal/text"
 )
 
 const (
@@ -90,7 +89,7 @@ func (o *Origin) Lines(ctx context.Context, path string, each func(id []string) 
 			return err
 		}
 		defer page.Close()
-		lines := bufio.NewScanner(transform.NewReader(page, unicode.BOMOverride(transform.Nop)))
+		lines := bufio.NewScanner(text.NewReader(page))
 		lines.Buffer(nil, maxLineSize)
 		for lines.Scan() {
 			if progress(); len(lines.Bytes()) == 0 {

@@ -1,0 +1,24 @@
+// Package text turns the bytes of a file or a body into text.
+//
+// A leading byte order mark says UTF-8 or UTF-16, and is dropped. Nothing is guessed.
+// Unless the mark says UTF-16, bytes that are not UTF-8 stay as they are, since a
+// replacement character would make another key or password of them.
+package text
+
+import (
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
+
+// Decode returns the text in data, as a copy that the caller owns.
+func Decode(data []byte) []byte {
+	decoded, _, _ := transform.Bytes(decoder(), data) // no input makes this decoder fail
+	return decoded
+}
+
+// NewReader is Decode for a stream.
+func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }

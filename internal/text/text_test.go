@@ -1,0 +1,31 @@
+package text
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func TestOnlyALeadingMarkChangesTheBytes(t *testing.T) {
+	for data, want := range map[string]string{
+		"":                      "",
+		"a":                     "a",
+		"\ufeff":                "",
+		"\ufeffé\r\n":           "é\r\n",
+		"a\ufeff":               "a\ufeff",
+		"\xff\xfea\x00\xe9\x00": "aé",
+		"\xfe\xff\x00a\x00\xe9": "aé",
+		"\xff\xfea\x00b":        "a\ufffd",
+		"a\x00b\x00":            "a\x00b\x00",
+		"caf\xe9\xff":           "caf\xe9\xff",
+		"\ufeffcaf\xe9\xff":     "caf\xe9\xff",
+	} {
+		if got := Decode([]byte(data)); string(got) != want {
+			t.Errorf("Decode(%q) = %q, want %q", data, got, want)
+		}
+		if got, err := io.ReadAll(NewReader(iotest.OneByteReader(strings.NewReader(data)))); err != nil || string(got) != want {
+			t.Errorf("%q as a stream: got %q, %v; want %q", data, got, err, want)
+		}
+	}
+}
