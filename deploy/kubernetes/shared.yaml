@@ -16,8 +16,10 @@ data:
     protected_mode: true
     fleet: shared
     observe: true # remove it to start caching; see docs/operations.md
+    # These three must fit GOMEMLIMIT below; see "Memory limits" in docs/deployment.md.
     cache_size: 128MiB
-    client_buffer: 64MiB
+    total_buffer: 512MiB
+    max_clients: 10000
     log_format: json
 ---
 apiVersion: apps/v1

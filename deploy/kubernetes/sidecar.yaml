@@ -14,8 +14,10 @@ data:
     upstream_password_file: /run/secrets/heatsink/redis-password
     fleet: shop
     observe: true # remove it to start caching; see docs/operations.md
+    # These three must fit GOMEMLIMIT below; see "Memory limits" in docs/deployment.md.
+    cache_size: 64MiB
+    total_buffer: 128MiB
     max_clients: 2000
-    client_buffer: 64MiB
     log_format: json
 ---
 apiVersion: apps/v1
