@@ -39,9 +39,31 @@ func (s *server) listsAsHot(key string) (bool, error) {
 	return slices.Contains(list.Keys, entry{Key: key, Hot: true}), err
 }
 
+// heat reads a key until heatsink lists it as hot.
+func (s *server) heat(key string) error {
+	c, err := s.login()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return waitUntil(key+" is hot", func() (bool, error) {
+		if err := c.each(50, func(int) []string { return []string{"GET", key} }); err != nil {
+			return false, err
+		}
+		return s.listsAsHot(key)
+	})
+}
+
 func (s *server) get(path string, into any) error {
+	request, err := http.NewRequest(http.MethodGet, "http://"+s.admin+path, nil)
+	if err != nil {
+		return err
+	}
+	if s.password != "" {
+		request.Header.Set("Authorization", "Bearer "+s.password)
+	}
 	client := http.Client{Timeout: patience}
-	reply, err := client.Get("http://" + s.admin + path)
+	reply, err := client.Do(request)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type node struct {
 
 // measureOnCluster sets heatsink on a cluster beside heatsink on one Redis, and that Redis alone.
 func (report speedReport) measureOnCluster(r *rig, w workload) error {
-	nodes, err := r.startCluster()
+	nodes, err := r.startCluster(r.back)
 	for _, n := range nodes {
 		defer n.control.Close()
 	}
@@ -40,12 +40,13 @@ func (report speedReport) measureOnCluster(r *rig, w workload) error {
 		return err
 	}
 	onThree.name, onThree.nodes = "heatsink, three nodes", nodes
-	if err := errors.Join(seed(r.control, w.keys), r.seedCluster(nodes[0].server, w.keys)); err != nil {
+	store := func(c *client) error { return seed(c, w.keys) }
+	if err := errors.Join(store(r.control), r.seedCluster(nodes[0].server, store)); err != nil {
 		return err
 	}
 
 	trials := []*trial{{workload: w, server: r.redis}, {workload: w, server: onOne}, {workload: w, server: onThree}}
-	if err := r.interleave(trials); err != nil {
+	if err := report.interleave(r, trials, nodes[0].server, r.front); err != nil {
 		return err
 	}
 	if w.cold {
@@ -61,7 +62,7 @@ func (report speedReport) measureOnCluster(r *rig, w workload) error {
 
 // seedCluster routes the data through a heatsink of its own, so that the one that is
 // measured has seen nothing but the load.
-func (r *rig) seedCluster(first *server, keys int) error {
+func (r *rig) seedCluster(first *server, store func(*client) error) error {
 	loader, err := r.startHeatsinkOn(first, "tcp", r.back)
 	if err != nil {
 		return err
@@ -72,14 +73,14 @@ func (r *rig) seedCluster(first *server, keys int) error {
 		return err
 	}
 	defer c.Close()
-	return seed(c, keys)
+	return store(c)
 }
 
 // startCluster starts primaries that share the slots evenly. It returns those that
 // it has started, also with an error.
-func (r *rig) startCluster() (nodes []*node, err error) {
+func (r *rig) startCluster(on cores) (nodes []*node, err error) {
 	for i := range clusterSize {
-		n, err := r.startNode()
+		n, err := r.startNode(on)
 		if err != nil {
 			return nodes, err
 		}
@@ -104,13 +105,13 @@ func (r *rig) startCluster() (nodes []*node, err error) {
 	return nodes, nil
 }
 
-func (r *rig) startNode() (*node, error) {
+func (r *rig) startNode(on cores) (*node, error) {
 	addr, err := r.freeNodeAddress()
 	if err != nil {
 		return nil, err
 	}
 	s := &server{name: "a cluster node", addr: addr, clustered: true}
-	err = r.start(s, r.back, "redis-server", "--bind", loopback, "--port", addr.port(), "--dir", r.dir, "--save", "", "--appendonly", "no",
+	err = r.start(s, on, "redis-server", "--bind", loopback, "--port", addr.port(), "--dir", r.dir, "--save", "", "--appendonly", "no",
 		"--tcp-backlog", "4096", "--cluster-enabled", "yes", "--cluster-config-file", "nodes-"+addr.port()+".conf")
 	if err != nil {
 		return nil, err

@@ -68,10 +68,14 @@ func (m machine) describe(out io.Writer, o options) error {
 	for _, program := range []struct{ name, binary, flag string }{
 		{"System", "uname", "-sr"},
 		{"heatsink", o.heatsink, "version"},
+		{"Baseline", o.baseline, "version"},
 		{"Redis", "redis-server", "--version"},
 		{"twemproxy", "nutcracker", "--version"},
 		{"Load", "redis-benchmark", "--version"},
 	} {
+		if program.binary == "" {
+			continue
+		}
 		version, err := firstLine(program.binary, program.flag)
 		if err != nil {
 			return err

@@ -1,7 +1,9 @@
 // Bench measures heatsink beside Redis and twemproxy, and prints Markdown.
 //
-//	go run ./bench                                everything, in about twelve minutes
+//	go run ./bench                                everything, in about fifteen minutes
 //	go run ./bench -only 'speed/hot' -rounds 3    some rows
+//	go run ./bench -only '^(pressure|pool)/'      some sections
+//	go run ./bench -only ^speed/ -baseline OLD    beside another heatsink binary
 //	go run ./bench -- --merge-wait 0              with flags for heatsink
 //
 // Every row gets servers of its own on loopback, so none inherits another's hot
@@ -27,7 +29,8 @@ type options struct {
 	rounds   int
 	length   time.Duration // of one timed run
 	heatsink string
-	flags    []string // for heatsink
+	baseline string   // "" for none
+	flags    []string // for heatsink, and not for the baseline
 }
 
 func main() {
@@ -47,6 +50,7 @@ func parseFlags() options {
 	flag.IntVar(&o.rounds, "rounds", 5, "interleaved rounds of each speed and scaling row")
 	seconds := flag.Float64("seconds", 1, "length of each run in a round")
 	flag.StringVar(&o.heatsink, "heatsink", "bin/heatsink", "`PATH` of the binary to measure")
+	flag.StringVar(&o.baseline, "baseline", "", "`PATH` of a second heatsink binary, run with no flags in the same rounds of the speed rows")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: bench [flags] [-- heatsink's flags]")
 		flag.PrintDefaults()
@@ -62,7 +66,7 @@ func run(o options) error {
 		return errors.New("-rounds must be at least 1, and -seconds at least 0.01")
 	}
 	sections := selectRows(o.only, speedSection(), scalingSection(), offloadSection(), freshnessSection(), memorySection(),
-		fleetSection(), prewarmSection(), persistSection())
+		pressureSection(), poolSection(), fleetSection(), prewarmSection(), persistSection())
 	if len(sections) == 0 {
 		return errors.New("-only matches no row; -list names them")
 	}

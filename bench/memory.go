@@ -44,7 +44,7 @@ func memorySection() section {
 
 // measureMemory takes the target in mebibytes, or 0 if there is none.
 func measureMemory(r *rig, out *table, name string, target int64, apply strain) error {
-	if err := errors.Join(r.confineLoad(r.all), r.all.confine(r.redis.pid())); err != nil {
+	if err := r.unconfine(); err != nil {
 		return err
 	}
 	heatsink, err := r.startHeatsink("tcp", r.all)

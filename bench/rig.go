@@ -28,9 +28,10 @@ type rig struct {
 // A server is something that clients can connect to.
 type server struct {
 	*process
-	name  string
-	addr  address
-	admin string // heatsink only
+	name     string
+	addr     address
+	admin    string // heatsink only
+	password string // Redis's, which is also heatsink's admin token
 
 	nodes     []*node // the cluster behind it, if it is not in front of the rig's Redis
 	clustered bool    // it is one of those
@@ -80,6 +81,21 @@ func (r *rig) confineLoad(on cores) error {
 	return on.confine(os.Getpid())
 }
 
+// unconfine lets the load and Redis use every core.
+func (r *rig) unconfine() error {
+	return errors.Join(r.confineLoad(r.all), r.all.confine(r.redis.pid()))
+}
+
+// waitUntil asks until done says yes or fails, or patience runs out.
+func waitUntil(what string, done func() (bool, error)) error {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("gave up waiting until %s", what)
+}
+
 // start runs argv and waits until Redis answers through it.
 func (r *rig) start(s *server, on cores, argv ...string) (err error) {
 	if s.process, err = startProcess(pinned(r.ctx, on, argv...)); err != nil {
@@ -96,8 +112,20 @@ func (r *rig) start(s *server, on cores, argv ...string) (err error) {
 	}
 }
 
-func (s *server) probe() error {
+// login connects, and sends AUTH if there is a password.
+func (s *server) login() (*client, error) {
 	c, err := dial(s.addr)
+	if err != nil || s.password == "" {
+		return c, err
+	}
+	if _, err := c.do("AUTH", s.password); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (s *server) probe() error {
+	c, err := s.login()
 	if err != nil {
 		return err
 	}
@@ -164,6 +192,10 @@ func (r *rig) startHeatsink(network string, on cores, flags ...string) (*server,
 }
 
 func (r *rig) startHeatsinkOn(upstream *server, network string, on cores, flags ...string) (*server, error) {
+	return r.startSidecar("heatsink", upstream, network, on, slices.Concat([]string{r.heatsink}, r.flags, flags)...)
+}
+
+func (r *rig) startSidecar(name string, upstream *server, network string, on cores, argv ...string) (*server, error) {
 	addr, admin, err := r.proxyAddresses(network)
 	if err != nil {
 		return nil, err
@@ -172,9 +204,12 @@ func (r *rig) startHeatsinkOn(upstream *server, network string, on cores, flags 
 	if network == "unix" {
 		listen = "unix://" + listen
 	}
-	s := &server{name: "heatsink", addr: addr, admin: admin.at}
-	return s, r.start(s, on, slices.Concat([]string{r.heatsink}, r.flags, flags,
-		[]string{"--upstream", upstream.addr.at, "--listen", listen, "--admin", admin.at})...)
+	url := upstream.addr.at
+	if upstream.password != "" {
+		url, argv = "redis://:"+upstream.password+"@"+url, append(argv, "--admin-token", upstream.password)
+	}
+	s := &server{name: name, addr: addr, admin: admin.at, password: upstream.password}
+	return s, r.start(s, on, append(argv, "--upstream", url, "--listen", listen, "--admin", admin.at)...)
 }
 
 // writeFile makes a configuration file for the server that is started next.

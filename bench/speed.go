@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 )
@@ -16,16 +17,17 @@ Each run includes connecting its clients, and what reached Redis includes a prox
 
 In the cluster rows, heatsink is in front of three primaries, which all share the load's core.`
 
-type speedReport struct{ rates, cluster, costs *table }
+type speedReport struct{ rates, cluster, baseline, costs *table }
 
 func speedSection() section {
 	report := speedReport{
-		rates:   newTable("Commands a second", "Redis:", "twemproxy:", "heatsink:", "To twemproxy:", "To Redis:", "Target"),
-		cluster: newTable("Commands a second", "Redis, one node:", "heatsink, one node:", "heatsink, three nodes:", "To heatsink on one:", "To Redis:"),
+		rates:    newTable("Commands a second", "Redis:", "twemproxy:", "heatsink:", "To twemproxy:", "To Redis:", "Target"),
+		cluster:  newTable("Commands a second", "Redis, one node:", "heatsink, one node:", "heatsink, three nodes:", "To heatsink on one:", "To Redis:"),
+		baseline: newTable("Commands a second", "Baseline:", "heatsink:", "To baseline:", "Baseline CPU, µs/op:", "heatsink CPU, µs/op:"),
 		costs: newTable("Work", "Server", "p50, µs:", "p99, µs:", "Proxy CPU, µs/op:", "Redis CPU, µs/op:",
 			"Reached Redis:", "Commands per Redis command:", "Proxy peak, MiB:"),
 	}
-	s := section{name: "Speed", method: speedMethod, tables: []*table{report.rates, report.cluster, report.costs}}
+	s := section{name: "Speed", method: speedMethod, tables: []*table{report.rates, report.cluster, report.baseline, report.costs}}
 	for _, w := range speedWorkloads() {
 		s.rows = append(s.rows, row{w.name, func(r *rig) error { return report.measure(r, w) }})
 	}
@@ -63,7 +65,7 @@ func (report speedReport) measure(r *rig, w workload) error {
 	for _, s := range []*server{&alone, twemproxy, heatsink} {
 		trials = append(trials, &trial{workload: w, server: s, generator: g})
 	}
-	if err := r.interleave(trials); err != nil {
+	if err := report.interleave(r, trials, r.redis, on); err != nil {
 		return err
 	}
 	if w.cold {
@@ -73,6 +75,33 @@ func (report speedReport) measure(r *rig, w workload) error {
 	}
 	report.addRates(w, trials[0].seen.rate, trials[1].seen.rate, trials[2].seen.rate)
 	return report.addCosts(trials[0], trials[1:])
+}
+
+// interleave runs the trials. With -baseline, that binary runs in the same rounds, set up
+// as the last trial's heatsink is, and the two are compared.
+func (report speedReport) interleave(r *rig, trials []*trial, upstream *server, on cores) error {
+	if r.baseline == "" {
+		return r.interleave(trials)
+	}
+	measured := trials[len(trials)-1]
+	s, err := r.startSidecar("the baseline", upstream, measured.server.addr.network, on, r.baseline)
+	if err != nil {
+		return err
+	}
+	s.nodes = measured.server.nodes
+	baseline := &trial{workload: measured.workload, server: s, generator: measured.generator}
+	if err := r.interleave(append(slices.Clip(trials), baseline)); err != nil {
+		return err
+	}
+	if measured.cold {
+		if err := s.expectStat("promotions", 0); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	old, now := baseline.seen, measured.seen
+	report.baseline.add(measured.name, whole(median(old.rate)), whole(median(now.rate)), times(medianRatio(now.rate, old.rate)),
+		hundredths(median(old.serverCPU)), hundredths(median(now.serverCPU)))
+	return nil
 }
 
 func (report speedReport) addRates(w workload, redis, twemproxy, heatsink []float64) {
