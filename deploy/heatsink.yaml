@@ -62,8 +62,10 @@ observe: true
 # max_clients: 10000
 # client_buffer: 256MiB
 # total_buffer: 256MiB
-# pool: false
 # drain_timeout: 8s
+
+## A client has a Redis connection of its own only while it needs one.
+# pool: true
 
 ## The database behind Redis, for the last three rules. See docs/origins.md.
 # origins:
