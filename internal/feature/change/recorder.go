@@ -89,7 +89,7 @@ func targetsOf(call *feature.Call) (targets []target) {
 // Serve implements feature.Feature.
 func (r *Recorder) Serve(call *feature.Call) {
 	targets, spec := targetsOf(call), call.Spec
-	if len(targets) == 0 || spec.Flags.Has(command.Unknown) { // whose arguments may be no keys
+	if len(targets) == 0 {
 		return
 	}
 	mayGuard := !slices.ContainsFunc(targets, func(t target) bool { return !r.MayGuard(call.Identity(t.DB), t.Key) })

@@ -85,7 +85,7 @@ func (c *Counters) serveTake(call *feature.Call, k feature.Key) bool {
 func (c *Counters) serveOtherSale(call *feature.Call, k feature.Key) bool {
 	spec := call.Spec
 	_, _, wellFormed := spec.Increment.Parse(call.Args) // one that Redis will not queue would fail its whole batch
-	sells := wellFormed && !onlyAdds(call) || spec.Flags.Has(command.Script) && !spec.Flags.Has(command.Unknown)
+	sells := wellFormed && !onlyAdds(call) || spec.Flags.Has(command.Script)
 	if !sells || !k.Written || !watched(k.Policy, keyOf(k)) || call.Runner == nil {
 		return false
 	}

@@ -42,10 +42,9 @@ func (Gate) Serve(call *feature.Call) {
 // passes reports whether a command may name any key:
 //   - DEL and UNLINK, so that twins can be cleaned up;
 //   - EXEC, whose commands were checked as they were queued;
-//   - WATCH, without which a pipelined transaction would run unguarded;
-//   - an unknown command, whose arguments may not be keys.
+//   - WATCH, without which a pipelined transaction would run unguarded.
 func passes(spec *command.Spec) bool {
-	return spec.Name == "del" || spec.Name == "unlink" || spec.Effect != command.None || spec.Flags.Has(command.Unknown)
+	return spec.Name == "del" || spec.Name == "unlink" || spec.Effect != command.None
 }
 
 func checkFields(p *rules.Policy, spec *command.Spec, args [][]byte) error {

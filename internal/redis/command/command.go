@@ -6,8 +6,8 @@
 // clock. The tests hold this table against COMMAND instead.
 //
 // The table errs on the safe side: a command that is not in it is taken to
-// block and to write every one of its arguments. It is built at start-up and
-// never changes, so any goroutine may call anything here.
+// block and to write keys that it does not name, until FromInfo describes it. The
+// table is built at start-up and never changes, so any goroutine may call anything here.
 package command
 
 // Flags say what a command may do, and so which paths it may take.
@@ -22,7 +22,7 @@ const (
 	RunsWhenFull
 	// Script may write keys that it does not name.
 	Script
-	// Unknown is not in the table. Its other flags assume the worst.
+	// Unknown is not in the table. It has no keys, and its other flags assume the worst.
 	Unknown
 	// Own must run on the client's own connection. Every command that has an
 	// Effect, is Blocking or is WritesAll is also Own.
@@ -81,8 +81,8 @@ func (e Effect) ChangesSubscriptions() bool { return e >= Subscribe && e <= SUns
 // and must not be modified.
 type Spec struct {
 	// Name is in lower case: "get", or "client|reply" for a subcommand. It is
-	// "unknown" for whatever is not in the table, so it never holds a client's
-	// bytes.
+	// "unknown" for whatever is not in the table, or Redis's name for it after
+	// FromInfo, so it never holds a client's bytes.
 	Name      string
 	Flags     Flags
 	Effect    Effect

@@ -26,7 +26,7 @@ type row struct {
 
 // build indexes the rows of the table.
 func build(rows []row) *index {
-	unknown := row{flags: Unknown | Blocking | Write | Script, keys: writesEach, handOver: OnAnyReply}
+	unknown := row{flags: Unknown | Blocking | Write | Script, handOver: OnAnyReply}
 	return newIndex("", rows, &unknown)
 }
 

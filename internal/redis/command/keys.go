@@ -11,8 +11,7 @@ type Key struct {
 //
 // args[0] is the command's name and argc its true number of arguments, which
 // exceeds len(args) when only the start of a huge command is in memory.
-// complete reports whether every key was among args. For an Unknown command it
-// is always true: no list of its keys can be trusted, which Script accounts for.
+// complete reports whether every key was among args.
 //
 // Any input is safe. If Redis would refuse the command, the keys are arbitrary
 // arguments or none.
@@ -25,7 +24,7 @@ func (s *Spec) AppendKeys(dst []Key, args [][]byte, argc int) (keys []Key, compl
 	for _, sp := range s.keys {
 		dst = f.appendSpan(dst, sp)
 	}
-	return dst, !f.missed || s.Flags.Has(Unknown)
+	return dst, !f.missed
 }
 
 // A layout says where a command has its keys.
@@ -37,6 +36,7 @@ type span struct {
 	at      int // the argument at which the kind starts to look
 	step    int // from one key to the next
 	spare   int // toEnd only: arguments that follow the last key
+	count   int // fixed only: how many keys
 	written bool
 }
 
@@ -47,6 +47,7 @@ type spanKind uint8
 const (
 	single       spanKind = iota // the argument itself
 	toEnd                        // it and those that follow
+	fixed                        // it and a set number of others
 	counted                      // it says how many keys follow
 	afterStreams                 // XREAD, XREADGROUP
 	sortStore                    // SORT
@@ -98,7 +99,11 @@ func (f *finder) appendSpan(dst []Key, sp span) []Key {
 	case single:
 		return append(dst, Key{Name: f.args[sp.at], Written: sp.written})
 	case toEnd:
-		return f.appendRun(dst, sp, sp.at, f.argc-sp.at-sp.spare)
+		if after := f.argc - sp.at - sp.spare - 1; after >= 0 {
+			return f.appendRun(dst, sp, sp.at, after/sp.step+1)
+		}
+	case fixed:
+		return f.appendRun(dst, sp, sp.at, sp.count)
 	case counted:
 		return f.appendRun(dst, sp, sp.at+1, parseCount(f.args[sp.at], f.argc-sp.at-1))
 	case afterStreams:

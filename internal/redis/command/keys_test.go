@@ -61,7 +61,7 @@ func keyCases() []keyCase {
 		{"EVAL_RO s 1 a arg", "a"},
 		{"XGROUP CREATE a g $", "a!"},
 		{"SPUBLISH channel m", ""},
-		{"JSON.SET a $ 1", "a! $! 1!"},
+		{"JSON.SET a $ 1", ""},
 		{"CLIENT NOVELTY a", ""},
 
 		{"SORT a", "a"},
@@ -122,7 +122,7 @@ func TestAppendKeysSaysWhetherTheStartOfACommandHasAllItsKeys(t *testing.T) {
 		{"XREADGROUP GROUP g c STREAMS a", 7, "a!", true},
 		{"XREADGROUP GROUP g", 7, "", false},
 		{"PUBLISH channel", 3, "", true},
-		{"JSON.SET a $", 4, "a! $!", true},
+		{"JSON.SET a $", 4, "", true},
 	} {
 		args := split(c.start)
 		keys, complete := Lookup(args).AppendKeys(nil, args, c.argc)
@@ -159,7 +159,7 @@ func TestAppendKeysCopesWithAnyArguments(t *testing.T) {
 			t.Fatal("a whole command is not complete")
 		}
 		some, complete := s.AppendKeys(nil, start, len(args))
-		if complete && !s.Flags.Has(Unknown) && describe(some) != describe(all) {
+		if complete && describe(some) != describe(all) {
 			t.Fatalf("keys %q are called complete, but the whole command has %q", describe(some), describe(all))
 		}
 	})
