@@ -8,13 +8,13 @@ import (
 	"pgregory.net/rapid"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestRandomPipelinesGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	t.Parallel()
 	bare, three := redistest.StartCluster(t, 1, 0), redistest.StartCluster(t, 3, 0)
-	sidecar := sidecartest.Start(t, three.Addr, longMaxAge, "--threshold=1")
+	sidecar := rig.Start(t, three.Addr, longMaxAge, "--threshold=1")
 	tags := map[byte]string{}
 	for i, initials := range []string{"tzx", "sp", "hl"} {
 		for _, initial := range []byte(initials) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // The differences that docs/topologies.md gives for a cluster. test/cluster tests them.
@@ -96,6 +96,6 @@ func compareOnClusters(t *testing.T, s scenario, bare, three nodes) {
 	bare.lend(t, s.serverArgs)
 	three.lend(t, s.serverArgs)
 	reference := (&player{t: t, nodes: bare, addr: bare[0].Addr}).play(s)
-	sidecar := sidecartest.Start(t, three.url(), longMaxAge, smallCache, "--threshold=1")
+	sidecar := rig.Start(t, three.url(), longMaxAge, smallCache, "--threshold=1")
 	(&player{t: t, nodes: three, sidecar: sidecar, addr: sidecar.Addr, joins: true, reference: reference}).play(s)
 }

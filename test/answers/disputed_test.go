@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // Servers disagree with each other on these inputs, so there is nothing to compare
@@ -13,7 +13,7 @@ import (
 func TestDisputedInputIsReadAsByRedis70(t *testing.T) {
 	t.Parallel()
 	const unbalanced = "-ERR Protocol error: unbalanced quotes in request\r\n"
-	sidecar := sidecartest.Start(t, redistest.Start(t).Addr, smallCache)
+	sidecar := rig.Single(t).Start(smallCache)
 	for _, c := range []struct{ input, want string }{
 		{"ECHO \"a\\\"\r\n", unbalanced},
 		{"ECHO \"a\"b\r\n", unbalanced},
@@ -35,7 +35,7 @@ func TestDisputedInputIsReadAsByRedis70(t *testing.T) {
 
 func TestMalformedInputWaitsForABlockedCommandBeforeIt(t *testing.T) {
 	t.Parallel()
-	sidecar := sidecartest.Start(t, redistest.Start(t).Addr, smallCache)
+	sidecar := rig.Single(t).Start(smallCache)
 	blocked, other := sidecar.Dial(), sidecar.Dial()
 	blocked.SendRaw("BLPOP q 0\r\n*x\r\n")
 	redistest.Eventually(t, "it is blocked", func() bool { return strings.Contains(other.Do("INFO", "clients"), "blocked_clients:1") })
@@ -49,7 +49,7 @@ func TestMalformedInputWaitsForABlockedCommandBeforeIt(t *testing.T) {
 // Redis 6.2 suppresses them too.
 func TestPushesArriveWhileRepliesAreSuppressed(t *testing.T) {
 	t.Parallel()
-	sidecar := sidecartest.Start(t, redistest.Start(t).Addr, smallCache)
+	sidecar := rig.Single(t).Start(smallCache)
 	conn := sidecar.Dial()
 	conn.Do("HELLO", "3")
 	conn.SendRaw("CLIENT REPLY SKIP\r\nSUBSCRIBE c\r\nCLIENT REPLY OFF\r\nSUBSCRIBE d\r\nINCR muted\r\n")
@@ -67,7 +67,7 @@ func TestPushesArriveWhileRepliesAreSuppressed(t *testing.T) {
 // and answers the second with NOAUTH.
 func TestALongCommandBeforeALoginIsRefusedOnceItIsComplete(t *testing.T) {
 	t.Parallel()
-	sidecar := sidecartest.Start(t, redistest.Start(t, "--requirepass", "secret").Addr, smallCache)
+	sidecar := rig.Start(t, redistest.Start(t, "--requirepass", "secret").Addr, smallCache)
 	const refusal = "-ERR Protocol error: unauthenticated multibulk length\r\n"
 	for input, want := range map[string]string{"*11\r\n": "", "MGET a b c d e f g h i j k\r\n": refusal} {
 		conn := sidecar.Dial()

@@ -1,13 +1,13 @@
 package answers
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // nodes is the primaries of a cluster, reached without a sidecar.
@@ -29,7 +29,7 @@ func (n nodes) take(t *testing.T, st step, commands [][]string) (heard string) {
 	if st.verb == "await" {
 		redistest.Eventually(t, st.line, func() bool {
 			if commands[0][0] == "INFO" {
-				return "blocked_clients:"+strconv.Itoa(n.blocked()) == commands[1][0]
+				return "blocked_clients:"+strconv.Itoa(rig.Blocked(n...)) == commands[1][0]
 			}
 			return strings.Contains(n.do(commands[0]...), commands[1][0])
 		})
@@ -41,21 +41,11 @@ func (n nodes) take(t *testing.T, st step, commands [][]string) (heard string) {
 	return heard
 }
 
-var blockedClients = regexp.MustCompile(`\nblocked_clients:(\d+)`)
-
-func (n nodes) blocked() (total int) {
-	for _, node := range n {
-		count, _ := strconv.Atoi(blockedClients.FindStringSubmatch(node.Do("INFO", "clients"))[1])
-		total += count
-	}
-	return total
-}
-
 // digest lists each key with a digest of its value, wherever it is.
 func (n nodes) digest() string {
 	var lines []string
 	for _, node := range n {
-		keys := bulks(node.Do("KEYS", "*"))
+		keys := node.Keys("*")
 		digests := strings.Fields(node.Do(append([]string{"DEBUG", "DIGEST-VALUE"}, keys...)...))[1:]
 		for i, key := range keys {
 			lines = append(lines, strconv.Quote(key)+digests[i])
@@ -65,23 +55,12 @@ func (n nodes) digest() string {
 	return strings.Join(lines, "\n")
 }
 
-// bulks returns the strings in an array.
-func bulks(reply string) (values []string) {
-	_, rest, _ := strings.Cut(reply, "\r\n")
-	for rest != "" {
-		header, body, _ := strings.Cut(rest, "\r\n")
-		size, _ := strconv.Atoi(header[1:])
-		values, rest = append(values, body[:size]), body[size+len("\r\n"):]
-	}
-	return values
-}
-
 // lend gives the nodes a scenario's settings, and empties them when the test ends.
 // A cluster takes too long to start for each scenario to have its own.
 func (n nodes) lend(t *testing.T, serverArgs []string) {
 	for option := range slices.Chunk(serverArgs, 2) {
 		name := strings.TrimPrefix(option[0], "--")
-		was := bulks(n.do("CONFIG", "GET", name))[1]
+		was := redistest.Bulks(n.do("CONFIG", "GET", name))[1]
 		n.configure(t, name, option[1])
 		t.Cleanup(func() { n.configure(t, name, was) })
 	}

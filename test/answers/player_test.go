@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -26,10 +26,10 @@ const (
 type player struct {
 	t       *testing.T
 	server  *redistest.Server
-	nodes   nodes                // in place of server, on a cluster
-	sidecar *sidecartest.Sidecar // nil when playing straight to Redis
-	addr    string               // where clients connect
-	joins   bool                 // a new client waits for its lane
+	nodes   nodes        // in place of server, on a cluster
+	sidecar *rig.Sidecar // nil when playing straight to Redis
+	addr    string       // where clients connect
+	joins   bool         // a new client waits for its lane
 
 	reference []string // Redis's transcript, when playing through a sidecar
 	heard     []string // an entry for each step

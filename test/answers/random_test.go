@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // TestMain makes the random test short and repeatable. The command line overrides
@@ -61,7 +61,7 @@ func (c twin) compare(t *rapid.T, pipeline ...[]string) {
 func TestRandomPipelinesGetTheAnswersOfRedis(t *testing.T) {
 	t.Parallel()
 	bare := redistest.Start(t)
-	sidecar := sidecartest.Start(t, redistest.Start(t).Addr, longMaxAge, "--threshold=1")
+	sidecar := rig.Single(t).Start(longMaxAge, "--threshold=1")
 	connect := func(name string) twin {
 		return twin{name: name, direct: redistest.Dial(t, bare.Addr), proxied: sidecar.Dial()}
 	}
@@ -75,7 +75,7 @@ func TestRandomPipelinesGetTheAnswersOfRedis(t *testing.T) {
 var countHLL = []string{"PFCOUNT", "hll"}
 
 // compareRandom holds random conversations, each of which ends in compareData.
-func compareRandom(t *testing.T, sidecar *sidecartest.Sidecar, connect func(name string) twin, compareData func(*rapid.T, twin)) {
+func compareRandom(t *testing.T, sidecar *rig.Sidecar, connect func(name string) twin, compareData func(*rapid.T, twin)) {
 	rapid.Check(t, func(t *rapid.T) {
 		admin := connect("admin")
 		defer admin.close()

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -49,19 +49,19 @@ type setup struct {
 var (
 	// The first commands of a client take its own connection.
 	newClients = setup{"new clients", func(t *testing.T, server *redistest.Server) *player {
-		sidecar := sidecartest.Start(t, server.Addr, longMaxAge, smallCache)
+		sidecar := rig.Start(t, server.Addr, longMaxAge, smallCache)
 		return &player{t: t, server: server, sidecar: sidecar, addr: sidecar.Addr}
 	}}
 
 	// All that can take a lane, be merged or be cached does so from the start.
 	everyKeyHot = setup{"every key hot", func(t *testing.T, server *redistest.Server) *player {
-		sidecar := sidecartest.Start(t, server.Addr, longMaxAge, smallCache, "--threshold=1")
+		sidecar := rig.Start(t, server.Addr, longMaxAge, smallCache, "--threshold=1")
 		return &player{t: t, server: server, sidecar: sidecar, addr: sidecar.Addr, joins: true}
 	}}
 
 	unixSockets = setup{"unix sockets", func(t *testing.T, server *redistest.Server) *player {
 		path := filepath.Join(filepath.Dir(server.Socket), "sidecar.sock")
-		sidecar := sidecartest.Start(t, "unix://"+server.Socket, longMaxAge, smallCache, "--threshold=1", "--listen=unix://"+path)
+		sidecar := rig.Start(t, "unix://"+server.Socket, longMaxAge, smallCache, "--threshold=1", "--listen=unix://"+path)
 		return &player{t: t, server: server, sidecar: sidecar, addr: path, joins: true}
 	}}
 )

@@ -14,11 +14,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // startOnCluster runs a sidecar on three primaries.
-func startOnCluster(t *testing.T) (*sidecartest.Sidecar, *redistest.Cluster) {
+func startOnCluster(t *testing.T) (*rig.Sidecar, *redistest.Cluster) {
 	t.Helper()
 	cluster := redistest.StartCluster(t, 3, 0)
 	return startOn(t, cluster.Addr), cluster
@@ -39,7 +39,7 @@ func TestGoRedisClusterClient(t *testing.T) {
 	client := redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: []string{sidecar.Addr},
 		NewClient: func(node *redis.Options) *redis.Client {
-			expect(t, "the node that it connects to", node.Addr, sidecar.Addr)
+			rig.Expect(t, "the node that it connects to", node.Addr, sidecar.Addr)
 			return redis.NewClient(node)
 		},
 	})
@@ -53,21 +53,21 @@ func TestGoRedisClusterClient(t *testing.T) {
 			counts = append(counts, pipe.Incr(ctx, "count:"+strconv.Itoa(i%keys)))
 		}
 		_, err := pipe.Exec(ctx)
-		must(t, err)
+		rig.Must(t, err)
 		for i, count := range counts {
-			expect(t, "INCR", count.Val(), int64(i/keys+1))
+			rig.Expect(t, "INCR", count.Val(), int64(i/keys+1))
 		}
 		expectKeysOnEveryNode(t, cluster)
-		expect(t, "DBSIZE", client.DBSize(ctx).Val(), keys)
-		expect(t, "MGET", fmt.Sprint(client.MGet(ctx, "count:1", "none", "count:2").Val()), "[50 <nil> 50]")
+		rig.Expect(t, "DBSIZE", client.DBSize(ctx).Val(), keys)
+		rig.Expect(t, "MGET", fmt.Sprint(client.MGet(ctx, "count:1", "none", "count:2").Val()), "[50 <nil> 50]")
 		scanned := 0
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			var found []string
 			found, cursor, err = client.Scan(ctx, cursor, "count:*", 9).Result()
-			must(t, err)
+			rig.Must(t, err)
 			scanned += len(found)
 		}
-		expect(t, "keys that SCAN finds", scanned, keys)
+		rig.Expect(t, "keys that SCAN finds", scanned, keys)
 	})
 
 	script := redis.NewScript(`return redis.call("SET", KEYS[1], ARGV[1])`)
@@ -83,9 +83,9 @@ func TestGoRedisClusterClient(t *testing.T) {
 				}, key)
 			}
 			err := spend(func() { client.Set(ctx, key, 10, 0) })
-			expect(t, "a raced transaction is aborted", errors.Is(err, redis.TxFailedErr), true)
-			must(t, spend(func() {}))
-			expect(t, "balance", client.Get(ctx, key).Val(), "7")
+			rig.Expect(t, "a raced transaction is aborted", errors.Is(err, redis.TxFailedErr), true)
+			rig.Must(t, spend(func() {}))
+			rig.Expect(t, "balance", client.Get(ctx, key).Val(), "7")
 		})
 
 		t.Run("pub/sub"+on, func(t *testing.T) {
@@ -96,24 +96,24 @@ func TestGoRedisClusterClient(t *testing.T) {
 			subscription := subscribe(ctx, channel)
 			defer subscription.Close()
 			_, err := subscription.Receive(ctx)
-			must(t, err)
-			expect(t, "receivers", publish(ctx, channel, "hello").Val(), 1)
+			rig.Must(t, err)
+			rig.Expect(t, "receivers", publish(ctx, channel, "hello").Val(), 1)
 			message, err := subscription.ReceiveMessage(ctx)
-			must(t, err)
-			expect(t, "message", message.Payload, "hello")
+			rig.Must(t, err)
+			rig.Expect(t, "message", message.Payload, "hello")
 		})
 
 		t.Run("blocking pop"+on, func(t *testing.T) {
 			key, popped := cluster.KeyOn(node, "jobs"), make(chan *redis.StringSliceCmd, 1)
 			go func() { popped <- client.BLPop(ctx, 0, key) }()
-			awaitBlocked(t, node)
-			must(t, client.RPush(ctx, key, "job").Err())
-			expect(t, "BLPOP", fmt.Sprint((<-popped).Val()), "["+key+" job]")
+			rig.AwaitBlocked(t, 1, node)
+			rig.Must(t, client.RPush(ctx, key, "job").Err())
+			rig.Expect(t, "BLPOP", fmt.Sprint((<-popped).Val()), "["+key+" job]")
 		})
 
 		t.Run("hot key written by a script"+on, func(t *testing.T) {
 			key := cluster.KeyOn(node, "hot")
-			readsItsWrites(t, sidecar, func(value string) { must(t, script.Run(ctx, client, []string{key}, value).Err()) },
+			readsItsWrites(t, sidecar, func(value string) { rig.Must(t, script.Run(ctx, client, []string{key}, value).Err()) },
 				func() string { return client.Get(ctx, key).Val() })
 		})
 	}
@@ -128,7 +128,7 @@ func TestIoredisCluster(t *testing.T) {
 func TestRedisCLIInClusterMode(t *testing.T) {
 	sidecar, cluster := startOnCluster(t)
 	host, port, err := net.SplitHostPort(sidecar.Addr)
-	must(t, err)
+	rig.Must(t, err)
 	cli := func(input string, args ...string) string {
 		return run(t, strings.NewReader(input), "redis-cli", append([]string{"-c", "-h", host, "-p", port}, args...)...)
 	}
@@ -136,11 +136,11 @@ func TestRedisCLIInClusterMode(t *testing.T) {
 	for _, node := range cluster.Servers {
 		key := cluster.KeyOn(node, "key")
 		// It would print a line for each redirect.
-		expect(t, "output", cli("SET "+key+" 1\nMULTI\nINCR "+key+"\nEXEC\n"), "OK\nOK\nQUEUED\n2\n")
+		rig.Expect(t, "output", cli("SET "+key+" 1\nMULTI\nINCR "+key+"\nEXEC\n"), "OK\nOK\nQUEUED\n2\n")
 		keys = append(keys, key)
 	}
-	expect(t, "MGET", cli("", append([]string{"MGET"}, keys...)...), "2\n2\n2\n")
-	expect(t, "keys that --scan finds", strings.Count(cli("", "--scan"), "\n"), len(keys))
+	rig.Expect(t, "MGET", cli("", append([]string{"MGET"}, keys...)...), "2\n2\n2\n")
+	rig.Expect(t, "keys that --scan finds", strings.Count(cli("", "--scan"), "\n"), len(keys))
 	if out := cli("", "--cluster", "check", sidecar.Addr); !strings.Contains(out, "All 16384 slots covered") {
 		t.Errorf("--cluster check printed:\n%s", out)
 	}
@@ -149,7 +149,7 @@ func TestRedisCLIInClusterMode(t *testing.T) {
 func TestRedisBenchmarkOnACluster(t *testing.T) {
 	sidecar, cluster := startOnCluster(t)
 	host, port, err := net.SplitHostPort(sidecar.Addr)
-	must(t, err)
+	rig.Must(t, err)
 	args := []string{"-h", host, "-p", port, "-q", "-c", "8", "-n", "1600"}
 
 	// These include an MSET across slots.
@@ -158,7 +158,7 @@ func TestRedisBenchmarkOnACluster(t *testing.T) {
 	}
 	expectKeysOnEveryNode(t, cluster)
 	run(t, nil, "redis-benchmark", append(args, "INCR", "total")...)
-	expect(t, "counter in Redis", cluster.Owner("total").Do("GET", "total"), redistest.Bulk("1600"))
+	rig.Expect(t, "counter in Redis", cluster.Owner("total").Do("GET", "total"), redistest.Bulk("1600"))
 
 	// Redis's takes no cluster of one node. Valkey's does.
 	out, err := exec.CommandContext(t.Context(), "redis-benchmark", append(args, "--cluster", "-t", "set,get")...).CombinedOutput()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // run returns a program's output, and fails the test unless it exits with 0.
@@ -62,7 +63,7 @@ func TestNodeRedis(t *testing.T) { runScript(t, "node", "node-redis.mjs") }
 func TestRedisCLI(t *testing.T) {
 	sidecar, server := start(t)
 	host, port, err := net.SplitHostPort(sidecar.Addr)
-	must(t, err)
+	rig.Must(t, err)
 	cli := func(input string, args ...string) string {
 		return run(t, strings.NewReader(input), "redis-cli", append([]string{"-h", host, "-p", port}, args...)...)
 	}
@@ -76,14 +77,14 @@ func TestRedisCLI(t *testing.T) {
 	if out := cli(load.String(), "--pipe"); !strings.Contains(out, fmt.Sprintf("errors: 0, replies: %d\n", 2*keys)) {
 		t.Errorf("--pipe printed:\n%s", out)
 	}
-	expect(t, "counter in Redis", redistest.Dial(t, server.Addr).Do("GET", "loaded"), redistest.Bulk(strconv.Itoa(keys)))
-	expect(t, "keys that --scan finds", strings.Count(cli("", "--scan", "--pattern", "key:*"), "\n"), keys)
+	rig.Expect(t, "counter in Redis", redistest.Dial(t, server.Addr).Do("GET", "loaded"), redistest.Bulk(strconv.Itoa(keys)))
+	rig.Expect(t, "keys that --scan finds", strings.Count(cli("", "--scan", "--pattern", "key:*"), "\n"), keys)
 
 	for _, value := range []string{"old", "new"} {
 		cli("SET hot "+value+"\n", "--pipe")
 		hits := sidecar.Traffic().Cache
 		redistest.Eventually(t, "the cache to answer", func() bool {
-			expect(t, "reads of the last write", strings.Count(cli("", "-r", "200", "GET", "hot"), value), 200)
+			rig.Expect(t, "reads of the last write", strings.Count(cli("", "-r", "200", "GET", "hot"), value), 200)
 			return sidecar.Traffic().Cache > hits
 		})
 	}

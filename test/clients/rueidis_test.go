@@ -13,12 +13,13 @@ import (
 	"github.com/redis/rueidis"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func newRueidis(t *testing.T, options rueidis.ClientOption) rueidis.Client {
 	t.Helper()
 	client, err := rueidis.NewClient(options)
-	must(t, err)
+	rig.Must(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -26,7 +27,7 @@ func newRueidis(t *testing.T, options rueidis.ClientOption) rueidis.Client {
 func text(t *testing.T, result rueidis.RedisResult) string {
 	t.Helper()
 	s, err := result.ToString()
-	must(t, err)
+	rig.Must(t, err)
 	return s
 }
 
@@ -50,7 +51,7 @@ func TestRueidis(t *testing.T) {
 		calling.Wait()
 		slices.Sort(counts)
 		for i, count := range counts {
-			expect(t, "INCR", count, int64(i+1))
+			rig.Expect(t, "INCR", count, int64(i+1))
 		}
 	})
 
@@ -58,16 +59,16 @@ func TestRueidis(t *testing.T) {
 		conn, release := client.Dedicate()
 		defer release()
 		spend := func(meanwhile func()) error {
-			must(t, conn.Do(ctx, conn.B().Watch().Key("balance").Build()).Error())
+			rig.Must(t, conn.Do(ctx, conn.B().Watch().Key("balance").Build()).Error())
 			meanwhile()
 			return conn.DoMulti(ctx,
 				conn.B().Multi().Build(), conn.B().Decrby().Key("balance").Decrement(3).Build(), conn.B().Exec().Build(),
 			)[2].Error()
 		}
 		err := spend(func() { client.Do(ctx, client.B().Set().Key("balance").Value("10").Build()) })
-		expect(t, "a raced transaction is aborted", rueidis.IsRedisNil(err), true)
-		must(t, spend(func() {}))
-		expect(t, "balance", get("balance"), "7")
+		rig.Expect(t, "a raced transaction is aborted", rueidis.IsRedisNil(err), true)
+		rig.Must(t, spend(func() {}))
+		rig.Expect(t, "balance", get("balance"), "7")
 	})
 
 	t.Run("pub/sub", func(t *testing.T) {
@@ -81,23 +82,23 @@ func TestRueidis(t *testing.T) {
 		}()
 		publisher := sidecar.Dial()
 		redistest.Eventually(t, "a subscriber", func() bool { return publisher.Do("PUBLISH", "news", "hello") == ":1\r\n" })
-		expect(t, "message", <-heard, "hello")
+		rig.Expect(t, "message", <-heard, "hello")
 	})
 
 	t.Run("blocking pop", func(t *testing.T) {
 		popped := make(chan rueidis.RedisResult, 1)
 		go func() { popped <- client.Do(ctx, client.B().Blpop().Key("jobs").Timeout(0).Build()) }()
-		awaitBlocked(t, server)
-		must(t, client.Do(ctx, client.B().Rpush().Key("jobs").Element("job").Build()).Error())
+		rig.AwaitBlocked(t, 1, server)
+		rig.Must(t, client.Do(ctx, client.B().Rpush().Key("jobs").Element("job").Build()).Error())
 		job, err := (<-popped).AsStrSlice()
-		must(t, err)
-		expect(t, "BLPOP", fmt.Sprint(job), "[jobs job]")
+		rig.Must(t, err)
+		rig.Expect(t, "BLPOP", fmt.Sprint(job), "[jobs job]")
 	})
 
 	t.Run("script", func(t *testing.T) {
 		script := rueidis.NewLuaScript(`return redis.call("SET", KEYS[1], ARGV[1])`)
-		must(t, script.Exec(ctx, client, []string{"scripted"}, []string{"yes"}).Error())
-		expect(t, "GET", get("scripted"), "yes")
+		rig.Must(t, script.Exec(ctx, client, []string{"scripted"}, []string{"yes"}).Error())
+		rig.Expect(t, "GET", get("scripted"), "yes")
 	})
 }
 
@@ -119,7 +120,7 @@ func TestRueidisCacheHearsOfWritesToAHotKey(t *testing.T) {
 		redistest.Eventually(t, "rueidis to cache the key", func() bool { return read().IsCacheHit() })
 		writer.Do("SET", "hot", value)
 		redistest.Eventually(t, "the invalidation of a "+value+" write", func() bool { return text(t, read()) == value })
-		expect(t, "hits for a client that tracks", sidecar.Traffic().Cache-hits, 0)
+		rig.Expect(t, "hits for a client that tracks", sidecar.Traffic().Cache-hits, 0)
 	}
 }
 
@@ -128,6 +129,8 @@ func TestRueidisWithoutItsCacheGetsHits(t *testing.T) {
 	ctx := t.Context()
 	client := newRueidis(t, rueidis.ClientOption{InitAddress: []string{sidecar.Addr}, DisableCache: true})
 	readsItsWrites(t, sidecar,
-		func(value string) { must(t, client.Do(ctx, client.B().Set().Key("hot").Value(value).Build()).Error()) },
+		func(value string) {
+			rig.Must(t, client.Do(ctx, client.B().Set().Key("hot").Value(value).Build()).Error())
+		},
 		func() string { return text(t, client.Do(ctx, client.B().Get().Key("hot").Build())) })
 }

@@ -19,9 +19,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -50,10 +49,7 @@ func (h *herd) hear(word string) {
 type process func(t *testing.T, h *herd, addr string)
 
 func TestFortyCallersRebuildAtMostTwice(t *testing.T) {
-	cluster := redistest.StartCluster(t, 3, 0)
-	for _, node := range cluster.Servers {
-		node.Do("CONFIG", "SET", "cluster-node-timeout", "60000")
-	}
+	cluster := rig.Cluster(t, 3, 0).Cluster
 	for _, client := range []struct {
 		name  string
 		start process
@@ -80,8 +76,8 @@ func stampede(t *testing.T, cluster *redistest.Cluster, rule string, h *herd, st
 	node := cluster.Owner(h.key)
 	node.Do("SET", h.key, "v", "EX", "3600")
 	for range 2 {
-		sidecar := startOn(t, cluster.Addr, "--config", sidecartest.ConfigFile(t, fmt.Sprintf("rules: [{match: %q, %s}]", h.key, setting)))
-		must(t, sidecar.Pin(admin.Key{Name: h.key}, 0))
+		sidecar := startOn(t, cluster.Addr, rig.Config(t, fmt.Sprintf("rules: [{match: %q, %s}]", h.key, setting)))
+		sidecar.PinKeys(h.key)
 		start(t, h, sidecar.Addr)
 	}
 	redistest.Eventually(t, "every caller has read", func() bool { return h.ready.Load() == 2*callersEach })
@@ -118,10 +114,10 @@ func program(interpreter, script string) process {
 		var complaints strings.Builder
 		cmd.Stderr = &complaints
 		input, err := cmd.StdinPipe()
-		must(t, err)
+		rig.Must(t, err)
 		output, err := cmd.StdoutPipe()
-		must(t, err)
-		must(t, cmd.Start())
+		rig.Must(t, err)
+		rig.Must(t, cmd.Start())
 		var listening sync.WaitGroup
 		listening.Go(func() {
 			for lines := bufio.NewScanner(output); lines.Scan(); {

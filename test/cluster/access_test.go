@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestAccess(t *testing.T) {
@@ -22,7 +22,7 @@ func TestAccess(t *testing.T) {
 	})
 }
 
-func rightsHoldOnEveryNode(r *rig) {
+func rightsHoldOnEveryNode(r *routed) {
 	admin := r.client("ACL SETUSER u on >p ~*:open +@all -incrby", "MSET @a s @b s @c s @b:open 1")
 	c := r.client("AUTH u p")
 	for _, key := range []string{"@a", "@b", "@c"} {
@@ -35,12 +35,12 @@ func rightsHoldOnEveryNode(r *rig) {
 			r.expect(c, command, "-NOPERM")
 		}
 		r.send(c, "MULTI", "GET "+key, "EXEC")
-		r.expectNext(c, ok, "-NOPERM", "-EXECABORT")
+		c.ExpectNext(rig.OK, "-NOPERM", "-EXECABORT")
 	}
-	r.expect(admin, "MGET @a @b @c", array("s", "s", "s"))
+	r.expect(admin, "MGET @a @b @c", redistest.Encode("s", "s", "s"))
 }
 
-func changedRightsBindEverywhere(r *rig) {
+func changedRightsBindEverywhere(r *routed) {
 	admin := r.client("ACL SETUSER u on >p ~* +@all")
 	c := r.client("AUTH u p")
 	r.Heat(c, r.args("MGET @a @b @c")...)
@@ -48,12 +48,12 @@ func changedRightsBindEverywhere(r *rig) {
 	for _, key := range []string{"@a", "@b", "@c"} {
 		r.expect(c, "MGET "+key, "-NOPERM")
 	}
-	r.expect(admin, "ACL DELUSER u", integer(1))
+	r.expect(admin, "ACL DELUSER u", rig.Integer(1))
 	c.ExpectClosed()
-	r.expectEverywhere("ACL USERS", array("default"))
+	r.expectEverywhere("ACL USERS", redistest.Encode("default"))
 }
 
-func loginReplacesTheOneBefore(r *rig) {
+func loginReplacesTheOneBefore(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~*:open +@all")
 	for _, state := range []string{"PING", "WATCH @c", "CLIENT TRACKING on"} {
 		for _, login := range []string{"AUTH u p", "HELLO 3 AUTH u p"} {
@@ -67,26 +67,26 @@ func loginReplacesTheOneBefore(r *rig) {
 	}
 }
 
-func loginBindsSubscriptions(r *rig) {
+func loginBindsSubscriptions(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~* resetchannels &open +@all")
 	for _, login := range []string{"AUTH u p", "HELLO 3 AUTH u p"} {
 		c := r.client("HELLO 3", "SUBSCRIBE open", login)
 		r.expect(c, "SUBSCRIBE shut", "-NOPERM")
 		r.expect(c, "PSUBSCRIBE __keyspace@*", "-NOPERM")
 		r.run(r.primaries[0], "PUBLISH open m")
-		r.expectNext(c, ">"+array("message", "open", "m")[1:])
+		c.ExpectNext(">" + redistest.Encode("message", "open", "m")[1:])
 	}
 }
 
-func failedHelloLeavesOneUser(r *rig) {
+func failedHelloLeavesOneUser(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~*:open +@all")
 	c := r.client("MGET @a @b @c")
 	r.expect(c, "HELLO 2 AUTH u p WHAT", "-ERR")
-	r.expect(c, "ACL WHOAMI", bulk("default"))
-	r.expect(c, "MGET @a @b @c", arrayOf(null, null, null))
+	r.expect(c, "ACL WHOAMI", rig.Bulk("default"))
+	r.expect(c, "MGET @a @b @c", rig.Array(rig.Null, rig.Null, rig.Null))
 }
 
-func ownAnswersNeedTheRight(r *rig) {
+func ownAnswersNeedTheRight(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~* +get")
 	c := r.client("AUTH u p")
 	for _, command := range []string{
@@ -95,34 +95,34 @@ func ownAnswersNeedTheRight(r *rig) {
 	} {
 		r.expect(c, command, "-NOPERM")
 	}
-	r.expect(c, "GET @c", null)
+	r.expect(c, "GET @c", rig.Null)
 }
 
-func changedPasswordIsRefusedByANewNode(r *rig) {
+func changedPasswordIsRefusedByANewNode(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~* +@all")
 	c := r.client("AUTH u p", "WATCH @b")
 	r.runEverywhere("ACL SETUSER u resetpass >q")
-	r.expect(c, "GET @b", null)
+	r.expect(c, "GET @b", rig.Null)
 	r.expect(c, "GET @c", "-WRONGPASS")
 	r.run(c, "AUTH u q", "GET @c")
 }
 
-func httpBodyRunsNowhere(r *rig) {
+func httpBodyRunsNowhere(r *routed) {
 	for _, start := range []string{"POST / HTTP/1.1", "Host: localhost"} {
 		c := r.client()
 		c.SendRaw(start + r.name("\r\n\r\nSET @a 1\r\nSET @b 1\r\nSET @c 1\r\n"))
 		c.ExpectClosed()
 	}
-	r.expectEverywhere("DBSIZE", integer(0))
+	r.expectEverywhere("DBSIZE", rig.Integer(0))
 }
 
 // This gives the cluster a password for good, so it runs last.
-func strangerGetsNothing(r *rig) {
+func strangerGetsNothing(r *routed) {
 	for _, node := range r.primaries {
 		r.run(node, "CONFIG SET requirepass secret")
 		node.Password = "secret"
 	}
-	r.Sidecar = sidecartest.Start(r.t, "redis://:secret@"+r.cluster.Addr, "--threshold=1")
+	r.Sidecar = rig.Start(r.T, "redis://:secret@"+r.cluster.Addr, "--threshold=1")
 	member := r.client("AUTH secret", "MSET @a s @b s @c s")
 	r.Heat(member, r.args("MGET @a @b @c")...)
 	for _, c := range []*redistest.Conn{r.client(), r.client("AUTH secret", "MGET @a @b @c", "RESET")} {
@@ -131,9 +131,9 @@ func strangerGetsNothing(r *rig) {
 			r.expect(c, command, "-NOAUTH")
 		}
 		r.send(c, "MULTI", "AUTH secret", "GET @c")
-		r.expectNext(c, "-NOAUTH", ok, bulk("s"))
+		c.ExpectNext("-NOAUTH", rig.OK, rig.Bulk("s"))
 	}
 	stranger := r.client()
 	_ = stranger.TrySendRaw("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$400000000\r\n" + strings.Repeat("x", 1<<20))
-	r.expectNext(stranger, "-ERR Protocol error: unauthenticated")
+	stranger.ExpectNext("-ERR Protocol error: unauthenticated")
 }

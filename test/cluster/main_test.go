@@ -8,7 +8,7 @@ package cluster
 import (
 	"testing"
 
-	"go.uber.org/goleak"
+	"heatsink/internal/testutil/rig"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { rig.Main(m, 0) }

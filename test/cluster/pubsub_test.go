@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestPushes(t *testing.T) {
@@ -25,63 +26,63 @@ func TestPushes(t *testing.T) {
 	}, "--notify-keyspace-events", "KEA")
 }
 
-func (r *rig) confirmation(kind, name string, count int) string {
-	return arrayOf(bulk(kind), bulk(r.name(name)), integer(count))
+func (r *routed) confirmation(kind, name string, count int) string {
+	return rig.Array(rig.Bulk(kind), rig.Bulk(r.name(name)), rig.Integer(count))
 }
 
 // untilPong returns what a RESP2 subscriber gets before the reply to a PING.
-func (r *rig) untilPong(c *redistest.Conn) (heard []string) {
-	r.t.Helper()
-	for reply := c.Do("PING"); reply != array("pong", ""); reply = c.Read() {
+func (r *routed) untilPong(c *redistest.Conn) (heard []string) {
+	r.T.Helper()
+	for reply := c.Do("PING"); reply != redistest.Encode("pong", ""); reply = c.Read() {
 		heard = append(heard, reply)
 	}
 	return heard
 }
 
-func messageArrivesOnce(r *rig) {
+func messageArrivesOnce(r *routed) {
 	// A pattern that matches keyspace events is subscribed on every primary.
 	c := r.client("PSUBSCRIBE *")
 	for _, channel := range []string{"news", "__keys"} {
 		for i, node := range r.primaries {
 			r.run(node, "PUBLISH "+channel+" "+strconv.Itoa(i))
-			r.expectNext(c, array("pmessage", "*", channel, strconv.Itoa(i)))
+			c.ExpectNext(redistest.Encode("pmessage", "*", channel, strconv.Itoa(i)))
 		}
 	}
-	r.expect(r.client(), "PUBLISH news last", integer(1))
-	r.expectSet("messages", r.untilPong(c), []string{array("pmessage", "*", "news", "last")})
+	r.expect(r.client(), "PUBLISH news last", rig.Integer(1))
+	r.expectSet("messages", r.untilPong(c), []string{redistest.Encode("pmessage", "*", "news", "last")})
 }
 
-func largeMessageArrivesWhole(r *rig) {
+func largeMessageArrivesWhole(r *routed) {
 	text := strings.Repeat("0123456789_", 100_000)
 	for protocol, kind := range map[string]string{"2": "*", "3": ">"} {
 		c := r.client("HELLO "+protocol, "SUBSCRIBE news")
 		r.client().Do("PUBLISH", "news", text)
-		r.expect(c, "PING", kind+array("message", "news", text)[1:])
+		r.expect(c, "PING", kind+redistest.Encode("message", "news", text)[1:])
 	}
 }
 
-func keyspaceEventsComeFromAll(r *rig) {
+func keyspaceEventsComeFromAll(r *routed) {
 	const channel, pattern = "__keyevent@0__:set", "__keyspace@*"
 	c, writer := r.client("SUBSCRIBE "+channel), r.client()
 	r.expect(c, "PSUBSCRIBE "+pattern, r.confirmation("psubscribe", pattern, 2))
 	r.run(writer, "MSET @a 1 @b 2 @c 3")
 	var want []string
 	for _, key := range r.args("@a @b @c") {
-		want = append(want, array("message", channel, key), array("pmessage", pattern, "__keyspace@0__:"+key, "set"))
+		want = append(want, redistest.Encode("message", channel, key), redistest.Encode("pmessage", pattern, "__keyspace@0__:"+key, "set"))
 	}
 	r.expectSet("events", r.untilPong(c), want)
 
 	r.send(c, "UNSUBSCRIBE", "PUNSUBSCRIBE")
-	r.expectNext(c, r.confirmation("unsubscribe", channel, 1), r.confirmation("punsubscribe", pattern, 0))
+	c.ExpectNext(r.confirmation("unsubscribe", channel, 1), r.confirmation("punsubscribe", pattern, 0))
 	r.run(writer, "MSET @a 1 @b 2 @c 4")
-	r.expect(c, "GET @c", bulk("4"))
-	r.expectEverywhere("PUBSUB NUMPAT", integer(0))
+	r.expect(c, "GET @c", rig.Bulk("4"))
+	r.expectEverywhere("PUBSUB NUMPAT", rig.Integer(0))
 }
 
 // A server without these events has none to miss.
-func fieldEventsComeFromAll(r *rig) {
+func fieldEventsComeFromAll(r *routed) {
 	const channel = "__subkeyevent@0__:hset"
-	direct := redistest.Dial(r.t, r.primaries[2].Addr)
+	direct := redistest.Dial(r.T, r.primaries[2].Addr)
 	r.do(direct, "CONFIG SET notify-keyspace-events KEAT")
 	defer r.run(r.primaries[2], "CONFIG SET notify-keyspace-events KEA")
 	r.run(direct, "SUBSCRIBE "+channel)
@@ -91,18 +92,18 @@ func fieldEventsComeFromAll(r *rig) {
 }
 
 // The primaries are subscribed in turn, and the last is frozen while the second has an event.
-func noEventBeforeItsConfirmation(r *rig) {
+func noEventBeforeItsConfirmation(r *routed) {
 	const pattern = "__keyevent@*"
 	c := r.client("PING")
 	r.freeze(r.primaries[2])
 	r.send(c, "PSUBSCRIBE "+pattern)
-	r.eventually("the second primary to have it", func() bool { return r.do(r.primaries[1], "PUBSUB NUMPAT") == integer(1) })
+	r.Eventually("the second primary to have it", func() bool { return r.do(r.primaries[1], "PUBSUB NUMPAT") == rig.Integer(1) })
 	r.run(r.primaries[1], "SET @b 1")
 	r.primaries[2].Thaw()
-	r.expectNext(c, r.confirmation("psubscribe", pattern, 1))
+	c.ExpectNext(r.confirmation("psubscribe", pattern, 1))
 }
 
-func shardChannelsWorkWithinASlot(r *rig) {
+func shardChannelsWorkWithinASlot(r *routed) {
 	c, publisher := r.client(), r.client()
 	if !r.atLeast7() {
 		r.expect(c, "SSUBSCRIBE @c", "-ERR unknown command")
@@ -110,31 +111,31 @@ func shardChannelsWorkWithinASlot(r *rig) {
 	}
 	r.expect(c, "SSUBSCRIBE @b @c", crossSlot)
 	r.send(c, "SSUBSCRIBE @b", "SSUBSCRIBE @c @c:2")
-	r.expectNext(c, r.confirmation("ssubscribe", "@b", 1), r.confirmation("ssubscribe", "@c", 2), r.confirmation("ssubscribe", "@c:2", 3))
+	c.ExpectNext(r.confirmation("ssubscribe", "@b", 1), r.confirmation("ssubscribe", "@c", 2), r.confirmation("ssubscribe", "@c:2", 3))
 	for _, channel := range r.args("@b @c @c:2") {
-		r.expect(publisher, "SPUBLISH "+channel+" m", integer(1))
-		r.expectNext(c, array("smessage", channel, "m"))
+		r.expect(publisher, "SPUBLISH "+channel+" m", rig.Integer(1))
+		c.ExpectNext(redistest.Encode("smessage", channel, "m"))
 	}
-	r.expectSet("channels", bulks(r.do(publisher, "PUBSUB SHARDCHANNELS")), r.args("@b @c @c:2"))
+	r.expectSet("channels", redistest.Bulks(r.do(publisher, "PUBSUB SHARDCHANNELS")), r.args("@b @c @c:2"))
 	r.expect(publisher, "PUBSUB SHARDNUMSUB @a @b @c",
-		arrayOf(bulk(r.name("@a")), integer(0), bulk(r.name("@b")), integer(1), bulk(r.name("@c")), integer(1)))
+		rig.Array(rig.Bulk(r.name("@a")), rig.Integer(0), rig.Bulk(r.name("@b")), rig.Integer(1), rig.Bulk(r.name("@c")), rig.Integer(1)))
 
 	r.expect(c, "SUNSUBSCRIBE @c:2", r.confirmation("sunsubscribe", "@c:2", 2))
 	r.send(c, "SUNSUBSCRIBE", "GET @c")
-	if first, last := c.Read(), c.Read(); !strings.HasSuffix(first, integer(1)) || !strings.HasSuffix(last, integer(0)) {
-		r.t.Fatalf("SUNSUBSCRIBE: got %q and %q", first, last)
+	if first, last := c.Read(), c.Read(); !strings.HasSuffix(first, rig.Integer(1)) || !strings.HasSuffix(last, rig.Integer(0)) {
+		r.T.Fatalf("SUNSUBSCRIBE: got %q and %q", first, last)
 	}
-	r.expectNext(c, null)
+	c.ExpectNext(rig.Null)
 }
 
-func subscriptionsAreBounded(r *rig) {
+func subscriptionsAreBounded(r *routed) {
 	c := r.client()
 	r.expect(c, "SSUBSCRIBE"+strings.Repeat(" x", 65537), "-ERR too many shard subscriptions")
 	r.expect(c, "SUBSCRIBE"+strings.Repeat(" __keyspace@0__:x", 65537), "-ERR too many subscriptions")
-	r.expect(c, "PING", pong)
+	r.expect(c, "PING", rig.Pong)
 }
 
-func shardSubscriberIsToldOfAMove(r *rig) {
+func shardSubscriberIsToldOfAMove(r *routed) {
 	c := r.client()
 	if !r.atLeast7() {
 		r.expect(c, "SSUBSCRIBE @c", "-ERR unknown command")
@@ -142,13 +143,13 @@ func shardSubscriberIsToldOfAMove(r *rig) {
 	}
 	r.run(c, "SSUBSCRIBE @c")
 	r.moveSlot("@c", r.primaries[1])
-	r.expectNext(c, r.confirmation("sunsubscribe", "@c", 0))
+	c.ExpectNext(r.confirmation("sunsubscribe", "@c", 0))
 	r.expect(c, "SSUBSCRIBE @c", r.confirmation("ssubscribe", "@c", 1))
-	r.expect(r.client(), "SPUBLISH @c m", integer(1))
-	r.expectNext(c, array("smessage", r.name("@c"), "m"))
+	r.expect(r.client(), "SPUBLISH @c m", rig.Integer(1))
+	c.ExpectNext(redistest.Encode("smessage", r.name("@c"), "m"))
 }
 
-func monitorShowsAll(r *rig) {
+func monitorShowsAll(r *routed) {
 	c := r.client("MONITOR")
 	await := func(text string) {
 		for line := ""; !strings.Contains(line, text); {
@@ -163,7 +164,7 @@ func monitorShowsAll(r *rig) {
 	await("unknown command")
 }
 
-func trackingCoversAll(r *rig) {
+func trackingCoversAll(r *routed) {
 	r.expect(r.client(), "CLIENT TRACKING on REDIRECT 1", "-ERR tracking cannot be redirected")
 	for _, mode := range []string{"", "OPTIN", "OPTOUT", "BCAST"} {
 		c := r.client("HELLO 3", "GET @b:before", "CLIENT TRACKING on "+mode)
@@ -172,12 +173,12 @@ func trackingCoversAll(r *rig) {
 				r.run(c, "GET "+key)
 			}
 			r.run(r.primaries[i], "INCR "+key)
-			r.expectNext(c, ">2\r\n"+bulk("invalidate")+array(key))
+			c.ExpectNext(">2\r\n" + rig.Bulk("invalidate") + redistest.Encode(key))
 			if mode != "BCAST" { // which Redis announces a little later
 				r.run(c, "GET "+key)
 				r.run(r.primaries[i], "INCR "+key)
 				r.send(c, "PING")
-				r.expectNext(c, ">2\r\n"+bulk("invalidate")+array(key), pong)
+				c.ExpectNext(">2\r\n"+rig.Bulk("invalidate")+redistest.Encode(key), rig.Pong)
 			}
 		}
 		c.Close()
@@ -185,11 +186,11 @@ func trackingCoversAll(r *rig) {
 }
 
 // None of the clients that last has anything to say to the first primary.
-func idleTimeoutEndsOnlyIdleClients(r *rig) {
-	r.start("--keepalive=100ms")
+func idleTimeoutEndsOnlyIdleClients(r *routed) {
+	r.start(r.T, "--keepalive=100ms")
 	subscriber, worker, busy := r.client("SUBSCRIBE news"), r.client(), r.client("WATCH @b")
 	r.send(worker, "BLPOP @c 0")
-	r.awaitBlocked(r.primaries[2], 1)
+	rig.AwaitBlocked(r.T, 1, r.primaries[2])
 	r.configure("timeout", "1", "0")
 	for range 2 {
 		idle := r.client("GET @c:other")
@@ -198,7 +199,7 @@ func idleTimeoutEndsOnlyIdleClients(r *rig) {
 			defer close(gone)
 			_, _ = idle.TryRead()
 		}()
-		r.eventually("an idle client to be closed", func() bool {
+		r.Eventually("an idle client to be closed", func() bool {
 			r.run(busy, "GET @b")
 			select {
 			case <-gone:
@@ -211,16 +212,16 @@ func idleTimeoutEndsOnlyIdleClients(r *rig) {
 	}
 	r.runEverywhere("CONFIG SET timeout 0") // Redis may take a client that it has just woken for idle
 	r.run(r.client(), "RPUSH @c job", "PUBLISH news m")
-	r.expectNext(worker, array(r.name("@c"), "job"))
-	r.expectNext(subscriber, array("message", "news", "m"))
+	worker.ExpectNext(redistest.Encode(r.name("@c"), "job"))
+	subscriber.ExpectNext(redistest.Encode("message", "news", "m"))
 }
 
 // This changes the cluster for good, so it runs last.
-func newPrimaryDisconnects(r *rig) {
+func newPrimaryDisconnects(r *routed) {
 	events, plain := r.client("SUBSCRIBE __keyevent@0__:expired"), r.client("SUBSCRIBE news")
 	r.cluster.MoveSlot(r.cluster.Slot(r.name("@c")), r.cluster.AddPrimary())
 	c := r.client("GET @c")
 	events.ExpectClosed()
 	r.run(c, "PUBLISH news m")
-	r.expectNext(plain, array("message", "news", "m"))
+	plain.ExpectNext(redistest.Encode("message", "news", "m"))
 }

@@ -2,14 +2,12 @@ package codec_test
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -38,8 +36,8 @@ func openShop(t *testing.T, kind origintest.Kind, rules []string, flags ...strin
 	redis, db := redistest.Start(t), servers.Database(t, kind)
 	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER)")
 	db.Exec("INSERT INTO posts VALUES (7, 1000)")
-	file := sidecartest.ConfigFile(t, fmt.Sprintf("{origins: {shop: {url: %q}}, rules: [{%s}]}", db.URL, strings.Join(rules, "}, {")))
-	sidecar := sidecartest.Start(t, redis.Addr, append(flags, "--config", file)...)
+	file := rig.ConfigFile(t, fmt.Sprintf("{origins: {shop: {url: %q}}, rules: [{%s}]}", db.URL, strings.Join(rules, "}, {")))
+	sidecar := rig.Start(t, redis.Addr, append(flags, "--config", file)...)
 	return shop{t, redis, db, sidecar.Dial(), sidecar.AdminURL}
 }
 
@@ -155,16 +153,11 @@ func TestTheAPIShowsHowARuleBindsItsKeys(t *testing.T) {
 	t.Parallel()
 	s := openShop(t, origintest.SQLite, []string{`match: "stats:<id:int>", key_codec: java, field_codec: json, prewarm: {top: 9}, ` + loadStats +
 		`, persist: {origin: shop, query: "UPDATE posts SET views = ? WHERE id = ?", args: [field.views, id], overwrite: true}`})
-	response, err := http.Get(s.admin + "/api/v1/rules")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(response.Body)
+	body := rig.Get(t, s.admin+"/api/v1/rules")
 	for _, want := range []string{
 		`"db":0`, `"key_codec":"java"`, `"field_codec":"json"`, `"on_error":"error"`, `"top":9`, `"args":["field.views","id"]`, `"overwrite":true`,
 	} {
-		if !strings.Contains(strings.Join(strings.Fields(string(body)), ""), want) {
+		if !strings.Contains(strings.Join(strings.Fields(body), ""), want) {
 			t.Errorf("no %s in %s", want, body)
 		}
 	}

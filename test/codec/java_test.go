@@ -10,12 +10,12 @@ import (
 	"heatsink/internal/cli"
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func java(text string) string { return "\xac\xed\x00\x05t\x00" + string(rune(len(text))) + text }
 
-func command(t *testing.T, s *sidecartest.Sidecar, stdin, name string, args ...string) string {
+func command(t *testing.T, s *rig.Sidecar, stdin, name string, args ...string) string {
 	t.Helper()
 	var out strings.Builder
 	p := cli.Process{Stdin: strings.NewReader(stdin), Stdout: &out, Stderr: io.Discard, Getenv: func(string) string { return "" }}
@@ -29,8 +29,8 @@ func TestJavaKeysAreMatchedShownAndGivenAsText(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	redis.Do("SET", java("sale:1"), "v")
-	s := sidecartest.Start(t, redis.Addr, "--key-codec", "java",
-		"--config", sidecartest.ConfigFile(t, `{threshold: 1000000, rules: [{match: "product:*", threshold: 3}]}`))
+	s := rig.Start(t, redis.Addr, "--key-codec", "java",
+		rig.Config(t, `{threshold: 1000000, rules: [{match: "product:*", threshold: 3}]}`))
 	c := s.Dial()
 	s.Heat(c, "GET", java("product:7"))
 	if got := command(t, s, "", "top", "--keys"); got != "product:7\n" {
@@ -54,7 +54,7 @@ func TestJavaKeysAreLoadedPrewarmedAndPersistedByTheirText(t *testing.T) {
 	redis, db := redistest.Start(t), servers.Database(t, origintest.SQLite)
 	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views INTEGER)")
 	db.Exec("INSERT INTO posts VALUES (1, 100), (2, 200)")
-	s := sidecartest.Start(t, redis.Addr, "--config", sidecartest.ConfigFile(t, fmt.Sprintf(`
+	s := rig.Start(t, redis.Addr, rig.Config(t, fmt.Sprintf(`
 key_codec: java
 origins:
   shop: {url: %q}

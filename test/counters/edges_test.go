@@ -8,25 +8,26 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestALargeIncrementOverflowsTheWholeValue(t *testing.T) {
 	s := single(t).sidecar()
 	c := s.Dial()
 	n := split(t, s, c, "INCR likes:1")
-	expect(t, c, fmt.Sprint("INCRBY likes:1 ", math.MaxInt64-n+1), "-ERR increment or decrement would overflow", "GET likes:1", bulk(n))
+	c.ExpectPipeline(fmt.Sprint("INCRBY likes:1 ", math.MaxInt64-n+1), "-ERR increment or decrement would overflow", "GET likes:1", bulk(n))
 }
 
 func TestAWriteFromAnotherDatabaseActsOnTheWholeValue(t *testing.T) {
 	s := single(t).sidecar()
 	writer, c := s.Dial(), s.Dial()
-	expect(t, writer, "SELECT 1", ok)
+	writer.ExpectPipeline("SELECT 1", rig.OK)
 	split(t, s, writer, "INCR likes:1")
-	expect(t, c, "MULTI", ok, "SELECT 1", "+QUEUED", "SET likes:1 0", "+QUEUED", "SELECT 0", "+QUEUED", "EXEC", "*3")
-	expect(t, writer, "GET likes:1", bulk(0))
+	c.ExpectPipeline("MULTI", rig.OK, "SELECT 1", "+QUEUED", "SET likes:1 0", "+QUEUED", "SELECT 0", "+QUEUED", "EXEC", "*3")
+	writer.ExpectPipeline("GET likes:1", bulk(0))
 	split(t, s, writer, "INCR likes:1")
-	expect(t, c, "SET zero 0", ok, "COPY zero likes:1 DB 1 REPLACE", integer(1))
-	expect(t, writer, "GET likes:1", bulk(0))
+	c.ExpectPipeline("SET zero 0", rig.OK, "COPY zero likes:1 DB 1 REPLACE", rig.Integer(1))
+	writer.ExpectPipeline("GET likes:1", bulk(0))
 }
 
 func TestAPipelinesTakesAreDecidedInOrder(t *testing.T) {
@@ -36,7 +37,7 @@ func TestAPipelinesTakesAreDecidedInOrder(t *testing.T) {
 	for i := range 5 {
 		key := fmt.Sprint("stock:", i)
 		c.SendRaw(redistest.Encode("HEATSINK.TAKE", key, fmt.Sprint(r.openBuckets(s, key))) + redistest.Encode("HEATSINK.TAKE", key, "1"))
-		if first, second := c.Read(), c.Read(); first != integer(1) || second != integer(0) {
+		if first, second := c.Read(), c.Read(); first != rig.Integer(1) || second != rig.Integer(0) {
 			t.Fatalf("got %q and %q", first, second)
 		}
 		redistest.Eventually(t, "its buckets are closed", func() bool { return s.Stats().Counters.Keys == 0 })
@@ -51,7 +52,7 @@ func TestAPlainWriteDoesNotPassAReadOfASplitKey(t *testing.T) {
 	c.SendRaw("GET likes:1\r\nDEL lock\r\n")
 	c.Read()
 	c.Read()
-	log := r.servers[0].Do("SLOWLOG", "GET", "100") // the latest first
+	log := r.Servers[0].Do("SLOWLOG", "GET", "100") // the latest first
 	if del, get := indexOf(t, log, "DEL", "lock"), indexOf(t, log, "GET", "likes:1"); del > get {
 		t.Fatalf("DEL ran first: %q", log)
 	}
@@ -61,15 +62,15 @@ func TestABucketSellsOnlyToThoseWhoMayTakeFromTheKey(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
 	c, reader := s.Dial(), s.Dial()
-	expect(t, c, "ACL SETUSER reader on >pw ~* +@all -decrby", ok)
+	c.ExpectPipeline("ACL SETUSER reader on >pw ~* +@all -decrby", rig.OK)
 	left := r.openBuckets(s, "stock:1")
-	expect(t, reader, "AUTH reader pw", ok, "HEATSINK.TAKE stock:1 1", "-", "GET stock:1", bulk(left))
+	reader.ExpectPipeline("AUTH reader pw", rig.OK, "HEATSINK.TAKE stock:1 1", "-", "GET stock:1", bulk(left))
 }
 
 func TestAStockSaysWhenItsClientsMayNotUseBuckets(t *testing.T) {
 	s := single(t).sidecar()
 	c := s.Dial()
-	expect(t, c, "SET stock:1 1000000", ok, "ACL SETUSER shop on >pw ~stock:* +@all", ok, "AUTH shop pw", ok)
+	c.ExpectPipeline("SET stock:1 1000000", rig.OK, "ACL SETUSER shop on >pw ~stock:* +@all", rig.OK, "AUTH shop pw", rig.OK)
 	awaitReport(t, s, c, "HEATSINK.TAKE stock:1 1", admin.ActionMerged, "may not run scripts")
 }
 

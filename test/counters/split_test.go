@@ -10,36 +10,29 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestOneHotCounterIsSpreadOverTheNodesAndExact(t *testing.T) {
 	r := threeNodes(t, 0)
 	var l load
-	sidecars := []*sidecartest.Sidecar{r.sidecar(), r.sidecar(), r.sidecar()}
+	sidecars := []*rig.Sidecar{r.sidecar(), r.sidecar(), r.sidecar()}
 	for _, s := range sidecars {
 		l.add(t, s.Addr, 4, "INCR", "likes:1")
 	}
 	for _, s := range sidecars {
 		redistest.Eventually(t, "each sidecar splits", func() bool { return s.Stats().Counters.Increments > 0 })
 	}
-	for _, node := range r.servers {
-		node.Do("CONFIG", "RESETSTAT")
-	}
-	l.await(t, 20000)
-	l.stop()
-
-	var commands [3]int
-	for i, node := range r.servers {
-		_, rest, _ := strings.Cut(node.Do("INFO", "stats"), "total_commands_processed:")
-		commands[i] = number(t, strings.Fields(rest)[0])
-	}
+	commands := r.CommandsDuring(func() {
+		l.await(t, 20000)
+		l.stop()
+	})
 	t.Logf("commands by node: %v", commands)
 	if all := commands[0] + commands[1] + commands[2]; 2*max(commands[0], commands[1], commands[2]) > all {
 		t.Errorf("one node got more than half of %v", commands)
 	}
 	total := int(l.acked.Load())
-	expect(t, sidecars[0].Dial(), "GET likes:1", bulk(total))
+	sidecars[0].Dial().ExpectPipeline("GET likes:1", bulk(total))
 	r.awaitNothingStored()
 	if got := r.likes(); got != total {
 		t.Errorf("Redis has %d, want %d", got, total)
@@ -48,62 +41,64 @@ func TestOneHotCounterIsSpreadOverTheNodesAndExact(t *testing.T) {
 
 func TestAReadThroughAnySidecarHasEveryAcknowledgedIncrement(t *testing.T) {
 	onBoth(t, func(r *redis) {
-		t, s := r.t, r.sidecar()
-		other := sidecartest.Start(t, r.addr, flags(t, `rules: [{match: "likes:*", split: 2}]`)...)
+		t, s := r.T, r.sidecar()
+		other := r.Start(flags(t, `rules: [{match: "likes:*", split: 2}]`)...)
 		writer, reader := s.Dial(), other.Dial()
-		expect(t, reader, "HELLO 3", "%")
+		reader.ExpectPipeline("HELLO 3", "%")
 		n, likes := split(t, s, writer, "INCR likes:1"), 3*split(t, s, writer, "HINCRBY likes:2 up 3")
 		for range 30 {
 			n, likes = n-4, likes+3
-			expect(t, writer, "INCR likes:1", ":", "DECRBY likes:1 5", ":", "HINCRBY likes:2 up 3", ":")
-			expect(t, reader, "GET likes:1", bulk(n), "HGET likes:2 up", bulk(likes), "MGET likes:1 none", "*2\r\n"+bulk(n)+"_")
+			writer.ExpectPipeline("INCR likes:1", ":", "DECRBY likes:1 5", ":", "HINCRBY likes:2 up 3", ":")
+			reader.ExpectPipeline("GET likes:1", bulk(n), "HGET likes:2 up", bulk(likes), "MGET likes:1 none", "*2\r\n"+bulk(n)+"_")
 		}
 	})
 }
 
 func TestAPipelineKeepsItsOrderAroundSplitIncrements(t *testing.T) {
 	onBoth(t, func(r *redis) {
-		t, s := r.t, r.sidecar()
+		t, s := r.T, r.sidecar()
 		c := s.Dial()
-		expect(t, c, "SET hot v", ok)
+		c.ExpectPipeline("SET hot v", rig.OK)
 		s.Heat(c, "GET", "hot")
 		n := split(t, s, c, "INCR likes:1")
 		var script []string
 		for i := range 300 {
 			n++
-			script = append(script, "INCR likes:1", ":", "INCR other", integer(i+1), "GET hot", "$1\r\nv")
+			script = append(script, "INCR likes:1", ":", "INCR other", rig.Integer(i+1), "GET hot", "$1\r\nv")
 			if i%50 == 0 {
-				script = append(script, "GET likes:1", bulk(n), "CLIENT SETNAME x", ok)
+				script = append(script, "GET likes:1", bulk(n), "CLIENT SETNAME x", rig.OK)
 			}
 		}
-		expect(t, c, append(script, "GETSET likes:1 7", bulk(n), "INCR likes:1", ":", "GET likes:1", bulk(8))...)
+		c.ExpectPipeline(append(script, "GETSET likes:1 7", bulk(n), "INCR likes:1", ":", "GET likes:1", bulk(8))...)
 	})
 }
 
 func TestEveryOtherCommandActsOnTheWholeValue(t *testing.T) {
 	onBoth(t, func(r *redis) {
-		t, s := r.t, r.sidecar()
+		t, s := r.T, r.sidecar()
 		writer, c := s.Dial(), r.sidecar().Dial()
 		for i, check := range []func(key string, n int){
-			func(key string, _ int) { expect(t, c, "SET "+key+" 5", ok, "GET "+key, bulk(5)) },
-			func(key string, _ int) { expect(t, c, "DEL "+key, integer(1), "EXISTS "+key, integer(0)) },
+			func(key string, _ int) { c.ExpectPipeline("SET "+key+" 5", rig.OK, "GET "+key, bulk(5)) },
+			func(key string, _ int) { c.ExpectPipeline("DEL "+key, rig.Integer(1), "EXISTS "+key, rig.Integer(0)) },
 			func(key string, n int) {
-				expect(t, c, "RENAME "+key+" {x}to", ok, "GET {x}to", bulk(n), "EXISTS "+key, integer(0))
+				c.ExpectPipeline("RENAME "+key+" {x}to", rig.OK, "GET {x}to", bulk(n), "EXISTS "+key, rig.Integer(0))
 			},
-			func(key string, n int) { expect(t, c, "EXPIRE "+key+" 100", integer(1), "INCR "+key, integer(n+1)) },
-			func(key string, n int) { expect(t, c, "EVAL return(redis.call('GET',KEYS[1])) 1 "+key, bulk(n)) },
 			func(key string, n int) {
-				expect(t, c, "MULTI", ok, "INCR "+key, "+QUEUED")
+				c.ExpectPipeline("EXPIRE "+key+" 100", rig.Integer(1), "INCR "+key, rig.Integer(n+1))
+			},
+			func(key string, n int) { c.ExpectPipeline("EVAL return(redis.call('GET',KEYS[1])) 1 "+key, bulk(n)) },
+			func(key string, n int) {
+				c.ExpectPipeline("MULTI", rig.OK, "INCR "+key, "+QUEUED")
 				n += split(t, s, writer, "INCR "+key)
-				expect(t, c, "EXEC", "*1\r\n"+integer(n+1))
+				c.ExpectPipeline("EXEC", "*1\r\n"+rig.Integer(n+1))
 			},
 			func(key string, n int) {
-				expect(t, c, "WATCH "+key, ok, "GET "+key, bulk(n), "MULTI", ok, "DECR "+key, "+QUEUED", "EXEC", "*1\r\n"+integer(n-1))
+				c.ExpectPipeline("WATCH "+key, rig.OK, "GET "+key, bulk(n), "MULTI", rig.OK, "DECR "+key, "+QUEUED", "EXEC", "*1\r\n"+rig.Integer(n-1))
 			},
 			func(key string, _ int) {
-				expect(t, c, "WATCH "+key, ok)
+				c.ExpectPipeline("WATCH "+key, rig.OK)
 				split(t, s, writer, "INCR "+key)
-				expect(t, c, "MULTI", ok, "SET {x}other 1", "+QUEUED", "EXEC", "*-1")
+				c.ExpectPipeline("MULTI", rig.OK, "SET {x}other 1", "+QUEUED", "EXEC", "*-1")
 			},
 		} {
 			key := fmt.Sprint("likes:{x}", i)
@@ -118,34 +113,34 @@ func TestAWrongTypeOrNonIntegerGetsRedisError(t *testing.T) {
 	writer, other := s.Dial(), r.sidecar().Dial()
 
 	split(t, s, writer, "INCR likes:1")
-	expect(t, writer, "HINCRBY likes:1 f 1", "-WRONGTYPE", "INCRBY likes:1 x", "-ERR value is not an integer")
-	expect(t, other, "SET likes:1 text", ok)
+	writer.ExpectPipeline("HINCRBY likes:1 f 1", "-WRONGTYPE", "INCRBY likes:1 x", "-ERR value is not an integer")
+	other.ExpectPipeline("SET likes:1 text", rig.OK)
 	for range 50 {
-		expect(t, writer, "INCR likes:1", "-ERR value is not an integer", "INCR likes:1", "-ERR value is not an integer")
+		writer.ExpectPipeline("INCR likes:1", "-ERR value is not an integer", "INCR likes:1", "-ERR value is not an integer")
 	}
 
-	expect(t, writer, "HSET likes:2 title text", integer(1))
+	writer.ExpectPipeline("HSET likes:2 title text", rig.Integer(1))
 	split(t, s, writer, "HINCRBY likes:2 up 1")
-	expect(t, writer, "HINCRBY likes:2 title 1", "-ERR hash value", "HINCRBY likes:2 title 1", "-ERR hash value")
+	writer.ExpectPipeline("HINCRBY likes:2 title 1", "-ERR hash value", "HINCRBY likes:2 title 1", "-ERR hash value")
 
-	expect(t, writer, "SET likes:3 9223372036854775507", ok)
+	writer.ExpectPipeline("SET likes:3 9223372036854775507", rig.OK)
 	for i := range 300 {
-		expect(t, writer, "INCR likes:3", integer(9223372036854775508+i))
+		writer.ExpectPipeline("INCR likes:3", rig.Integer(9223372036854775508+i))
 	}
-	expect(t, writer, "INCR likes:3", "-ERR increment or decrement would overflow")
+	writer.ExpectPipeline("INCR likes:3", "-ERR increment or decrement would overflow")
 }
 
 func TestALoneSidecarEstimatesExactly(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
 	c := s.Dial()
-	expect(t, c, "SELECT 3", ok, "SET likes:1 1000", ok)
+	c.ExpectPipeline("SELECT 3", rig.OK, "SET likes:1 1000", rig.OK)
 	n := 1000 + 2*split(t, s, c, "INCRBY likes:1 2")
 	for range 200 {
 		n += 2
-		expect(t, c, "INCRBY likes:1 2", integer(n))
+		c.ExpectPipeline("INCRBY likes:1 2", rig.Integer(n))
 	}
-	expect(t, c, "GET likes:1", bulk(n), "SELECT 0", ok, "GET likes:1", "$-1")
+	c.ExpectPipeline("GET likes:1", bulk(n), "SELECT 0", rig.OK, "GET likes:1", "$-1")
 }
 
 func TestADirectReaderCatchesUpWhileTheKeyStaysSplit(t *testing.T) {
@@ -154,7 +149,7 @@ func TestADirectReaderCatchesUpWhileTheKeyStaysSplit(t *testing.T) {
 	c := s.Dial()
 	n := split(t, s, c, "INCR likes:1") + split(t, s, c, "INCR likes:1")
 	redistest.Eventually(t, "the key has it all", func() bool {
-		expect(t, c, "INCRBY likes:1 0", ":", "INCRBY likes:1 0", ":")
+		c.ExpectPipeline("INCRBY likes:1 0", ":", "INCRBY likes:1 0", ":")
 		return r.likes() == n
 	})
 	awaitReport(t, s, c, "INCRBY likes:1 0", admin.ActionSplit, "")
@@ -171,7 +166,7 @@ func TestWithoutInvalidationReadsAreCachedAndAtMostMaxAgeBehind(t *testing.T) {
 		return hit
 	})
 	time.Sleep(time.Second)
-	expect(t, c, "GET views:1", bulk(n))
+	c.ExpectPipeline("GET views:1", bulk(n))
 }
 
 func TestAKeyThatCannotBeSplitIsMergedAndSaysWhy(t *testing.T) {
@@ -189,10 +184,10 @@ func TestAKeyThatCannotBeSplitIsMergedAndSaysWhy(t *testing.T) {
 			s := single(t, args...).sidecar()
 			c := s.Dial()
 			for _, command := range setup {
-				expect(t, c, command, ok)
+				c.ExpectPipeline(command, rig.OK)
 			}
 			n := awaitReport(t, s, c, "INCR likes:1", admin.ActionMerged, reason)
-			expect(t, c, "INCR likes:1", integer(n+1), "GET likes:1", bulk(n+1), "DEL likes:1", integer(1))
+			c.ExpectPipeline("INCR likes:1", rig.Integer(n+1), "GET likes:1", bulk(n+1), "DEL likes:1", rig.Integer(1))
 			if split := s.Stats().Counters.Increments; split > 0 {
 				t.Errorf("%d increments were split", split)
 			}
@@ -207,11 +202,11 @@ func TestSplittingStepsAsideForReadsAtAnotherSidecar(t *testing.T) {
 	n := split(t, s, c, "INCR likes:1")
 	redistest.Eventually(t, "the key is held whole", func() bool {
 		n++
-		expect(t, c, "INCR likes:1", ":")
+		c.ExpectPipeline("INCR likes:1", ":")
 		for range 10 {
-			expect(t, reader, "GET likes:1", bulk(n))
+			reader.ExpectPipeline("GET likes:1", bulk(n))
 		}
-		return len(r.keys(r.servers[0], "heatsink:whole:*")) > 0
+		return len(r.Servers[0].Keys("heatsink:whole:*")) > 0
 	})
 	n += awaitReport(t, s, c, "INCR likes:1", admin.ActionMerged, "would cost Redis more than it saves")
 	if got := r.likes(); got != n {
@@ -221,14 +216,14 @@ func TestSplittingStepsAsideForReadsAtAnotherSidecar(t *testing.T) {
 
 func TestSplittingStepsAsideForCommandsThatNeedTheWholeValue(t *testing.T) {
 	r := single(t)
-	s := sidecartest.Start(t, r.addr, flags(t, `rules: [{match: "likes:*", split: 64}]`)...) // which are dear to gather
+	s := r.Start(flags(t, `rules: [{match: "likes:*", split: 64}]`)...) // which are dear to gather
 	c, other := s.Dial(), r.sidecar().Dial()
 	redistest.Eventually(t, "the sidecar gives up", func() bool {
 		for range 10 {
-			expect(t, c, "INCR likes:1", ":")
+			c.ExpectPipeline("INCR likes:1", ":")
 		}
 		if s.Stats().Counters.Keys > 0 {
-			expect(t, other, "STRLEN likes:1", ":")
+			other.ExpectPipeline("STRLEN likes:1", ":")
 		}
 		return slices.ContainsFunc(s.Keys(), func(k admin.KeyReport) bool { return strings.Contains(k.Reason, "more than it saves") })
 	})
@@ -238,20 +233,20 @@ func TestAUserWithoutTheKeyCannotUseItsSubKeys(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
 	allowed, c := s.Dial(), s.Dial()
-	expect(t, c, "ACL SETUSER app on >pw ~heatsink:* +@all", ok, "AUTH app pw", ok, "PING", "+PONG")
+	c.ExpectPipeline("ACL SETUSER app on >pw ~heatsink:* +@all", rig.OK, "AUTH app pw", rig.OK, "PING", "+PONG")
 	n := split(t, s, allowed, "INCR likes:1")
 	for range 20 {
 		n++
-		expect(t, allowed, "INCR likes:1", ":")
-		expect(t, c, "INCR likes:1", "-NOPERM", "INCR likes:1", "-NOPERM", "GET likes:1", "-NOPERM")
+		allowed.ExpectPipeline("INCR likes:1", ":")
+		c.ExpectPipeline("INCR likes:1", "-NOPERM", "INCR likes:1", "-NOPERM", "GET likes:1", "-NOPERM")
 	}
-	expect(t, allowed, "GET likes:1", bulk(n))
+	allowed.ExpectPipeline("GET likes:1", bulk(n))
 }
 
 func TestChangingTheRuleOrModeOrStoppingLosesNothing(t *testing.T) {
 	r := single(t)
-	path := sidecartest.ConfigFile(t, usualRules)
-	s := sidecartest.Start(t, r.addr, flags(t, "", "--config", path)...)
+	path := rig.ConfigFile(t, usualRules)
+	s := r.Start(flags(t, "", "--config", path)...)
 	c, n := s.Dial(), 0
 	reload := func(rules string) {
 		if err := os.WriteFile(path, []byte(rules), 0o600); err != nil {
@@ -260,9 +255,7 @@ func TestChangingTheRuleOrModeOrStoppingLosesNothing(t *testing.T) {
 		s.Reload()
 	}
 	setMode := func(mode admin.Mode) {
-		if err := s.SetMode(t.Context(), mode); err != nil {
-			t.Fatal(err)
-		}
+		s.SwitchTo(mode)
 	}
 	for _, change := range []struct {
 		name     string
@@ -275,7 +268,7 @@ func TestChangingTheRuleOrModeOrStoppingLosesNothing(t *testing.T) {
 	} {
 		n += split(t, s, c, "INCR likes:1")
 		change.do()
-		if got, left := r.likes(), append(r.subKeys(), r.keys(r.servers[0], "heatsink:counter:*")...); got != n || len(left) > 0 {
+		if got, left := r.likes(), append(r.subKeys(), r.Servers[0].Keys("heatsink:counter:*")...); got != n || len(left) > 0 {
 			t.Fatalf("%s: Redis has %d of %d, and %q", change.name, got, n, left)
 		}
 		if change.name != "stop" { // a mark that crosses the removal takes a sidecar to remove
@@ -290,8 +283,8 @@ func TestAFullRedisStillServesReadsAndDeletes(t *testing.T) {
 	s := r.sidecar()
 	c := s.Dial()
 	n := split(t, s, c, "INCR likes:1")
-	r.servers[0].Do("CONFIG", "SET", "maxmemory", "1")
-	expect(t, c, "GET likes:1", bulk(n), "DEL likes:1", integer(1))
+	r.Servers[0].Do("CONFIG", "SET", "maxmemory", "1")
+	c.ExpectPipeline("GET likes:1", bulk(n), "DEL likes:1", rig.Integer(1))
 }
 
 func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
@@ -299,10 +292,10 @@ func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
 	s := r.sidecar()
 	c := s.Dial()
 	split(t, s, c, "INCR likes:1")
-	record := r.keys(r.servers[0], "heatsink:counter:*")[0]
-	r.servers[0].Do("HSET", record, "v", "3")
-	if got := do(c, "GET likes:1"); !strings.Contains(got, "later version") {
+	record := r.Servers[0].Keys("heatsink:counter:*")[0]
+	r.Servers[0].Do("HSET", record, "v", "3")
+	if got := c.Ask("GET likes:1"); !strings.Contains(got, "later version") {
 		t.Errorf("got %q", got)
 	}
-	expect(t, c, "MULTI", ok, "SET likes:1 0", "+QUEUED", "EXEC", "-ERR", "PING", "+PONG")
+	c.ExpectPipeline("MULTI", rig.OK, "SET likes:1 0", "+QUEUED", "EXEC", "-ERR", "PING", "+PONG")
 }

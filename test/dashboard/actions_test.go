@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestPinEvictAndPrewarm(t *testing.T) {
@@ -20,11 +22,11 @@ func TestPinEvictAndPrewarm(t *testing.T) {
 	p := open(t, s.AdminURL)
 
 	_, hit := s.Hit(client, "GET", "there")
-	expect(t, "a hit before the eviction", hit, true)
+	rig.Expect(t, "a hit before the eviction", hit, true)
 	p.press("#headline", "Evict")
 	p.sees("#events li", "evicted", "there")
 	_, hit = s.Hit(client, "GET", "there")
-	expect(t, "a hit after it", hit, false)
+	rig.Expect(t, "a hit after it", hit, false)
 
 	p.press("#keys", "Pin a key…")
 	p.fill("#pin-key", `"unclosed`)
@@ -35,8 +37,8 @@ func TestPinEvictAndPrewarm(t *testing.T) {
 	p.keys(kb.Enter)
 	p.sees("#in-force li", `"sale\x00\xff\xc3\xa9" (db 2)`, "until")
 	pin := s.Pins()[0]
-	expect(t, "pinned key", pin.Key, admin.Key{DB: 2, Name: "sale\x00\xffé"})
-	expect(t, "its time", time.Until(pin.Expires).Round(time.Hour), time.Hour)
+	rig.Expect(t, "pinned key", pin.Key, admin.Key{DB: 2, Name: "sale\x00\xffé"})
+	rig.Expect(t, "its time", time.Until(pin.Expires).Round(time.Hour), time.Hour)
 
 	p.press("#keys", "Prewarm…")
 	p.fill("#prewarm-keys", " there \n\nabsent\n\"\\xfe\"\n")
@@ -46,7 +48,7 @@ func TestPinEvictAndPrewarm(t *testing.T) {
 	p.press("#controls", "Release 3 keys")
 	p.sees("#notice", "Released 3")
 	_, held := s.Prewarmed()
-	expect(t, "prewarmed keys", held, 0)
+	rig.Expect(t, "prewarmed keys", held, 0)
 }
 
 func TestTheModeChangesOnlyOnceConfirmed(t *testing.T) {
@@ -60,26 +62,26 @@ func TestTheModeChangesOnlyOnceConfirmed(t *testing.T) {
 	p.sees("#mode-dialog", "Switch this sidecar to observe?", "Redis will get about")
 	p.keys(kb.Enter) // Cancel has the focus
 	p.lacks("dialog")
-	expect(t, "mode", s.Mode(), admin.ModeActive)
+	rig.Expect(t, "mode", s.Mode(), admin.ModeActive)
 
 	p.press(".top", "Switch to observe…")
 	p.press("#mode-dialog", "Switch to observe")
 	p.sees("#alerts", "Observe mode.")
 	p.sees("#notice[data-tone=good]", "The mode is now observe.", "ends with the process", "--state-dir")
 	p.sees("#headline", "Only watched.")
-	expect(t, "mode", s.Mode(), admin.ModeObserve)
+	rig.Expect(t, "mode", s.Mode(), admin.ModeObserve)
 
 	p.press("#headline", "Switch to active…")
 	p.press("#mode-dialog", "Switch to active")
 	p.lacks("#alerts .alert")
-	expect(t, "mode", s.Mode(), admin.ModeActive)
+	rig.Expect(t, "mode", s.Mode(), admin.ModeActive)
 }
 
 func TestOverridesAreEditedWithoutLosingAnotherOperatorsChange(t *testing.T) {
 	t.Parallel()
 	const dialog, theirs = "#overrides-dialog", `{"overrides":[{"match":"theirs:*","threshold":7}]}`
 	s := start(t, redistest.Start(t))
-	saved := func() string { return call(t, s, "GET", "overrides", "") }
+	saved := func() string { return strings.TrimSpace(s.API("GET /overrides")) }
 	send(t, s, 5, "GET", "cart[1]*")
 	p := open(t, s.AdminURL, "status of 400", "status of 412")
 
@@ -88,17 +90,17 @@ func TestOverridesAreEditedWithoutLosingAnotherOperatorsChange(t *testing.T) {
 	p.press(dialog, "Save")
 	p.sees(dialog+" .problem", "window: want a duration")
 	p.fill(dialog+" [name=window]", "2s")
-	call(t, s, "PUT", "overrides", theirs)
+	s.API("PUT /overrides " + theirs)
 	p.press(dialog, "Save")
 	p.sees(dialog, "someone else has changed", "theirs:* → threshold 7")
-	expect(t, "after a conflict", saved(), theirs)
+	rig.Expect(t, "after a conflict", saved(), theirs)
 	p.press(dialog, "Replace theirs with mine")
 	p.sees("#in-force li", `cart\[1]\*`, "never cached, window 2s")
 	p.sees(keyRows, "cart[1]*", "cache: false")
 
 	p.press("#keys", "Overrides…")
 	p.press(dialog, "Remove")
-	call(t, s, "PUT", "overrides", theirs)
+	s.API("PUT /overrides " + theirs)
 	p.press(dialog, "Save")
 	p.press(dialog, "Drop my changes and edit theirs")
 	p.press(dialog, "Add an override")
@@ -106,5 +108,5 @@ func TestOverridesAreEditedWithoutLosingAnotherOperatorsChange(t *testing.T) {
 	p.press(dialog+" li:last-child", "Move up")
 	p.press(dialog, "Save")
 	p.sees("#notice", "2 overrides in force.")
-	expect(t, "overrides", saved(), `{"overrides":[{"match":"m*","threshold":5},{"match":"theirs:*","threshold":7}]}`)
+	rig.Expect(t, "overrides", saved(), `{"overrides":[{"match":"m*","threshold":5},{"match":"theirs:*","threshold":7}]}`)
 }

@@ -9,7 +9,7 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -21,7 +21,7 @@ func TestThePageGoesFromEmptyToTellingWhatIsHotAndWhatIsDone(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	redis.Do("SET", "big", strings.Repeat("x", 20_000))
-	s := start(t, redis, "--config", sidecartest.ConfigFile(t, `rules: [{match: "lock:*", cache: false, merge: false}]`))
+	s := start(t, redis, rig.Rules(t, `{match: "lock:*", cache: false, merge: false}`))
 	p := open(t, s.AdminURL)
 	p.sees("#headline", "No key is hot", "10 accesses in 1s")
 	p.sees("#keys-empty", "No traffic", s.Addr)
@@ -72,17 +72,17 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 	p.sees("#events li", "from a later version", markup+" (db 3)", "<i>detail</i>")
 	p.press("#keys", "Evict "+markup)
 	p.sees("#notice", markup)
-	expect(t, "elements made from keys", value[int](p, `document.querySelectorAll("main img, b, #events i").length`), 0)
-	expect(t, "title", value[string](p, "document.title"), "heatsink")
+	rig.Expect(t, "elements made from keys", value[int](p, `document.querySelectorAll("main img, b, #events i").length`), 0)
+	rig.Expect(t, "title", value[string](p, "document.title"), "heatsink")
 
 	p.press("#keys", `Pin… "a\xff"`)
 	p.press("#pin-dialog", "Pin")
 	p.sees(keyRows, `"a\xff"`, "pinned")
-	expect(t, "pins", len(s.Pins()), 1)
-	expect(t, "pinned key", s.Pins()[0].Key, admin.Key{Name: "a\xff"})
+	rig.Expect(t, "pins", len(s.Pins()), 1)
+	rig.Expect(t, "pinned key", s.Pins()[0].Key, admin.Key{Name: "a\xff"})
 	p.press("#keys", `Unpin "a\xff"`)
 	p.sees("#events li", "unpinned", `"a\xff"`)
-	expect(t, "pins", len(s.Pins()), 0)
+	rig.Expect(t, "pins", len(s.Pins()), 0)
 
 	p.press("#keys", "Override… "+markup)
 	p.press("#overrides-dialog", "Never cache")
@@ -125,7 +125,7 @@ func TestTheKeyboardReachesARowAndKeepsItsPlaceAsRowsMove(t *testing.T) {
 	tabTo("#controls", "Unpin read")
 	p.keys(" ")
 	p.until(`document.activeElement.id === "controls-title"`)
-	expect(t, "pins", len(s.Pins()), 0)
+	rig.Expect(t, "pins", len(s.Pins()), 0)
 }
 
 func TestRowsStayPutUnderThePointer(t *testing.T) {
@@ -137,7 +137,7 @@ func TestRowsStayPutUnderThePointer(t *testing.T) {
 	p.point("#keys", "Evict steady")
 	send(t, s, 40, "GET", "rising")
 	p.sees("#headline-key", "rising")
-	expect(t, "the first row", p.text(firstRow+" .key"), "steady")
+	rig.Expect(t, "the first row", p.text(firstRow+" .key"), "steady")
 	p.do(chromedp.MouseEvent("mouseMoved", 0, 0))
 	p.sees(firstRow, "rising")
 }

@@ -6,7 +6,7 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestCountsAreSeenToReachTheirOriginUntilItFails(t *testing.T) {
@@ -16,7 +16,7 @@ func TestCountsAreSeenToReachTheirOriginUntilItFails(t *testing.T) {
 	db := servers.Database(t, origintest.Postgres)
 	db.Exec("CREATE TABLE counts (likes INTEGER)")
 	db.Exec("INSERT INTO counts VALUES (0)")
-	config := sidecartest.ConfigFile(t, fmt.Sprintf(`
+	config := rig.ConfigFile(t, fmt.Sprintf(`
 origins: {shop: {url: %q, timeout: 5s}}
 rules: [{match: likes, persist: {origin: shop, query: "UPDATE counts SET likes = $1", args: [value], overwrite: true, every: 100ms}}]
 `, db.URL))

@@ -212,9 +212,7 @@ func (p *page) focusIsOn(scope, name string) {
 	p.until("document.activeElement === " + named(scope, name))
 }
 
-func expect[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %#v, want %#v", what, got, want)
-	}
+// figure is a script for the number that an element shows.
+func figure(id string) string {
+	return `parseFloat(document.getElementById("` + id + `").innerText.replaceAll(",", ""))`
 }

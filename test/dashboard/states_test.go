@@ -9,7 +9,7 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestATokenIsAskedForKeptAndForgotten(t *testing.T) {
@@ -29,11 +29,11 @@ func TestATokenIsAskedForKeptAndForgotten(t *testing.T) {
 	p.do(chromedp.Reload())
 	p.press("#keys", "Evict private")
 	p.sees("#notice", "Evicted private")
-	expect(t, "the token outlasts the tab", value[bool](p, `localStorage.length > 0 || document.cookie !== "" || location.href.includes("0123456789")`), false)
+	rig.Expect(t, "the token outlasts the tab", value[bool](p, `localStorage.length > 0 || document.cookie !== "" || location.href.includes("0123456789")`), false)
 
 	p.press(".top", "Forget token")
 	p.sees("#unlock")
-	expect(t, "keys left in the page", value[bool](p, `document.body.textContent.includes("private")`), false)
+	rig.Expect(t, "keys left in the page", value[bool](p, `document.body.textContent.includes("private")`), false)
 }
 
 func TestThePageSaysHowToSetATokenWhenRedisHasAPassword(t *testing.T) {
@@ -50,7 +50,7 @@ func TestFailuresAreNamedAndThePageRecovers(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	s := start(t, redis)
-	call(t, s, "POST", "pins", `{"key": "old"}`)
+	s.API(`POST /pins {"key": "old"}`)
 	p := open(t, s.AdminURL)
 	p.sees("#checks li", "Redis", "single")
 
@@ -63,12 +63,12 @@ func TestFailuresAreNamedAndThePageRecovers(t *testing.T) {
 	p.press("#keys", "Evict old")
 	p.sees("#notice", "cannot be reached", "not known")
 	p.sees("#alerts", "No contact.", "What you see is from")
-	expect(t, "title", value[string](p, "document.title"), "No contact · heatsink")
+	rig.Expect(t, "title", value[string](p, "document.title"), "No contact · heatsink")
 
 	// The new process gives its first event the id that the old one's had.
 	redis.Restart()
 	again := start(t, redis, "--admin", s.AdminAddr().String())
-	call(t, again, "POST", "pins", `{"key": "new"}`)
+	again.API(`POST /pins {"key": "new"}`)
 	p.sees("#events li", "pinned", "new")
 	p.sees(firstRow, "new")
 	p.lacks("#alerts .alert")
@@ -79,7 +79,7 @@ func TestTheFleetViewSumsItsSidecars(t *testing.T) {
 	redis, fleetRedis := redistest.Start(t), redistest.Start(t)
 	fleet := []string{"--fleet", "shop", "--fleet-url", "redis://" + fleetRedis.Addr}
 	here := start(t, redis, fleet...)
-	there := start(t, redis, append(fleet, "--config", sidecartest.ConfigFile(t, `rules: [{match: "x", cache: false}]`))...)
+	there := start(t, redis, append(fleet, rig.Rules(t, `{match: "x", cache: false}`))...)
 	send(t, there, 40, "GET", "elsewhere")
 	send(t, there, 5, "SET", "written", "v")
 	send(t, here, 2, "GET", "nearby")
@@ -112,7 +112,7 @@ func TestThePageFitsANarrowScreenAndFollowsTheTheme(t *testing.T) {
 	t.Parallel()
 	s := start(t, redistest.Start(t))
 	long := strings.Repeat("long", 100)
-	call(t, s, "POST", "pins", `{"key": "`+long+`"}`)
+	s.API(`POST /pins {"key": "` + long + `"}`)
 	p := open(t, s.AdminURL)
 	p.sees("#events li", long)
 	p.press("main", "All figures of this sidecar")
@@ -153,8 +153,8 @@ func TestAWeekOfDataIsKeptInBoundedMemory(t *testing.T) {
 		}
 		return {Points: timeline.times.length, Keys: ranking.listed().length, Trend: ranking.listed()[0].trend.length, Rows: parent.children.length};
 	})()`)
-	expect(t, "points of the chart", kept.Points, 601)
-	expect(t, "points of a trend", kept.Trend, 61)
-	expect(t, "keys", kept.Keys, 2)
-	expect(t, "rows", kept.Rows, 2)
+	rig.Expect(t, "points of the chart", kept.Points, 601)
+	rig.Expect(t, "points of a trend", kept.Trend, 61)
+	rig.Expect(t, "keys", kept.Keys, 2)
+	rig.Expect(t, "rows", kept.Rows, 2)
 }

@@ -1,8 +1,6 @@
 package deploy
 
 import (
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,14 +8,14 @@ import (
 
 	"heatsink/internal/config"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // probesURL starts a sidecar, and returns its --probes port once it is ready.
 func probesURL(t *testing.T) string {
 	t.Helper()
-	unused := sidecartest.ConfigFile(t, `origins: {shop: {url: "sqlite://`+t.TempDir()+`/shop.db"}}`) // but it has metrics
-	sidecar := sidecartest.Start(t, redistest.Start(t).Addr, "--probes", "127.0.0.1:0", "--config", unused)
+	unused := rig.ConfigFile(t, `origins: {shop: {url: "sqlite://`+t.TempDir()+`/shop.db"}}`) // but it has metrics
+	sidecar := rig.Single(t).Start("--probes", "127.0.0.1:0", "--config", unused)
 	sidecar.Dial().Do("PING") // the nodes are known from here on
 	const message = "probes are listening"
 	redistest.Eventually(t, "the sidecar is ready", func() bool {
@@ -26,23 +24,9 @@ func probesURL(t *testing.T) string {
 	return "http://" + sidecar.Logs.FilterMessage(message).All()[0].ContextMap()["probes"].(string)
 }
 
-func get(t *testing.T, url string) string {
-	t.Helper()
-	response, err := http.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		t.Fatalf("GET %s: %s, %v", url, response.Status, err)
-	}
-	return string(body)
-}
-
 func TestEveryMetricAndLabelNamedIsServed(t *testing.T) {
 	served := map[string][]string{} // by metric, its labels as name="value"
-	for _, sample := range regexp.MustCompile(`(?m)^(\w+)(?:\{(.*)\})? `).FindAllStringSubmatch(get(t, probesURL(t)+"/metrics"), -1) {
+	for _, sample := range regexp.MustCompile(`(?m)^(\w+)(?:\{(.*)\})? `).FindAllStringSubmatch(rig.Get(t, probesURL(t)+"/metrics"), -1) {
 		served[sample[1]] = append(served[sample[1]], strings.Split(sample[2], ",")...)
 	}
 	// A colon before the name would make it a part of a recording rule's.

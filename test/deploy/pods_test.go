@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"heatsink/internal/testutil/rig"
 )
 
 // object has what these tests need of a ConfigMap and of a Deployment.
@@ -148,7 +150,7 @@ func TestPodsFitTheSettingsTheyStartWith(t *testing.T) {
 				if cfg.Probes != ":"+p.Get.Port || p.Get.Port != w.scrapePort {
 					t.Errorf("the kubelet asks port %s and Prometheus %s, but the probes are on %q", p.Get.Port, w.scrapePort, cfg.Probes)
 				}
-				get(t, probes+p.Get.Path)
+				rig.Get(t, probes+p.Get.Path)
 			}
 			if patience := seconds(c.Startup.Period * c.Startup.Failures); patience <= cfg.PrewarmTimeout {
 				t.Errorf("the kubelet gives up after %v, and a warm start takes %v", patience, cfg.PrewarmTimeout)

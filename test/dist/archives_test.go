@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"heatsink/internal/testutil/rig"
 )
 
 func TestChecksumsCoverEveryFile(t *testing.T) {
@@ -30,7 +32,7 @@ func TestArchivesHoldWhatTheirNamesSay(t *testing.T) {
 			dir := unpack(t, archive)
 			binary := filepath.Join(dir, "heatsink")
 			info, err := buildinfo.ReadFile(binary)
-			must(t, err)
+			rig.Must(t, err)
 			for key, value := range map[string]string{"GOOS": system, "GOARCH": arch, "CGO_ENABLED": "0"} {
 				if !slices.Contains(info.Settings, debug.BuildSetting{Key: key, Value: value}) {
 					t.Errorf("it was not built with %s=%s", key, value)
@@ -43,7 +45,7 @@ func TestArchivesHoldWhatTheirNamesSay(t *testing.T) {
 				t.Errorf("it needs %v", needed)
 			}
 			example, err := os.Stat(filepath.Join(dir, "deploy/heatsink.yaml"))
-			must(t, err)
+			rig.Must(t, err)
 			if example.Mode().Perm()&0o007 != 0 {
 				t.Errorf("the settings, which may come to hold passwords, have mode %v", example.Mode())
 			}
@@ -63,17 +65,17 @@ func libraries(t *testing.T, system, binary string) []string {
 	t.Helper()
 	if system == "linux" {
 		file, err := elf.Open(binary)
-		must(t, err)
+		rig.Must(t, err)
 		defer file.Close()
 		needed, err := file.ImportedLibraries()
-		must(t, err)
+		rig.Must(t, err)
 		return needed
 	}
 	file, err := macho.Open(binary)
-	must(t, err)
+	rig.Must(t, err)
 	defer file.Close()
 	needed, err := file.ImportedLibraries()
-	must(t, err)
+	rig.Must(t, err)
 	return slices.DeleteFunc(needed, func(path string) bool {
 		return strings.HasPrefix(path, "/usr/lib/") || strings.HasPrefix(path, "/System/Library/")
 	})
@@ -81,7 +83,7 @@ func libraries(t *testing.T, system, binary string) []string {
 
 func TestBinaryWorksInAnEmptyRoot(t *testing.T) {
 	archive, root := built(t, "*_"+native+".tar.gz")[0], t.TempDir()
-	must(t, os.Rename(filepath.Join(unpack(t, archive), "heatsink"), filepath.Join(root, "heatsink")))
+	rig.Must(t, os.Rename(filepath.Join(unpack(t, archive), "heatsink"), filepath.Join(root, "heatsink")))
 
 	version, _, _ := nameOf(archive)
 	if said := run(t, root, confined(root, "/heatsink", "version")...); said != "heatsink "+version {

@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -38,9 +40,9 @@ func newSystem(t *testing.T) system {
 
 func (s system) write(t *testing.T, name, text string, mode fs.FileMode) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
-	must(t, os.WriteFile(s.path(name), []byte(text), mode))
-	must(t, os.Chmod(s.path(name), mode))
+	rig.Must(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
+	rig.Must(t, os.WriteFile(s.path(name), []byte(text), mode))
+	rig.Must(t, os.Chmod(s.path(name), mode))
 }
 
 func (s system) path(name string) string { return filepath.Join(string(s), name) }
@@ -86,17 +88,17 @@ func TestPackageInstallsWorksAndLeaves(t *testing.T) {
 
 	root := string(s)
 	sidecar := start(t, confined(root, strings.Fields(directive("ExecStart"))...)...)
-	if mode := run(t, root, confined(root, "/usr/bin/heatsink", "mode", "--admin", sidecar.admin)...); !strings.Contains(mode, "observe") {
+	if mode := run(t, root, confined(root, "/usr/bin/heatsink", "mode", "--admin", strings.TrimPrefix(sidecar.AdminURL, "http://"))...); !strings.Contains(mode, "observe") {
 		t.Errorf("as installed, the mode is %q", mode)
 	}
-	run(t, root, confined(root, "/usr/bin/heatsink", "mode", "active", "--admin", sidecar.admin)...)
+	run(t, root, confined(root, "/usr/bin/heatsink", "mode", "active", "--admin", strings.TrimPrefix(sidecar.AdminURL, "http://"))...)
 	sidecar.expectMainJob(t)
 	if !s.has(state + "/hot.json") {
 		t.Error("it saved no state")
 	}
 
 	const edited = "threshold: 7\n"
-	must(t, os.WriteFile(s.path(settings), []byte(edited), 0o644))
+	rig.Must(t, os.WriteFile(s.path(settings), []byte(edited), 0o644))
 	s.dpkg(t, "--install", deb)
 	s.dpkg(t, "--remove", "heatsink")
 	if s.has("usr/bin/heatsink") || !s.has(state) || read(t, s.path(settings)) != edited {
@@ -129,11 +131,11 @@ func TestPurgeLeavesWhatIsNotHeatsinksOwn(t *testing.T) {
 
 func TestGoInstallFromACloneWorksWithoutIt(t *testing.T) {
 	origin, err := filepath.Abs(repository)
-	must(t, err)
+	rig.Must(t, err)
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, clone, "git", "clone", "--quiet", "file://"+origin, ".")
 	run(t, clone, "env", "GOBIN="+bin, "go", "install", ".")
-	must(t, os.RemoveAll(clone))
+	rig.Must(t, os.RemoveAll(clone))
 
 	t.Chdir(t.TempDir())
 	start(t, filepath.Join(bin, "heatsink")).expectMainJob(t)

@@ -11,13 +11,15 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"heatsink/internal/testutil/rig"
 )
 
 // expectShared checks that a path has that mode, and belongs to root and the service's group.
 func (s system) expectShared(t *testing.T, name string, mode fs.FileMode) {
 	t.Helper()
 	info, err := os.Stat(s.path(name))
-	must(t, err)
+	rig.Must(t, err)
 	if info.Mode().Perm() != mode {
 		t.Errorf("%s has mode %o, want %o", name, info.Mode().Perm(), mode)
 	}
@@ -71,7 +73,7 @@ func TestAnUpgradeClosesWhatEveryoneCouldRead(t *testing.T) {
 				s.expectShared(t, file, 0o640)
 			}
 			closed, err := os.Stat(s.path(etc + "/environment"))
-			must(t, err)
+			rig.Must(t, err)
 			if closed.Mode().Perm() != 0o600 || read(t, s.path(token)) != "the operator's" {
 				t.Errorf("the operator's own files have changed: mode %v, token %q", closed.Mode(), read(t, s.path(token)))
 			}

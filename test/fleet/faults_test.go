@@ -8,30 +8,31 @@ import (
 
 	"heatsink/internal/control/events"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestAFlushedRedisGetsEverythingBackFromTheSidecars(t *testing.T) {
-	onBoth(t, func(t *testing.T, addr string, servers []*redistest.Server) {
-		fleet := joinMany(t, 2, addr)
+	rig.OnBoth(t, func(t *testing.T, redis *rig.Redis) {
+		fleet := joinMany(t, 2, redis.Addr)
 		read(t, "busy", 60, fleet...)
-		api(t, fleet[0], `POST /pins {"key": "pinned"}`)
-		api(t, fleet[0], `PUT /overrides {"overrides": [{"match": "a", "cache": false}]}`)
-		everywhere(t, fleet, "the key is hot", hot("busy"))
+		fleet[0].API(`POST /pins {"key": "pinned"}`)
+		fleet[0].API(`PUT /overrides {"overrides": [{"match": "a", "cache": false}]}`)
+		fleet.Everywhere("the key is hot", hot("busy"))
 
-		for _, s := range servers {
+		for _, s := range redis.Servers {
 			s.Do("SCRIPT", "FLUSH")
 			s.Do("FLUSHALL")
 		}
 		redistest.Eventually(t, "the store is whole again", func() bool {
-			return slices.ContainsFunc(servers, func(s *redistest.Server) bool {
+			return slices.ContainsFunc(redis.Servers, func(s *redistest.Server) bool {
 				return s.Do("ZCARD", home+"hot") == ":1\r\n" && s.Do("ZCARD", home+"peers") == ":2\r\n" &&
 					s.Do("HEXISTS", home+"state", "pins:v2")+s.Do("HEXISTS", home+"state", "overrides:v2") == ":1\r\n:1\r\n"
 			})
 		})
-		late := join(t, addr)
-		expect(t, "a late joiner has it all", hot("busy")(late) && hot("pinned")(late) && overridden(late), true)
+		late := join(t, redis.Addr)
+		rig.Expect(t, "a late joiner has it all", hot("busy")(late) && hot("pinned")(late) && overridden(late), true)
 		read(t, "next", 60, fleet...)
-		everywhere(t, append(fleet, late), "another key turns hot", hot("next"))
+		append(fleet, late).Everywhere("another key turns hot", hot("next"))
 	})
 }
 
@@ -46,30 +47,30 @@ func TestRequestsAndLocalDetectionGoOnWithoutTheFleetsRedis(t *testing.T) {
 			redis, other := redistest.Start(t), redistest.Start(t)
 			fleet := joinMany(t, 2, redis.Addr, "--fleet-url", other.Addr, "--connect-timeout", "1s")
 			a, b := fleet[0], fleet[1]
-			api(t, a, `POST /pins {"key": "before"}`)
-			everywhere(t, fleet, "the pin has come", hot("before"))
+			a.API(`POST /pins {"key": "before"}`)
+			fleet.Everywhere("the pin has come", hot("before"))
 
 			fault.begin(other)
 			conn := a.Dial()
-			expect(t, "a write", conn.Do("SET", "local", "v"), "+OK\r\n")
-			expect(t, "a cached read", a.Heat(conn, "GET", "local"), redistest.Bulk("v"))
-			everywhere(t, fleet, "the loss is recorded", recorded(events.Fleet, "", "out of touch"))
-			expect(t, "still ready, with its pin", a.Ready() && hot("before")(a), true)
-			expect(t, "the peers", request(t, a, "GET /peers").status, http.StatusServiceUnavailable)
+			rig.Expect(t, "a write", conn.Do("SET", "local", "v"), "+OK\r\n")
+			rig.Expect(t, "a cached read", a.Heat(conn, "GET", "local"), redistest.Bulk("v"))
+			fleet.Everywhere("the loss is recorded", recorded(events.Fleet, "", "out of touch"))
+			rig.Expect(t, "still ready, with its pin", a.Ready() && hot("before")(a), true)
+			rig.Expect(t, "the peers", a.TryAPI("GET /peers").Status, http.StatusServiceUnavailable)
 			keys, err := a.RecentlyHot(t.Context(), day)
-			expect(t, "its own history comes with the error", len(keys) == 1 && err != nil, true)
+			rig.Expect(t, "its own history comes with the error", len(keys) == 1 && err != nil, true)
 			_, err = tryCommand(t, a, "", "mode observe")
-			contains(t, err.Error(), "at this sidecar only")
-			expect(t, "the switch acts here alone", observing(a) && !observing(b), true)
+			rig.Contains(t, err.Error(), "at this sidecar only")
+			rig.Expect(t, "the switch acts here alone", observing(a) && !observing(b), true)
 
 			fault.end(other)
-			everywhere(t, fleet, "the sidecar is in touch", inTouch)
-			everywhere(t, fleet, "the switch is passed on", observing)
+			fleet.Everywhere("the sidecar is in touch", inTouch)
+			fleet.Everywhere("the switch is passed on", observing)
 			redistest.Eventually(t, "counts are summed again", func() bool {
 				read(t, "after", 10, a)
 				return hot("after")(b)
 			})
-			everywhere(t, []*sidecar{join(t, redis.Addr, "--fleet-url", other.Addr)}, "a late joiner gets the pin", hot("before"))
+			rig.Fleet{join(t, redis.Addr, "--fleet-url", other.Addr)}.Everywhere("a late joiner gets the pin", hot("before"))
 		})
 	}
 }
@@ -77,19 +78,19 @@ func TestRequestsAndLocalDetectionGoOnWithoutTheFleetsRedis(t *testing.T) {
 func TestReadinessWaitsForTheFleetButNotForEver(t *testing.T) {
 	t.Parallel()
 	redis, other := redistest.Start(t), redistest.Start(t)
-	api(t, join(t, redis.Addr, "--fleet-url", other.Addr), `POST /pins {"key": "k"}`)
+	join(t, redis.Addr, "--fleet-url", other.Addr).API(`POST /pins {"key": "k"}`)
 	relay := redistest.StartRelay(t, other.Addr)
 	heal := relay.BlackHole(redistest.All)
 	patient := start(t, redis.Addr, "--fleet", "shop", "--fleet-url", relay.Addr, "--prewarm-timeout", "1h")
 	hasty := join(t, redis.Addr, "--fleet-url", relay.Addr, "--prewarm-timeout", "50ms")
-	expect(t, "the warning", hasty.Logs.FilterMessageSnippet("readiness waits no longer").Len(), 1)
-	expect(t, "ready without the fleet", patient.Ready(), false)
-	expect(t, "a request meanwhile", patient.Dial().Do("PING"), "+PONG\r\n")
+	rig.Expect(t, "the warning", hasty.Logs.FilterMessageSnippet("readiness waits no longer").Len(), 1)
+	rig.Expect(t, "ready without the fleet", patient.Ready(), false)
+	rig.Expect(t, "a request meanwhile", patient.Dial().Do("PING"), "+PONG\r\n")
 
 	heal()
 	redistest.Eventually(t, "the sidecar is ready", patient.Ready)
-	expect(t, "it has the pin", hot("k")(patient), true)
-	everywhere(t, []*sidecar{hasty}, "the other catches up", hot("k"))
+	rig.Expect(t, "it has the pin", hot("k")(patient), true)
+	rig.Fleet{hasty}.Everywhere("the other catches up", hot("k"))
 }
 
 func TestASidecarThatMissesMessagesReadsWhatTheySaid(t *testing.T) {
@@ -99,14 +100,14 @@ func TestASidecarThatMissesMessagesReadsWhatTheySaid(t *testing.T) {
 	relay.Hold("subscribe", redistest.ToServer)
 	a, deaf := join(t, redis.Addr), join(t, redis.Addr, "--fleet-url", relay.Addr)
 	read(t, "k", 100, a)
-	api(t, a, `POST /pins {"key": "pinned"}`)
-	api(t, a, `POST /evict {"keys": ["k"]}`)
+	a.API(`POST /pins {"key": "pinned"}`)
+	a.API(`POST /evict {"keys": ["k"]}`)
 	for what, has := range map[string]func(*sidecar) bool{
 		"the hot key": hot("k"), "the pin": hot("pinned"), "the eviction": recorded(events.Evicted, "", "every key"),
 	} {
 		redistest.Eventually(t, what, func() bool { return has(deaf) })
 	}
-	expect(t, "repairs are counted", deaf.Stats().FleetRepairs > 0, true)
+	rig.Expect(t, "repairs are counted", deaf.Stats().FleetRepairs > 0, true)
 }
 
 func TestMalformedMessagesAreCountedAndDropped(t *testing.T) {
@@ -129,8 +130,8 @@ func TestMalformedMessagesAreCountedAndDropped(t *testing.T) {
 	}
 	redis.Do("PUBLISH", channel, next("1", `{"key":"Z29vZA==","db":0,"ttl_ms":60000}`))
 	redistest.Eventually(t, "a good message is followed", func() bool { return hot("good")(s) })
-	expect(t, "a bad one was followed", hot("bad")(s), false)
-	expect(t, "the count", s.Stats().FleetMalformed, uint64(len(messages)))
+	rig.Expect(t, "a bad one was followed", hot("bad")(s), false)
+	rig.Expect(t, "the count", s.Stats().FleetMalformed, uint64(len(messages)))
 }
 
 func TestMalformedStoredDataIsCountedAndMended(t *testing.T) {
@@ -145,16 +146,16 @@ func TestMalformedStoredDataIsCountedAndMended(t *testing.T) {
 	redis.Do("HSET", "heatsink:fleet:v2:{shop}:state", "mode", `"observe"`, "mode:revision", "5")
 
 	fleet := joinMany(t, 2, redis.Addr, "--threshold", "1000000", "--fleet-threshold", "100")
-	expect(t, "malformed items", fleet[0].Stats().FleetMalformed >= 5, true)
-	expect(t, "observing", observing(fleet[0]), false)
-	everywhere(t, fleet, "a key turns hot", func(s *sidecar) bool {
+	rig.Expect(t, "malformed items", fleet[0].Stats().FleetMalformed >= 5, true)
+	rig.Expect(t, "observing", observing(fleet[0]), false)
+	fleet.Everywhere("a key turns hot", func(s *sidecar) bool {
 		read(t, "k", 10, fleet...)
 		return hot("k")(s)
 	})
 	redistest.Eventually(t, "the history is mended", func() bool { return redis.Do("ZCARD", home+"history") == ":1\r\n" })
-	api(t, fleet[0], `POST /pins {"key": "pinned"}`)
-	api(t, fleet[0], `PUT /overrides {"overrides": [{"match": "a", "cache": false}]}`)
-	everywhere(t, fleet, "new settings replace the bad ones", func(s *sidecar) bool { return hot("pinned")(s) && overridden(s) })
+	fleet[0].API(`POST /pins {"key": "pinned"}`)
+	fleet[0].API(`PUT /overrides {"overrides": [{"match": "a", "cache": false}]}`)
+	fleet.Everywhere("new settings replace the bad ones", func(s *sidecar) bool { return hot("pinned")(s) && overridden(s) })
 }
 
 func TestTheFleetFollowsASentinelFailover(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // putOverrides is the request that sets an override for each match.
@@ -25,9 +26,9 @@ func TestChangesMadeAtTwoSidecarsWhileRedisHangsAreAllKept(t *testing.T) {
 	t.Parallel()
 	redis, other := redistest.Start(t), redistest.Start(t)
 	fleet := joinMany(t, 3, redis.Addr, "--fleet-url", other.Addr, "--connect-timeout", "1s")
-	api(t, fleet[0], `POST /pins {"key": "gone"}`)
-	api(t, fleet[0], putOverrides("x", "gone", "y"))
-	everywhere(t, fleet, "the first changes", func(s *sidecar) bool { return pins(s) == "gone" && overridden(s) })
+	fleet[0].API(`POST /pins {"key": "gone"}`)
+	fleet[0].API(putOverrides("x", "gone", "y"))
+	fleet.Everywhere("the first changes", func(s *sidecar) bool { return pins(s) == "gone" && overridden(s) })
 
 	other.Freeze()
 	var changing sync.WaitGroup
@@ -39,11 +40,11 @@ func TestChangesMadeAtTwoSidecarsWhileRedisHangsAreAllKept(t *testing.T) {
 		{1, `POST /pins {"key": "b"}`}, {1, putOverrides("x", "y", "last")}, {1, `POST /prewarm {"keys": ["sale:b"]}`},
 		{2, `DELETE /pins {"key": "gone"}`},
 	} {
-		changing.Go(func() { accepted(t, fleet[c.at], c.change) })
+		changing.Go(func() { accepted(t, fleet[c.at].Ports, c.change) })
 	}
 	changing.Wait()
 	other.Thaw()
-	everywhere(t, append(fleet, join(t, redis.Addr, "--fleet-url", other.Addr)), "every change", func(s *sidecar) bool {
+	append(fleet, join(t, redis.Addr, "--fleet-url", other.Addr)).Everywhere("every change", func(s *sidecar) bool {
 		return pins(s) == "a b" && overrides(s) == "first x y last" && hot("sale:a")(s) && hot("sale:b")(s)
 	})
 }
@@ -54,17 +55,17 @@ func TestAChangeAtANewSidecarAfterAFlushKeepsTheRest(t *testing.T) {
 	relay := redistest.StartRelay(t, redis.Addr)
 	old := join(t, redis.Addr, "--fleet-url", relay.Addr)
 	for i := range 60 {
-		api(t, old, fmt.Sprintf(`POST /pins {"key": "k%d"}`, i))
+		old.API(fmt.Sprintf(`POST /pins {"key": "k%d"}`, i))
 	}
-	api(t, old, putOverrides("old"))
+	old.API(putOverrides("old"))
 	release := relay.Hold(redistest.All, redistest.ToServer) // so that it puts nothing back yet
 	redis.Do("FLUSHALL")
 
 	s := start(t, redis.Addr, "--fleet", "shop")
-	api(t, s, `POST /pins {"key": "new"}`)
-	api(t, s, putOverrides("new"))
+	s.API(`POST /pins {"key": "new"}`)
+	s.API(putOverrides("new"))
 	release()
-	everywhere(t, []*sidecar{old, s}, "every change", func(s *sidecar) bool { return len(s.Pins()) == 61 && len(s.Rules().Overrides()) == 2 })
+	rig.Fleet{old, s}.Everywhere("every change", func(s *sidecar) bool { return len(s.Pins()) == 61 && len(s.Rules().Overrides()) == 2 })
 }
 
 func TestARemovalIsNotUndoneByAnOldStateFile(t *testing.T) {
@@ -72,30 +73,30 @@ func TestARemovalIsNotUndoneByAnOldStateFile(t *testing.T) {
 	redis, dir := redistest.Start(t), t.TempDir()
 	a, b := join(t, redis.Addr), join(t, redis.Addr, "--state-dir", dir)
 	for _, change := range []string{`POST /pins {"key": "gone"}`, `POST /prewarm {"keys": ["gone"]}`, putOverrides("gone"), `PUT /mode {"mode": "active"}`} {
-		api(t, b, change)
+		b.API(change)
 	}
 	b.Stop()
 	for _, change := range everyChange {
-		api(t, a, change)
+		a.API(change)
 	}
 	redis.Do("FLUSHALL")
 	b = join(t, redis.Addr, "--state-dir", dir)
-	everywhere(t, []*sidecar{b, a, join(t, redis.Addr)}, "the later changes hold", hasEveryChange)
+	rig.Fleet{b, a, join(t, redis.Addr)}.Everywhere("the later changes hold", hasEveryChange)
 }
 
 func TestOfTwoPutsWithOneETagAtTwoSidecarsOneWins(t *testing.T) {
 	t.Parallel()
 	fleet := joinMany(t, 2, redistest.Start(t).Addr)
-	tag := request(t, fleet[0], "GET /overrides").etag
+	tag := fleet[0].TryAPI("GET /overrides").Header.Get("ETag")
 	for round := range 20 {
-		var replies [2]response
+		var replies [2]rig.Response
 		var putting sync.WaitGroup
 		for i, s := range fleet {
-			putting.Go(func() { replies[i] = request(t, s, putOverrides(fmt.Sprint(round, ":", i)), "If-Match: "+tag) })
+			putting.Go(func() { replies[i] = s.TryAPI(putOverrides(fmt.Sprint(round, ":", i)), "If-Match: "+tag) })
 		}
 		putting.Wait()
-		expect(t, "the two statuses", replies[0].status+replies[1].status, http.StatusOK+http.StatusPreconditionFailed)
-		tag = replies[0].etag + replies[1].etag // a refusal has none
+		rig.Expect(t, "the two statuses", replies[0].Status+replies[1].Status, http.StatusOK+http.StatusPreconditionFailed)
+		tag = replies[0].Header.Get("ETag") + replies[1].Header.Get("ETag") // a refusal has none
 	}
 }
 
@@ -108,37 +109,37 @@ func TestAMergePastTheLimitSaysWhatItDropped(t *testing.T) {
 		full = append(full, fmt.Sprint("k", i))
 	}
 	redis.Do("ACL", "SETUSER", "default", "-@scripting")
-	accepted(t, fleet[0], putOverrides(full...))
-	accepted(t, fleet[1], putOverrides("late"))
+	accepted(t, fleet[0].Ports, putOverrides(full...))
+	accepted(t, fleet[1].Ports, putOverrides("late"))
 	redis.Do("ACL", "SETUSER", "default", "+@scripting")
 
-	everywhere(t, fleet, "the earlier ones are in force", func(s *sidecar) bool { return overrides(s) == strings.Join(full, " ") })
+	fleet.Everywhere("the earlier ones are in force", func(s *sidecar) bool { return overrides(s) == strings.Join(full, " ") })
 	told := func(s *sidecar) bool {
 		return recorded(events.Fleet, "late", "dropped from overrides")(s) && s.Logs.FilterMessageSnippet("exceed a limit").Len() == 1
 	}
-	expect(t, "a sidecar tells of it", told(fleet[0]) || told(fleet[1]), true)
+	rig.Expect(t, "a sidecar tells of it", told(fleet[0]) || told(fleet[1]), true)
 }
 
 func TestChangesReachTheFleetWhileRedisIsFull(t *testing.T) {
-	onBoth(t, func(t *testing.T, addr string, servers []*redistest.Server) {
-		fleet := joinMany(t, 2, addr)
-		awaitListeners(t, 2, servers...)
-		for _, s := range servers {
+	rig.OnBoth(t, func(t *testing.T, redis *rig.Redis) {
+		fleet := joinMany(t, 2, redis.Addr)
+		awaitListeners(t, 2, redis.Servers...)
+		for _, s := range redis.Servers {
 			s.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 			s.Do("CONFIG", "SET", "maxmemory", "1")
 		}
-		contains(t, fleet[0].Dial().Do("SET", "k", "v"), "-OOM")
+		rig.Contains(t, fleet[0].Dial().Do("SET", "k", "v"), "-OOM")
 		for _, change := range append(everyChange, `POST /evict {"keys": ["k"]}`) {
-			api(t, fleet[0], change)
+			fleet[0].API(change)
 		}
-		everywhere(t, fleet, "the eviction arrives", recorded(events.Evicted, "k", ""))
-		everywhere(t, fleet, "every change arrives", hasEveryChange)
-		expect(t, "a late joiner has them", hasEveryChange(join(t, addr)), true)
+		fleet.Everywhere("the eviction arrives", recorded(events.Evicted, "k", ""))
+		fleet.Everywhere("every change arrives", hasEveryChange)
+		rig.Expect(t, "a late joiner has them", hasEveryChange(join(t, redis.Addr)), true)
 
-		for _, s := range servers {
+		for _, s := range redis.Servers {
 			s.Do("FLUSHALL")
 		}
-		everywhere(t, []*sidecar{join(t, addr)}, "they are put back after a loss", hasEveryChange)
+		rig.Fleet{join(t, redis.Addr)}.Everywhere("they are put back after a loss", hasEveryChange)
 	})
 }
 
@@ -147,8 +148,8 @@ func TestTheModeReachesTheFleetWhileRedisRefusesWrites(t *testing.T) {
 	redis := redistest.Start(t)
 	fleet := joinMany(t, 2, redis.Addr)
 	allow := refuseWrites(redis)
-	accepted(t, fleet[0], `PUT /mode {"mode": "observe"}`)
-	everywhere(t, fleet, "the switch is passed on", observing)
+	accepted(t, fleet[0].Ports, `PUT /mode {"mode": "observe"}`)
+	fleet.Everywhere("the switch is passed on", observing)
 
 	fleet[0].Stop()
 	allow()
@@ -160,10 +161,10 @@ func TestItemsThatRedisEvictsArePutBack(t *testing.T) {
 	redis := redistest.Start(t, "--maxmemory-policy", "allkeys-random")
 	s := join(t, redis.Addr)
 	for _, change := range everyChange {
-		api(t, s, change)
+		s.API(change)
 	}
 	redis.Do("CONFIG", "SET", "maxmemory", "1")
 	redistest.Eventually(t, "the state is evicted", func() bool { return redis.Do("EXISTS", home+"state") == ":0\r\n" })
 	redis.Do("CONFIG", "SET", "maxmemory", "0")
-	everywhere(t, []*sidecar{join(t, redis.Addr)}, "a late joiner gets them", hasEveryChange)
+	rig.Fleet{join(t, redis.Addr)}.Everywhere("a late joiner gets them", hasEveryChange)
 }

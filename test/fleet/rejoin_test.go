@@ -5,6 +5,7 @@ import (
 
 	"heatsink/internal/control/events"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // What a sidecar sends to read the fleet's mode, and to store it.
@@ -35,9 +36,9 @@ func observingFleet(t *testing.T) (*redistest.Server, *redistest.Relay) {
 
 func expectNeverActive(t *testing.T, fleet ...*sidecar) {
 	t.Helper()
-	everywhere(t, fleet, "it has the mode", recorded(events.Mode, "", "observe"))
+	rig.Fleet(fleet).Everywhere("it has the mode", recorded(events.Mode, "", "observe"))
 	for _, s := range fleet {
-		expect(t, "it was active", recorded(events.Mode, "", "active")(s), false)
+		rig.Expect(t, "it was active", recorded(events.Mode, "", "active")(s), false)
 	}
 }
 
@@ -48,8 +49,8 @@ func TestSidecarsThatJoinAnObservingFleetAfterAFlushNeverAct(t *testing.T) {
 			release := relay.Hold(mark, redistest.ToServer)
 			redis.Do("FLUSHALL")
 			redistest.Eventually(t, "it is held", func() bool { return relay.Held(mark) > 0 })
-			joiners := []*sidecar{start(t, redis.Addr, "--fleet", "shop"), start(t, redis.Addr, "--fleet", "shop")}
-			everywhere(t, joiners, "it has read the empty store", inTouch)
+			joiners := rig.Fleet{start(t, redis.Addr, "--fleet", "shop"), start(t, redis.Addr, "--fleet", "shop")}
+			joiners.Everywhere("it has read the empty store", inTouch)
 			awaitListeners(t, idleListeners+1, redis)
 			release()
 			expectNeverActive(t, joiners...)
@@ -67,7 +68,7 @@ func TestAFlushBetweenAJoinersBeatAndItsReadDoesNotMakeItAct(t *testing.T) {
 	putBack := old.Hold(storesMode, redistest.ToServer)
 	redis.Do("FLUSHALL")
 	read()
-	everywhere(t, []*sidecar{s}, "it has read the empty store", inTouch)
+	rig.Fleet{s}.Everywhere("it has read the empty store", inTouch)
 	putBack()
 	expectNeverActive(t, s)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // skewed returns an address at which scripts find Redis's clock ahead by d. To a
@@ -85,13 +86,13 @@ func TestOnlyRedisClockCounts(t *testing.T) {
 			}
 
 			read(t, "k", 60, a, b)
-			everywhere(t, []*sidecar{a, b}, "the key is hot", hot("k"))
-			expect(t, "the last hour's history", listed(t, b, "since=1h&scope=fleet", "k").Times, 1)
+			rig.Fleet{a, b}.Everywhere("the key is hot", hot("k"))
+			rig.Expect(t, "the last hour's history", b.Listed("k", "since=1h&scope=fleet").Times, 1)
 			peers, err := a.Peers(t.Context())
 			if err != nil || len(peers) != 2 || peers[1].SilentSeconds > 60 {
 				t.Fatalf("got %+v, %v", peers, err)
 			}
-			api(t, a, `POST /pins {"key": "pinned", "ttl": "1h"}`)
+			a.API(`POST /pins {"key": "pinned", "ttl": "1h"}`)
 			checkPin(b)
 
 			// Now only the state directory has the pin.

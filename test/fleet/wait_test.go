@@ -8,7 +8,7 @@ import (
 
 	"heatsink/internal/control/events"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // startCutOff starts a sidecar that hears nothing from the fleet's Redis until release.
@@ -31,14 +31,14 @@ func TestAMemberObservesUntilItKnowsTheFleetsMode(t *testing.T) {
 
 			s, release := startCutOff(t, redis, "--state-dir", dir)
 			read(t, "k", 500, s)
-			expect(t, "the key is hot, and is not filled", hot("k")(s) && s.Stats().Fills == 0, true)
-			contains(t, api(t, s, "GET /status"), `"mode":"observe"`, `"awaiting_mode":true`)
-			expect(t, "the event", recorded(events.Fleet, "", "observing until")(s), true)
-			expect(t, "the log", s.Logs.FilterMessageSnippet("observing until").Len(), 1)
+			rig.Expect(t, "the key is hot, and is not filled", hot("k")(s) && s.Stats().Fills == 0, true)
+			rig.Contains(t, s.API("GET /status"), `"mode":"observe"`, `"awaiting_mode":true`)
+			rig.Expect(t, "the event", recorded(events.Fleet, "", "observing until")(s), true)
+			rig.Expect(t, "the log", s.Logs.FilterMessageSnippet("observing until").Len(), 1)
 
 			release()
-			everywhere(t, []*sidecar{s}, "the wait ends", recorded(events.Mode, "", mode))
-			contains(t, api(t, s, "GET /status"), `"mode":"`+mode, `"awaiting_mode":false`)
+			rig.Fleet{s}.Everywhere("the wait ends", recorded(events.Mode, "", mode))
+			rig.Contains(t, s.API("GET /status"), `"mode":"`+mode, `"awaiting_mode":false`)
 		})
 	}
 }
@@ -47,7 +47,7 @@ func TestAClientThatCameDuringTheWaitGetsAWarmStart(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	redis.Do("SET", "k", "v")
-	api(t, join(t, redis.Addr), `POST /pins {"key": "k"}`)
+	join(t, redis.Addr).API(`POST /pins {"key": "k"}`)
 	s, release := startCutOff(t, redis)
 	conn := s.Dial()
 	s.JoinLane(conn)
@@ -59,8 +59,8 @@ func TestAClientThatCameDuringTheWaitGetsAWarmStart(t *testing.T) {
 func TestAnOperatorEndsTheWait(t *testing.T) {
 	t.Parallel()
 	s, _ := startCutOff(t, redistest.Start(t))
-	accepted(t, s, `PUT /mode {"mode": "active"}`)
-	expect(t, "waiting", awaitingMode(s), false)
+	accepted(t, s.Ports, `PUT /mode {"mode": "active"}`)
+	rig.Expect(t, "waiting", awaitingMode(s), false)
 	s.Heat(s.Dial(), "GET", "k")
 }
 
@@ -68,7 +68,7 @@ func TestKeysAreLoadedAndStockIsSoldDuringTheWait(t *testing.T) {
 	t.Parallel()
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "row") }))
 	t.Cleanup(origin.Close)
-	config := sidecartest.ConfigFile(t, `
+	config := rig.ConfigFile(t, `
 origins: {shop: {url: "`+origin.URL+`"}}
 rules:
   - {match: "title:<id>", load: {origin: shop, path: "/<id>", ttl: 1h}}
@@ -76,7 +76,7 @@ rules:
 	redis := redistest.Start(t)
 	redis.Do("SET", "stock", "1000000")
 	active := join(t, redis.Addr, "--config", config)
-	api(t, active, `POST /pins {"key": "stock"}`)
+	active.API(`POST /pins {"key": "stock"}`)
 	conn := active.Dial()
 	redistest.Eventually(t, "the stock is in buckets", func() bool {
 		conn.Do("HEATSINK.TAKE", "stock", "1")
@@ -85,19 +85,19 @@ rules:
 
 	s, _ := startCutOff(t, redis, "--config", config)
 	conn = s.Dial()
-	expect(t, "a take", conn.Do("HEATSINK.TAKE", "stock", "1"), ":1\r\n")
-	expect(t, "a key under a load rule", conn.Do("GET", "title:1"), redistest.Bulk("row"))
-	expect(t, "waiting", awaitingMode(s), true)
+	rig.Expect(t, "a take", conn.Do("HEATSINK.TAKE", "stock", "1"), ":1\r\n")
+	rig.Expect(t, "a key under a load rule", conn.Do("GET", "title:1"), redistest.Bulk("row"))
+	rig.Expect(t, "waiting", awaitingMode(s), true)
 }
 
 func TestTheModeIsLearntFromARedisThatRefusesWrites(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
-	api(t, join(t, redis.Addr), putOverrides("k"))
+	join(t, redis.Addr).API(putOverrides("k"))
 	refuseWrites(redis)
 	s := start(t, redis.Addr, "--fleet", "shop")
-	everywhere(t, []*sidecar{s}, "it is active", not(observing))
-	expect(t, "its overrides", overrides(s), "k")
+	rig.Fleet{s}.Everywhere("it is active", not(observing))
+	rig.Expect(t, "its overrides", overrides(s), "k")
 }
 
 func TestTheObserveFlagOutlastsAnEarlierModeThatIsPutBackAfterAFlush(t *testing.T) {
@@ -109,11 +109,11 @@ func TestTheObserveFlagOutlastsAnEarlierModeThatIsPutBackAfterAFlush(t *testing.
 	release := relay.Hold(redistest.All, redistest.ToServer)
 	redis.Do("FLUSHALL")
 	s := start(t, redis.Addr, "--fleet", "shop", "--observe")
-	everywhere(t, []*sidecar{s}, "it has read the empty store", inTouch)
+	rig.Fleet{s}.Everywhere("it has read the empty store", inTouch)
 
 	release()
 	redistest.Eventually(t, "the mode is put back", func() bool { return redis.Do("HGET", home+"state", "mode") == redistest.Bulk(`"active"`) })
-	api(t, old, `POST /pins {"key": "later"}`)
-	everywhere(t, []*sidecar{s}, "a later change has come", hot("later"))
-	expect(t, "observing", observing(s), true)
+	old.API(`POST /pins {"key": "later"}`)
+	rig.Fleet{s}.Everywhere("a later change has come", hot("later"))
+	rig.Expect(t, "observing", observing(s), true)
 }

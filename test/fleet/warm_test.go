@@ -14,7 +14,7 @@ import (
 	"heatsink/internal/config"
 	"heatsink/internal/control/events"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func awaitEntries(t *testing.T, s *sidecar, n int) {
@@ -28,24 +28,24 @@ func firstReadHits(t *testing.T, s *sidecar, conn *redistest.Conn, want string, 
 	fills := s.Stats().Fills
 	redistest.Eventually(t, read[0]+" is a hit", func() bool {
 		reply, hit := s.Hit(conn, read...)
-		expect(t, read[0], reply, want)
+		rig.Expect(t, read[0], reply, want)
 		return hit
 	})
-	expect(t, "fills that "+read[0]+" needed", s.Stats().Fills-fills, 0)
+	rig.Expect(t, "fills that "+read[0]+" needed", s.Stats().Fills-fills, 0)
 }
 
 func TestANewSidecarFillsTheFleetsHotKeysForItsFirstClient(t *testing.T) {
-	onBoth(t, func(t *testing.T, addr string, _ []*redistest.Server) {
-		old := join(t, addr)
+	rig.OnBoth(t, func(t *testing.T, redis *rig.Redis) {
+		old := join(t, redis.Addr)
 		conn := old.Dial()
 		conn.Do("SET", "string", "v")
 		conn.Do("HSET", "hash", "f", "v")
 		read(t, "string", 100, old)
-		api(t, old, `POST /pins {"key": "hash"}`)
-		redistest.Eventually(t, "the fleet knows", func() bool { return listed(t, old, "scope=fleet", "string").Hot })
+		old.API(`POST /pins {"key": "hash"}`)
+		redistest.Eventually(t, "the fleet knows", func() bool { return old.Listed("string", "scope=fleet").Hot })
 
-		s := join(t, addr)
-		expect(t, "fills before any client", s.Stats().Fills, 0)
+		s := join(t, redis.Addr)
+		rig.Expect(t, "fills before any client", s.Stats().Fills, 0)
 		conn = s.Dial()
 		conn.Do("GET", "unrelated")
 		awaitEntries(t, s, 4)
@@ -64,9 +64,9 @@ func TestEachScopeIsFilledUnderItsOwnCredentials(t *testing.T) {
 		redis.Do("ACL", "SETUSER", user, "on", ">pw", "~"+user+":*", "+@all")
 	}
 	upstream := "redis://:root@" + redis.Addr
-	old := join(t, upstream, "--admin-token", adminToken)
-	api(t, old, `POST /pins {"key": "alice:k"}`)
-	api(t, old, `POST /pins {"key": "bob:k"}`)
+	old := join(t, upstream, "--admin-token", rig.AdminToken)
+	old.API(`POST /pins {"key": "alice:k"}`)
+	old.API(`POST /pins {"key": "bob:k"}`)
 
 	s := join(t, upstream)
 	for i, user := range []struct{ name, value, other string }{{"alice", "hers", "bob:k"}, {"bob", "his", "alice:k"}} {
@@ -75,10 +75,10 @@ func TestEachScopeIsFilledUnderItsOwnCredentials(t *testing.T) {
 		conn.Do("GET", user.name+":unrelated")
 		awaitEntries(t, s, 2*(i+1))
 		firstReadHits(t, s, conn, redistest.Bulk(user.value), "GET", user.name+":k")
-		expect(t, "cached replies", s.Stats().CacheEntries, 2*(i+1))
-		contains(t, conn.Do("GET", user.other), "-NOPERM")
+		rig.Expect(t, "cached replies", s.Stats().CacheEntries, 2*(i+1))
+		rig.Contains(t, conn.Do("GET", user.other), "-NOPERM")
 	}
-	contains(t, s.Dial().Do("GET", "alice:k"), "-NOAUTH")
+	rig.Contains(t, s.Dial().Do("GET", "alice:k"), "-NOAUTH")
 }
 
 func TestAWarmStartLeavesAloneWhatMustNotBeGuessed(t *testing.T) {
@@ -86,10 +86,10 @@ func TestAWarmStartLeavesAloneWhatMustNotBeGuessed(t *testing.T) {
 	redis := redistest.Start(t)
 	redis.Do("MSET", "lock", "1", "likes", "1", "small", "1", "huge", strings.Repeat("x", 1<<20))
 	redis.Do("RPUSH", "list", "a")
-	s := start(t, redis.Addr, "--config", sidecartest.ConfigFile(t, "rules: [{match: lock, cache: false}, {match: likes, split: 4}]"))
+	s := start(t, redis.Addr, rig.Config(t, "rules: [{match: lock, cache: false}, {match: likes, split: 4}]"))
 	s.JoinLane(s.Dial())
-	api(t, s, `POST /prewarm {"keys": ["lock", "likes", "huge", "list", "small"]}`)
-	expect(t, "keys read", redis.Calls("get"), 1)
+	s.API(`POST /prewarm {"keys": ["lock", "likes", "huge", "list", "small"]}`)
+	rig.Expect(t, "keys read", redis.Calls("get"), 1)
 }
 
 func TestAStateDirectoryKeepsALoneSidecarWarmAcrossARestart(t *testing.T) {
@@ -98,15 +98,15 @@ func TestAStateDirectoryKeepsALoneSidecarWarmAcrossARestart(t *testing.T) {
 	redis.Do("SET", "k\xff", "secret value")
 	s := start(t, redis.Addr, "--state-dir", dir)
 	s.Heat(s.Dial(), "GET", "k\xff")
-	api(t, s, `POST /pins {"key": "pinned", "ttl": "1h"}`)
-	api(t, s, `POST /prewarm {"keys": ["sale"]}`)
+	s.API(`POST /pins {"key": "pinned", "ttl": "1h"}`)
+	s.API(`POST /prewarm {"keys": ["sale"]}`)
 	ends := s.Pins()[0].Expires
 	s.Stop()
 
 	s = start(t, redis.Addr, "--state-dir", dir)
-	expect(t, "ready, with all three", s.Ready() && hot("k\xff")(s) && hot("pinned")(s) && hot("sale")(s), true)
-	expect(t, "the pin's end is kept", s.Pins()[0].Expires.Sub(ends).Abs().Seconds() < 5, true)
-	expect(t, "the history", command(t, s, "top --keys --since 1h"), `"k\xff"`+"\n")
+	rig.Expect(t, "ready, with all three", s.Ready() && hot("k\xff")(s) && hot("pinned")(s) && hot("sale")(s), true)
+	rig.Expect(t, "the pin's end is kept", s.Pins()[0].Expires.Sub(ends).Abs().Seconds() < 5, true)
+	rig.Expect(t, "the history", command(t, s, "top --keys --since 1h"), `"k\xff"`+"\n")
 	conn := s.Dial()
 	conn.Do("GET", "unrelated")
 	awaitEntries(t, s, 6)
@@ -116,14 +116,14 @@ func TestAStateDirectoryKeepsALoneSidecarWarmAcrossARestart(t *testing.T) {
 func TestTheHotSetSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	redis, dir := redistest.Start(t), t.TempDir()
-	process := sidecartest.Spawn(t, redis.Addr, "--state-dir", dir, "--threshold", "1")
+	process := rig.Spawn(t, redis.Addr, "--state-dir", dir, "--threshold", "1")
 	redistest.Dial(t, process.Addr).Do("GET", "k")
 	redistest.Eventually(t, "the state is saved", func() bool {
 		_, err := os.Stat(filepath.Join(dir, "hot.json"))
 		return err == nil
 	})
 	process.Kill()
-	expect(t, "hot after the restart", hot("k")(start(t, redis.Addr, "--state-dir", dir)), true)
+	rig.Expect(t, "hot after the restart", hot("k")(start(t, redis.Addr, "--state-dir", dir)), true)
 }
 
 func TestADamagedStateFileIsReportedAndIgnored(t *testing.T) {
@@ -135,14 +135,14 @@ func TestADamagedStateFileIsReportedAndIgnored(t *testing.T) {
 		}
 	}
 	s := start(t, redis.Addr, "--state-dir", dir)
-	expect(t, "errors", s.Stats().StateErrors, 2)
-	contains(t, api(t, s, "GET /events"), "hot.json is damaged", "history.json has format 2")
-	expect(t, "the log", s.Logs.FilterMessage("a state file is ignored").Len(), 2)
-	api(t, s, `POST /pins {"key": "k"}`)
+	rig.Expect(t, "errors", s.Stats().StateErrors, 2)
+	rig.Contains(t, s.API("GET /events"), "hot.json is damaged", "history.json has format 2")
+	rig.Expect(t, "the log", s.Logs.FilterMessage("a state file is ignored").Len(), 2)
+	s.API(`POST /pins {"key": "k"}`)
 	s.Stop()
 
 	s = start(t, redis.Addr, "--state-dir", dir)
-	expect(t, "the files are good again", hot("k")(s) && !recorded(events.State, "", "")(s), true)
+	rig.Expect(t, "the files are good again", hot("k")(s) && !recorded(events.State, "", "")(s), true)
 }
 
 func TestReadinessWaitsForEveryWarmUp(t *testing.T) {
@@ -165,9 +165,9 @@ func TestReadinessWaitsForEveryWarmUp(t *testing.T) {
 	go func() { stopped <- a.Run(ctx) }()
 
 	finish <- struct{}{}
-	expect(t, "ready after one", a.Ready(), false)
+	rig.Expect(t, "ready after one", a.Ready(), false)
 	finish <- struct{}{}
 	redistest.Eventually(t, "the sidecar is ready", a.Ready)
 	stop()
-	expect(t, "the stop", <-stopped, nil)
+	rig.Expect(t, "the stop", <-stopped, nil)
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // The whole process is counted, the test's own client too. So a pipeline of 16
@@ -30,8 +30,8 @@ func TestNoAllocationForACommandOnAnyPath(t *testing.T) {
 		"own":         {"WATCH w", "GET cold:%d", "$-1\r\n", paths{own: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rules := sidecartest.ConfigFile(t, "max_age: 1h\nrules: [{match: 'cold:*', threshold: 1000000}]")
-			s := sidecartest.Start(t, redistest.Start(t).Addr, "--config", rules)
+			rules := rig.ConfigFile(t, "max_age: 1h\nrules: [{match: 'cold:*', threshold: 1000000}]")
+			s := rig.Single(t).Start("--config", rules)
 			first := s.Dial()
 			s.JoinLane(first)
 			s.Heat(first, "GET", "hot:1")

@@ -14,20 +14,20 @@ import (
 	"go.uber.org/goleak"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { rig.Main(m, 0) }
 
 func expect(t *testing.T, got, want string) {
-	t.Helper()
 	if got != want {
+		t.Helper()
 		t.Fatalf("got %.80q, want %.80q", got, want)
 	}
 }
 
 func TestPastALimitOnlyThatClientGetsAnErrorAtOnce(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--max-args", "5", "--max-bulk", "2MiB", "--max-inline", "1KiB")
+	s := rig.Single(t).Start("--max-args", "5", "--max-bulk", "2MiB", "--max-inline", "1KiB")
 	other := s.Dial()
 	s.JoinLane(other)
 	for input, want := range map[string]string{
@@ -48,7 +48,7 @@ func TestPastALimitOnlyThatClientGetsAnErrorAtOnce(t *testing.T) {
 }
 
 func TestPastMaxClientsANewcomerIsRefusedUntilOneLeaves(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--max-clients", "2")
+	s := rig.Single(t).Start("--max-clients", "2")
 	first, second := s.Dial(), s.Dial()
 	expect(t, first.Do("PING")+second.Do("PING"), "+PONG\r\n+PONG\r\n")
 	third := s.Dial()
@@ -62,7 +62,7 @@ func TestPastMaxClientsANewcomerIsRefusedUntilOneLeaves(t *testing.T) {
 
 func TestRedisOwnClientLimitReachesTheClient(t *testing.T) {
 	redis := redistest.Start(t)
-	s, direct := sidecartest.Start(t, redis.Addr), redistest.Dial(t, redis.Addr)
+	s, direct := rig.Start(t, redis.Addr), redistest.Dial(t, redis.Addr)
 	expect(t, s.Dial().Do("PING"), "+PONG\r\n")
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "+OK\r\n")
 	conn := s.Dial()
@@ -71,7 +71,7 @@ func TestRedisOwnClientLimitReachesTheClient(t *testing.T) {
 }
 
 func TestAClientThatOverfillsItsBufferFromALaneIsDisconnected(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--client-buffer", "1MiB")
+	s := rig.Single(t).Start("--client-buffer", "1MiB")
 	other, greedy := s.Dial(), s.Dial()
 	expect(t, other.Do("SETRANGE", "big", "3999999", "x"), ":4000000\r\n")
 	s.JoinLane(greedy)
@@ -84,7 +84,7 @@ func TestAClientThatOverfillsItsBufferFromALaneIsDisconnected(t *testing.T) {
 }
 
 func TestAClientThatTricklesPastItsBufferDoesNotSetTheLanesPace(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--client-buffer", "1MiB")
+	s := rig.Single(t).Start("--client-buffer", "1MiB")
 	slow := s.Dial()
 	expect(t, slow.Do("SETRANGE", "big", "199999", "x"), ":200000\r\n")
 	s.JoinLane(slow)
@@ -112,7 +112,7 @@ func TestAClientThatTricklesPastItsBufferDoesNotSetTheLanesPace(t *testing.T) {
 }
 
 func TestAValueLargerThanTheBufferStreamsToAClientThatReads(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--client-buffer", "1MiB")
+	s := rig.Single(t).Start("--client-buffer", "1MiB")
 	conn := s.Dial()
 	s.JoinLane(conn)
 	value := strings.Repeat("0123456789", 3<<20)
@@ -136,7 +136,7 @@ func heapInUse() int {
 func TestASlowReadersRepliesWaitInRedisAndNoneIsLost(t *testing.T) {
 	const reads, size = 300, 1 << 20
 	redis := redistest.Start(t)
-	s := sidecartest.Start(t, redis.Addr, "--threshold", "1000000")
+	s := rig.Start(t, redis.Addr, "--threshold", "1000000")
 	other, slow := s.Dial(), s.Dial()
 	value := strings.Repeat("v", size)
 	expect(t, other.Do("SET", "big", value), "+OK\r\n")
@@ -158,7 +158,7 @@ func TestASlowReadersRepliesWaitInRedisAndNoneIsLost(t *testing.T) {
 func TestAVeryLongPipelineIsTakenWholeBeforeAnyReplyIsRead(t *testing.T) {
 	const count = 700_000 // with their keys, well past what one client may have outstanding
 	redis := redistest.Start(t)
-	s := sidecartest.Start(t, redis.Addr)
+	s := rig.Start(t, redis.Addr)
 	conn := s.Dial()
 	conn.Timeout *= 10
 	// The large reply fills the socket, so the small ones find no room.
@@ -191,7 +191,7 @@ func openDescriptors(t *testing.T) int {
 }
 
 func TestChurnLeavesNoGoroutineDescriptorOrHeldWrite(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr, "--threshold", "1")
+	s := rig.Single(t).Start("--threshold", "1")
 	steady := s.Dial()
 	steady.Do("SETRANGE", "big", "3999999", "x")
 	s.JoinLane(steady)

@@ -5,13 +5,12 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestKeysWithLongNamesEachHaveTheirRateLimit(t *testing.T) {
-	config := sidecartest.ConfigFile(t, `rules: [{match: "k*", rate_limit: 2}]`)
-	conn := sidecartest.Start(t, redistest.Start(t).Addr, "--config", config).Dial()
+	config := rig.ConfigFile(t, `rules: [{match: "k*", rate_limit: 2}]`)
+	conn := rig.Single(t).Start("--config", config).Dial()
 	for _, size := range []int{2 << 10, 100 << 10} {
 		for _, last := range []string{"a", "b"} {
 			name, began, run := strings.Repeat("k", size)+last, time.Now(), 0

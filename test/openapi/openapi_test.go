@@ -16,7 +16,7 @@ import (
 	"github.com/getkin/kin-openapi/routers/legacy"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // config has every field that a rule can show. Its origin is an empty file.
@@ -91,26 +91,19 @@ type checker struct {
 // start runs a sidecar that has a hot key.
 func start(t *testing.T, flags ...string) *checker {
 	origin := filepath.Join(t.TempDir(), "shop.db")
-	must(t, os.WriteFile(origin, nil, 0o600))
-	file := sidecartest.ConfigFile(t, strings.Replace(config, "ORIGIN", origin, 1))
-	s := sidecartest.Start(t, redistest.Start(t).Addr, append(flags, "--config", file)...)
+	rig.Must(t, os.WriteFile(origin, nil, 0o600))
+	file := rig.ConfigFile(t, strings.Replace(config, "ORIGIN", origin, 1))
+	s := rig.Single(t).Start(append(flags, "--config", file)...)
 	redistest.Eventually(t, "the sidecar to be ready", s.Ready)
 	s.Heat(s.Dial(), "GET", "hot\xff")
 
 	loader := openapi3.Loader{IsExternalRefsAllowed: true, ReadFromURIFunc: openapi3.ReadFromFile}
 	doc, err := loader.LoadFromFile("../../docs/openapi.yaml")
-	must(t, err)
+	rig.Must(t, err)
 	doc.Servers = openapi3.Servers{{URL: s.AdminURL}}
 	router, err := legacy.NewRouter(doc)
-	must(t, err)
+	rig.Must(t, err)
 	return &checker{t, s.AdminURL, doc, router, map[*openapi3.Operation]bool{}}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (c *checker) check(exchanges ...exchange) {
@@ -123,10 +116,10 @@ func (c *checker) checkOne(t *testing.T, e exchange) {
 	method, rest, _ := strings.Cut(e.request, " ")
 	target, body, _ := strings.Cut(rest, " ")
 	request, err := http.NewRequestWithContext(t.Context(), method, c.url+target, strings.NewReader(body))
-	must(t, err)
+	rig.Must(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	route, params, err := c.router.FindRoute(request)
-	must(t, err)
+	rig.Must(t, err)
 	options := &openapi3filter.Options{IncludeResponseStatus: true, SkipSettingDefaults: true, AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}
 	asked := &openapi3filter.RequestValidationInput{Request: request, PathParams: params, Route: route, Options: options}
 	if err := openapi3filter.ValidateRequest(t.Context(), asked); (err != nil) != (e.status == http.StatusBadRequest) {
@@ -134,15 +127,15 @@ func (c *checker) checkOne(t *testing.T, e exchange) {
 	}
 
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	rig.Must(t, err)
 	defer response.Body.Close()
 	reply, err := io.ReadAll(response.Body)
-	must(t, err)
+	rig.Must(t, err)
 	if response.StatusCode != e.status || !bytes.Contains(reply, []byte(e.shows)) {
 		t.Fatalf("got %s %s\nwant %d with %s", response.Status, reply, e.status, e.shows)
 	}
 	answered := &openapi3filter.ResponseValidationInput{RequestValidationInput: asked, Status: e.status, Header: response.Header, Options: options}
-	must(t, openapi3filter.ValidateResponse(t.Context(), answered.SetBodyBytes(reply)))
+	rig.Must(t, openapi3filter.ValidateResponse(t.Context(), answered.SetBodyBytes(reply)))
 	if e.status == http.StatusOK {
 		c.done[route.Operation] = true
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // A new connection's first command waits until Redis has accepted the client. Whatever
@@ -14,10 +15,10 @@ import (
 
 func TestAFirstCommandIsLoadedAfterAStall(t *testing.T) {
 	t.Parallel()
-	stall := func(r *rig, servers ...*redistest.Server) {
+	stall := func(r *shop, servers ...*redistest.Server) {
 		s := r.sidecar(persisted)
 		writer, reader := s.Dial(), s.Dial()
-		r.expect(s.Dial(), "HINCRBY stats:3 views 1", ":201")
+		s.Dial().ExpectPipeline("HINCRBY stats:3 views 1", ":201")
 		for _, server := range servers {
 			server.Freeze()
 		}
@@ -27,15 +28,15 @@ func TestAFirstCommandIsLoadedAfterAStall(t *testing.T) {
 		for _, server := range servers {
 			server.Thaw()
 		}
-		equal(r, writer.Read()+reader.Read(), ":201\r\n"+bulk("200"))
+		rig.Equal(r, writer.Read()+reader.Read(), ":201\r\n"+rig.Bulk("200"))
 	}
 	t.Run("alone", func(t *testing.T) {
 		r := onWeb(t)
-		stall(r, r.redis)
+		stall(r, r.redis.Servers[0])
 	})
 	t.Run("cluster", func(t *testing.T) {
 		r := onWeb(t).clustered()
-		stall(r, r.cluster.Servers...)
+		stall(r, r.redis.Cluster.Servers...)
 	})
 }
 
@@ -43,15 +44,15 @@ func TestAFirstCommandIsLoadedAfterAStall(t *testing.T) {
 func TestAFirstReadIsNotNilWhileRedisCannotSave(t *testing.T) {
 	r := onWeb(t)
 	s := r.sidecar(usual)
-	r.expect(s.Dial(), "GET title:1", bulk("post 1"))
-	dir := strings.Fields(r.direct("CONFIG GET dir"))[4]
+	s.Dial().ExpectPipeline("GET title:1", rig.Bulk("post 1"))
+	dir := strings.Fields(r.redis.Ask("CONFIG GET dir"))[4]
 	if err := os.Mkdir(dir+"/dump.rdb", 0o700); err != nil {
 		t.Fatal(err)
 	}
 	r.redis.Do("CONFIG", "SET", "save", "3600 1")
-	r.direct("BGSAVE")
-	r.eventually("Redis cannot save", func() bool { return strings.HasPrefix(r.direct("PING"), "-MISCONF") })
-	r.expect(s.Dial(), "GET title:1", bulk("post 1"))
+	r.redis.Ask("BGSAVE")
+	redistest.Eventually(r, "Redis cannot save", func() bool { return strings.HasPrefix(r.redis.Ask("PING"), "-MISCONF") })
+	s.Dial().ExpectPipeline("GET title:1", rig.Bulk("post 1"))
 	if reply := s.Dial().Do("GET", "title:2"); reply[0] != '-' || !strings.Contains(reply, "MISCONF") {
 		t.Errorf("got %q", reply)
 	}
@@ -60,39 +61,39 @@ func TestAFirstReadIsNotNilWhileRedisCannotSave(t *testing.T) {
 func TestAFirstCommandGetsTheErrorOfABusyRedis(t *testing.T) {
 	r := onWeb(t)
 	s := r.sidecar(usual)
-	r.expect(s.Dial(), "GET title:1", bulk("post 1"))
-	r.direct("CONFIG SET lua-time-limit 1")
+	s.Dial().ExpectPipeline("GET title:1", rig.Bulk("post 1"))
+	r.redis.Ask("CONFIG SET lua-time-limit 1")
 	redistest.Dial(t, r.redis.Addr).Send("EVAL", "while true do end", "0")
-	r.eventually("Redis is busy", func() bool { return strings.HasPrefix(r.direct("PING"), "-BUSY") })
-	r.expect(s.Dial(), "HINCRBY stats:1 views 1", "-BUSY", "GET title:1", "-BUSY", "GET title:2", "-BUSY")
-	r.direct("SCRIPT KILL")
+	redistest.Eventually(r, "Redis is busy", func() bool { return strings.HasPrefix(r.redis.Ask("PING"), "-BUSY") })
+	s.Dial().ExpectPipeline("HINCRBY stats:1 views 1", "-BUSY", "GET title:1", "-BUSY", "GET title:2", "-BUSY")
+	r.redis.Ask("SCRIPT KILL")
 }
 
 func TestAClientThatWasRefusedIsLoadedForOnceThePasswordHasGone(t *testing.T) {
 	r := onWeb(t)
-	r.direct("CONFIG SET requirepass pw")
-	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
+	r.redis.Ask("CONFIG SET requirepass pw")
+	r.redis.Servers[0].Password, r.redis.Addr = "pw", "redis://:pw@"+r.redis.Addr
 	s := r.sidecar(usual)
 	plain, inTransaction, silent := s.Dial(), s.Dial(), s.Dial()
 	for _, c := range []*redistest.Conn{plain, inTransaction, silent} {
-		r.expect(c, "HINCRBY stats:1 views 1", "-NOAUTH")
+		c.ExpectPipeline("HINCRBY stats:1 views 1", "-NOAUTH")
 	}
-	equal(r, r.direct("ACL SETUSER default nopass"), ok)
-	r.redis.Password = ""
+	rig.Equal(r, r.redis.Ask("ACL SETUSER default nopass"), rig.OK)
+	r.redis.Servers[0].Password = ""
 
-	r.expect(plain, "HINCRBY stats:1 views 1", ":201")
-	r.expect(inTransaction, "MULTI", ok, "HINCRBY stats:2 views 1", "+QUEUED", "EXEC", "*1\r\n:201")
+	plain.ExpectPipeline("HINCRBY stats:1 views 1", ":201")
+	inTransaction.ExpectPipeline("MULTI", rig.OK, "HINCRBY stats:2 views 1", "+QUEUED", "EXEC", "*1\r\n:201")
 	silent.Send("CLIENT", "REPLY", "OFF")
 	silent.Send("HINCRBY", "stats:3", "views", "1")
-	r.expect(silent, "CLIENT REPLY ON", ok, "HGET stats:3 views", bulk("201"))
+	silent.ExpectPipeline("CLIENT REPLY ON", rig.OK, "HGET stats:3 views", rig.Bulk("201"))
 }
 
 func TestACommandBehindAFirstOneThatBlocksIsLoadedOnlyIfItsClientMay(t *testing.T) {
 	r := onWeb(t)
-	r.expect(r.sidecar(usual).Dial(), "BLPOP queue 0.01", "*-1", "GET title:1", bulk("post 1"))
-	r.direct("CONFIG SET requirepass pw")
-	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
-	r.expect(r.sidecar(usual).Dial(), "BLPOP queue 0", "-NOAUTH", "GET title:1", "-NOAUTH", "GET title:2", "-NOAUTH")
+	r.sidecar(usual).Dial().ExpectPipeline("BLPOP queue 0.01", "*-1", "GET title:1", rig.Bulk("post 1"))
+	r.redis.Ask("CONFIG SET requirepass pw")
+	r.redis.Servers[0].Password, r.redis.Addr = "pw", "redis://:pw@"+r.redis.Addr
+	r.sidecar(usual).Dial().ExpectPipeline("BLPOP queue 0", "-NOAUTH", "GET title:1", "-NOAUTH", "GET title:2", "-NOAUTH")
 }
 
 func TestAReadIsNotNilWhenOnlyItsOwnConnectionWorks(t *testing.T) {
@@ -101,11 +102,11 @@ func TestAReadIsNotNilWhenOnlyItsOwnConnectionWorks(t *testing.T) {
   - {match: "title:<id>", load: {TITLE}, stale_on_error: 1m}`
 	clients := []*redistest.Conn{r.sidecar(rule).Dial(), r.sidecar(rule, "--observe").Dial()}
 	for _, c := range clients {
-		r.expect(c, "SELECT 2", ok)
+		c.ExpectPipeline("SELECT 2", rig.OK)
 	}
-	r.direct("CONFIG SET maxclients 1")
+	r.redis.Ask("CONFIG SET maxclients 1")
 	for _, c := range clients {
-		r.expect(c, "GET title:1", "-ERR max number", "MGET title:1 title:2", "-ERR max number", "PING", "+PONG")
+		c.ExpectPipeline("GET title:1", "-ERR max number", "MGET title:1 title:2", "-ERR max number", "PING", "+PONG")
 	}
 }
 
@@ -114,16 +115,16 @@ func TestACommandIsLoadedBehindRepliesThatItsNewClientHasNotRead(t *testing.T) {
 	c, big := r.sidecar(usual).Dial(), strings.Repeat("x", 16<<20)
 	r.redis.Do("SET", "big", big)
 	c.SendRaw(redistest.Encode("CLIENT", "SETNAME", "job") + redistest.Encode("GET", "big") + redistest.Encode("GET", "title:1"))
-	r.eventually("it is loaded", func() bool { return r.direct("EXISTS title:1") == ":1\r\n" })
-	equal(r, c.Read()+c.Read()+c.Read() == ok+bulk(big)+bulk("post 1"), true)
+	redistest.Eventually(r, "it is loaded", func() bool { return r.redis.Ask("EXISTS title:1") == ":1\r\n" })
+	rig.Equal(r, c.Read()+c.Read()+c.Read() == rig.OK+rig.Bulk(big)+rig.Bulk("post 1"), true)
 }
 
 func TestAFailedHelloIsNoLogin(t *testing.T) {
 	r := onWeb(t)
-	r.direct("CONFIG SET requirepass pw")
-	r.redis.Password, r.upstream = "pw", "redis://:pw@"+r.redis.Addr
+	r.redis.Ask("CONFIG SET requirepass pw")
+	r.redis.Servers[0].Password, r.redis.Addr = "pw", "redis://:pw@"+r.redis.Addr
 	c := r.sidecar(usual).Dial()
-	r.expect(c, "HELLO 3 AUTH", "-ERR")
+	c.ExpectPipeline("HELLO 3 AUTH", "-ERR")
 	c.SendRaw("*5\r\n$4\r\nMSET\r\n$1\r\na\r\n$9000000\r\n" + strings.Repeat("x", 2<<20))
-	equal(r, c.Read(), "-ERR Protocol error: unauthenticated bulk length\r\n")
+	rig.Equal(r, c.Read(), "-ERR Protocol error: unauthenticated bulk length\r\n")
 }

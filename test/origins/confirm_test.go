@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 const endless = `
@@ -14,22 +14,16 @@ const endless = `
   - {match: "stats:<id>", load: {STATS, as: hash}}`
 
 // awaitSwept waits until Redis has nothing of loads but their values.
-func (r *rig) awaitSwept() {
+func (r *shop) awaitSwept() {
 	r.Helper()
-	servers := []*redistest.Server{r.redis}
-	if r.cluster != nil {
-		servers = r.cluster.Servers
-	}
-	for _, s := range servers {
-		r.eventually("the journal is swept", func() bool { return s.Do("KEYS", "heatsink:load:*") == "*0\r\n" })
-	}
+	redistest.Eventually(r, "the journal is swept", func() bool { return len(r.redis.Keys("heatsink:load:*")) == 0 })
 }
 
 func TestAKillDuringTheSecondQueryLeavesNoOldValueAndUndoesNoWrite(t *testing.T) {
 	t.Parallel()
-	test := func(r *rig) {
+	test := func(r *shop) {
 		r.timeout = "1h"
-		doomed := sidecartest.Spawn(r, r.upstream, r.flags(endless)...)
+		doomed := rig.Spawn(r, r.redis.Addr, r.flags(endless)...)
 		keys := []string{"title:1", "title:2", "stats:1", "stats:2"}
 		for i, key := range keys {
 			path := "/" + strings.Replace(key, ":", "/", 1)
@@ -38,23 +32,23 @@ func TestAKillDuringTheSecondQueryLeavesNoOldValueAndUndoesNoWrite(t *testing.T)
 			first.await()
 			if i < 2 {
 				r.setTitle(i+1, []string{"new", "gone"}[i])
-				r.direct("DEL " + key)
+				r.redis.Ask("DEL " + key)
 			}
 			first.open()
 			second.await()
 		}
 		doomed.Kill()
 		r.setTitle(2, "")
-		equal(r, r.direct("GET title:1"), bulk("post 1"))
+		rig.Equal(r, r.redis.Ask("GET title:1"), rig.Bulk("post 1"))
 
 		c := r.sidecar(endless, "--observe").Dial()
-		r.expect(c, "HINCRBY stats:1 views 1", ":201")
-		r.direct("HINCRBY stats:2 views 5")
+		c.ExpectPipeline("HINCRBY stats:1 views 1", ":201")
+		r.redis.Ask("HINCRBY stats:2 views 5")
 		for _, key := range keys {
-			equal(r, r.direct("PEXPIRE "+beside("v1", key)+" 0"), ":1\r\n") // the claim runs out
+			rig.Equal(r, r.redis.Ask("PEXPIRE "+beside("v1", key)+" 0"), ":1\r\n") // the claim runs out
 		}
 		r.awaitSwept()
-		r.expect(c, "GET title:1", bulk("new"), "GET title:2", null, "HGET stats:1 views", bulk("201"), "TTL stats:1", ":-1", "HGET stats:2 views", bulk("205"))
+		c.ExpectPipeline("GET title:1", rig.Bulk("new"), "GET title:2", rig.Null, "HGET stats:1 views", rig.Bulk("201"), "TTL stats:1", ":-1", "HGET stats:2 views", rig.Bulk("205"))
 	}
 	t.Run("single", func(t *testing.T) { test(onWeb(t)) })
 	t.Run("cluster", func(t *testing.T) { test(onWeb(t).clustered()) })
@@ -64,7 +58,7 @@ func TestAValueIsConfirmedLaterIfItsSecondQueryFails(t *testing.T) {
 	r := onWeb(t)
 	s := r.sidecar(usual)
 	counter, reader := s.Dial(), s.Dial()
-	r.expect(reader, "SELECT 2", ok)
+	reader.ExpectPipeline("SELECT 2", rig.OK)
 	stats, title := r.web.hold("/stats/1"), r.web.hold("/title/1")
 	counter.Send("HINCRBY", "stats:1", "views", "1")
 	reader.Send("GET", "title:1")
@@ -74,14 +68,14 @@ func TestAValueIsConfirmedLaterIfItsSecondQueryFails(t *testing.T) {
 	r.setDown(true)
 	stats.open()
 	title.open()
-	equal(r, counter.Read()+reader.Read(), ":201\r\n"+bulk("post 1"))
-	r.expect(counter, "HINCRBY stats:1 views 1", ":202", "TTL stats:1", ":-1")
+	rig.Equal(r, counter.Read()+reader.Read(), ":201\r\n"+rig.Bulk("post 1"))
+	counter.ExpectPipeline("HINCRBY stats:1 views 1", ":202", "TTL stats:1", ":-1")
 
 	r.setDown(false)
-	r.eventually("the old value is replaced", func() bool { return reader.Do("GET", "title:1") == bulk("new") })
-	between(r, r.number(reader.Do("TTL", "title:1")), 3500, 3600)
+	redistest.Eventually(r, "the old value is replaced", func() bool { return reader.Do("GET", "title:1") == rig.Bulk("new") })
+	rig.Between(r, redistest.Number(r, reader.Do("TTL", "title:1")), 3500, 3600)
 	r.awaitSwept()
-	r.expect(counter, "HGET stats:1 views", bulk("202"), "TTL stats:1", ":-1")
+	counter.ExpectPipeline("HGET stats:1 views", rig.Bulk("202"), "TTL stats:1", ":-1")
 }
 
 func TestAValueThatCanNeverBeConfirmedIsDropped(t *testing.T) {
@@ -93,7 +87,7 @@ func TestAValueThatCanNeverBeConfirmedIsDropped(t *testing.T) {
 	first.open()
 	c.Read()
 	r.awaitSwept()
-	r.expect(c, "GET title:1", cannotLoad)
+	c.ExpectPipeline("GET title:1", cannotLoad)
 }
 
 func TestAPageWithAClockInItIsLoadedForItsWholeTTL(t *testing.T) {
@@ -106,7 +100,7 @@ func TestAPageWithAClockInItIsLoadedForItsWholeTTL(t *testing.T) {
 		r.setTitle(1, fmt.Sprint("version ", i))
 		g.open()
 	}
-	equal(r, c.Read(), bulk("version 0"))
-	between(r, r.number(r.direct("TTL title:1")), 3500, 3600)
-	equal(r, r.queries(), 2)
+	rig.Equal(r, c.Read(), rig.Bulk("version 0"))
+	rig.Between(r, redistest.Number(r, r.redis.Ask("TTL title:1")), 3500, 3600)
+	rig.Equal(r, r.queries(), 2)
 }

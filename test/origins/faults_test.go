@@ -7,10 +7,10 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
-func (r *rig) setDown(down bool) {
+func (r *shop) setDown(down bool) {
 	switch {
 	case r.web != nil:
 		r.web.down.Store(down)
@@ -22,22 +22,22 @@ func (r *rig) setDown(down bool) {
 }
 
 func TestWhileTheOriginIsDownReadsAndWritesGetAnError(t *testing.T) {
-	onEach(t, func(r *rig) {
+	onEach(t, func(r *shop) {
 		if r.db != nil && r.db.Kind == origintest.SQLite {
 			r.timeout = "200ms" // it is down by being locked
 		}
 		s := r.sidecar(persisted + withAbsence)
 		c := s.Dial()
-		r.eventually("a load", func() bool { return c.Do("HGET", "stats:2", "views") == bulk("200") })
+		redistest.Eventually(r, "a load", func() bool { return c.Do("HGET", "stats:2", "views") == rig.Bulk("200") })
 
 		r.setDown(true)
-		r.expect(c, "GET title:1", cannotLoad, "MGET title:1", cannotLoad, "HINCRBY stats:1 views 1", cannotLoad, "EVAL x 1 stats:1", cannotLoad,
-			"MULTI", ok, "SET other 1", "+QUEUED", "HINCRBY stats:1 views 1", "+QUEUED", "EXEC", cannotLoad, "EXISTS other", ":0",
-			"MULTI", ok, "GET title:1", "+QUEUED", "DEL title:2", "+QUEUED", "EXEC", cannotLoad,
-			"HINCRBY stats:2 views 1", ":201", "SET title:3 mine", ok, "DEL title:3", ":1")
-		equal(r, r.direct("EXISTS stats:1"), ":0\r\n")
+		c.ExpectPipeline("GET title:1", cannotLoad, "MGET title:1", cannotLoad, "HINCRBY stats:1 views 1", cannotLoad, "EVAL x 1 stats:1", cannotLoad,
+			"MULTI", rig.OK, "SET other 1", "+QUEUED", "HINCRBY stats:1 views 1", "+QUEUED", "EXEC", cannotLoad, "EXISTS other", ":0",
+			"MULTI", rig.OK, "GET title:1", "+QUEUED", "DEL title:2", "+QUEUED", "EXEC", cannotLoad,
+			"HINCRBY stats:2 views 1", ":201", "SET title:3 mine", rig.OK, "DEL title:3", ":1")
+		rig.Equal(r, r.redis.Ask("EXISTS stats:1"), ":0\r\n")
 
-		_, metrics := r.api("GET", s.AdminURL+"/metrics", "", nil)
+		metrics := s.Metrics()
 		for _, line := range []string{`heatsink_origin_up{origin="shop"} 0`, "heatsink_load_writes_refused_total 3"} {
 			if !strings.Contains(metrics, line+"\n") {
 				r.Errorf("the metrics lack %s", line)
@@ -45,30 +45,30 @@ func TestWhileTheOriginIsDownReadsAndWritesGetAnError(t *testing.T) {
 		}
 		shown := fmt.Sprint(s.Logs.All())
 		for _, route := range []string{"events", "origins", "config", "rules", "status"} {
-			_, body := r.api("GET", s.AdminURL+"/api/v1/"+route, "", nil)
+			body := s.TryAPI("GET /" + route).Body
 			shown += body
 		}
-		equal(r, strings.Contains(shown, "shop is down") && strings.Contains(shown, `"load_failed"`), true)
-		equal(r, strings.Contains(shown, origintest.Password), false)
+		rig.Equal(r, strings.Contains(shown, "shop is down") && strings.Contains(shown, `"load_failed"`), true)
+		rig.Equal(r, strings.Contains(shown, origintest.Password), false)
 
 		r.setDown(false)
-		r.eventually("the write goes through", func() bool { return c.Do("HINCRBY", "stats:1", "views", "1")[0] == ':' })
-		r.expect(c, "HGET stats:1 views", bulk("201"))
+		redistest.Eventually(r, "the write goes through", func() bool { return c.Do("HINCRBY", "stats:1", "views", "1")[0] == ':' })
+		c.ExpectPipeline("HGET stats:1 views", rig.Bulk("201"))
 	})
 }
 
 func TestALoadIsTakenOverFromASidecarThatIsKilled(t *testing.T) {
 	r := onWeb(t)
 	r.timeout = "1s"
-	doomed, gate := sidecartest.Spawn(r, r.upstream, r.flags(persisted)...), r.web.hold("/stats/1")
+	doomed, gate := rig.Spawn(r, r.redis.Addr, r.flags(persisted)...), r.web.hold("/stats/1")
 	s := r.sidecar(persisted)
 	redistest.Dial(r, doomed.Addr).Send("HGET", "stats:1", "views")
 	gate.await()
 	doomed.Kill()
 	for _, reply := range r.crowd(100, []string{s.Addr}, "HINCRBY stats:1 views 1") {
-		between(r, r.number(reply), 201, 300)
+		rig.Between(r, redistest.Number(r, reply), 201, 300)
 	}
-	equal(r, r.direct("HGET stats:1 views"), bulk("300"))
+	rig.Equal(r, r.redis.Ask("HGET stats:1 views"), rig.Bulk("300"))
 }
 
 func TestALoadThatRacesAnUpdateAndADeleteLeavesNoOldValue(t *testing.T) {
@@ -83,19 +83,19 @@ func TestALoadThatRacesAnUpdateAndADeleteLeavesNoOldValue(t *testing.T) {
 		r.setTitle(id, title)
 		application(key)
 		gate.open()
-		equal(r, reader.Read(), want)
-		equal(r, r.direct("GET "+key), want)
+		rig.Equal(r, reader.Read(), want)
+		rig.Equal(r, r.redis.Ask("GET "+key), want)
 	}
 	r.fill(4)
-	race(1, "new", func(key string) { r.direct("DEL " + key) }, bulk("new"))
-	between(r, r.number(r.direct("TTL title:1")), 3500, 3600)
-	race(2, "", func(key string) { r.direct("DEL " + key) }, null)
-	equal(r, s.Stats().Loads.Corrected, 2)
+	race(1, "new", func(key string) { r.redis.Ask("DEL " + key) }, rig.Bulk("new"))
+	rig.Between(r, redistest.Number(r, r.redis.Ask("TTL title:1")), 3500, 3600)
+	race(2, "", func(key string) { r.redis.Ask("DEL " + key) }, rig.Null)
+	rig.Equal(r, s.Stats().Loads.Corrected, 2)
 
 	// Through a sidecar the delete ends the load, so the old value is never stored.
-	race(3, "new", func(key string) { writer.Do("DEL", key) }, bulk("new"))
-	race(4, "new", func(key string) { r.direct("SET " + key + " mine") }, bulk("mine"))
-	equal(r, s.Stats().Loads.Corrected, 2)
+	race(3, "new", func(key string) { writer.Do("DEL", key) }, rig.Bulk("new"))
+	race(4, "new", func(key string) { r.redis.Ask("SET " + key + " mine") }, rig.Bulk("mine"))
+	rig.Equal(r, s.Stats().Loads.Corrected, 2)
 }
 
 func TestARecheckNeverUndoesAWrite(t *testing.T) {
@@ -107,10 +107,10 @@ func TestARecheckNeverUndoesAWrite(t *testing.T) {
 	r.setTitle(1, "new")
 	load.open()
 	recheck.await()
-	r.direct("SET title:1 mine")
+	r.redis.Ask("SET title:1 mine")
 	recheck.open()
-	equal(r, c.Read(), bulk("mine"))
-	equal(r, r.direct("TTL title:1"), ":-1\r\n")
+	rig.Equal(r, c.Read(), rig.Bulk("mine"))
+	rig.Equal(r, r.redis.Ask("TTL title:1"), ":-1\r\n")
 }
 
 func TestUnderPersistRedisIsNeverOverwritten(t *testing.T) {
@@ -119,22 +119,22 @@ func TestUnderPersistRedisIsNeverOverwritten(t *testing.T) {
 	gate := r.web.hold("/stats/1")
 	c.Send("HINCRBY", "stats:1", "views", "1")
 	gate.await()
-	r.direct("HSET stats:1 views 500")
+	r.redis.Ask("HSET stats:1 views 500")
 	gate.open()
-	equal(r, c.Read(), ":501\r\n")
-	r.expect(c, "HGETALL stats:1", "*2\r\n")
-	equal(r, r.queries(), 1)
+	rig.Equal(r, c.Read(), ":501\r\n")
+	c.ExpectPipeline("HGETALL stats:1", "*2\r\n")
+	rig.Equal(r, r.queries(), 1)
 
 	// A row that is newer than what absent_ttl remembers still gives its count.
-	r.expect(c, "HGET stats:9 views", null)
+	c.ExpectPipeline("HGET stats:9 views", rig.Null)
 	r.setTitle(9, "new")
-	r.expect(c, "HGET stats:9 views", null, "HINCRBY stats:9 views 1", ":201")
+	c.ExpectPipeline("HGET stats:9 views", rig.Null, "HINCRBY stats:9 views 1", ":201")
 }
 
 func TestAWriteDoesNotRaceItsKeysExpiry(t *testing.T) {
 	r := onWeb(t)
 	c := r.sidecar(usual).Dial()
-	r.expect(c, "HINCRBY stats:1 views 5", ":205", "PEXPIRE stats:1 90", ":1", "HINCRBY stats:1 views 1", ":201", "TTL stats:1", ":-1")
+	c.ExpectPipeline("HINCRBY stats:1 views 5", ":205", "PEXPIRE stats:1 90", ":1", "HINCRBY stats:1 views 1", ":201", "TTL stats:1", ":-1")
 }
 
 func TestAKeyThatExpiresWhileItsWriteWaitsBehindAnotherLoadIsLoaded(t *testing.T) {
@@ -142,12 +142,12 @@ func TestAKeyThatExpiresWhileItsWriteWaitsBehindAnotherLoadIsLoaded(t *testing.T
 	s := r.sidecar(usual)
 	c, gate := s.Dial(), r.web.hold("/title/1")
 	s.JoinLane(c)
-	r.direct("SET title:2 old PX 500")
+	r.redis.Ask("SET title:2 old PX 500")
 	c.SendRaw("GET title:1\r\nAPPEND title:2 !\r\n")
 	gate.await()
-	r.eventually("the key expires", func() bool { return r.direct("GET title:2") != bulk("old") })
+	redistest.Eventually(r, "the key expires", func() bool { return r.redis.Ask("GET title:2") != rig.Bulk("old") })
 	gate.open()
-	equal(r, c.Read()+c.Read(), bulk("post 1")+":7\r\n")
+	rig.Equal(r, c.Read()+c.Read(), rig.Bulk("post 1")+":7\r\n")
 }
 
 func TestAStopDoesNotWaitForAnOriginThatHangs(t *testing.T) {
@@ -161,8 +161,8 @@ func TestAStopDoesNotWaitForAnOriginThatHangs(t *testing.T) {
 		s.Stop()
 		stopped <- struct{}{}
 	}()
-	r.eventually("the sidecar stops", func() bool { return len(stopped) > 0 })
-	equal(r, r.direct("EXISTS title:1"), ":0\r\n")
+	redistest.Eventually(r, "the sidecar stops", func() bool { return len(stopped) > 0 })
+	rig.Equal(r, r.redis.Ask("EXISTS title:1"), ":0\r\n")
 }
 
 func TestAKeyThatGoesWhileItsCommandWaitsIsLoadedAgain(t *testing.T) {
@@ -170,22 +170,22 @@ func TestAKeyThatGoesWhileItsCommandWaitsIsLoadedAgain(t *testing.T) {
 	c := r.sidecar(usual).Dial()
 
 	// It expires while another key of its transaction is loaded.
-	r.expect(c, "HINCRBY stats:1 views 1", ":201", "MULTI", ok, "HINCRBY stats:1 views 1", "+QUEUED", "STRLEN title:1", "+QUEUED")
+	c.ExpectPipeline("HINCRBY stats:1 views 1", ":201", "MULTI", rig.OK, "HINCRBY stats:1 views 1", "+QUEUED", "STRLEN title:1", "+QUEUED")
 	other := r.web.hold("/title/1")
 	c.Send("EXEC")
 	other.await()
-	r.direct("PEXPIRE stats:1 0")
+	r.redis.Ask("PEXPIRE stats:1 0")
 	other.open()
-	equal(r, c.Read(), "*2\r\n:201\r\n:6\r\n")
+	rig.Equal(r, c.Read(), "*2\r\n:201\r\n:6\r\n")
 
 	// It is deleted during the second query of its own load.
 	r.web.hold("/stats/2").open()
 	recheck := r.web.hold("/stats/2")
 	c.Send("HINCRBY", "stats:2", "views", "1")
 	recheck.await()
-	r.direct("DEL stats:2")
+	r.redis.Ask("DEL stats:2")
 	recheck.open()
-	equal(r, c.Read(), ":201\r\n")
+	rig.Equal(r, c.Read(), ":201\r\n")
 }
 
 func TestACommandIsRefusedIfItsKeyGoesAfterEveryLoad(t *testing.T) {
@@ -206,27 +206,27 @@ func TestACommandIsRefusedIfItsKeyGoesAfterEveryLoad(t *testing.T) {
 		c.Send(strings.Fields(command)...)
 		for _, recheck := range rechecks {
 			recheck.await()
-			r.direct("DEL " + kind + ":1")
+			r.redis.Ask("DEL " + kind + ":1")
 			recheck.open()
 		}
-		equal(r, c.Read(), "-ERR heatsink cannot load this key: it expires or is deleted each time that it is loaded\r\n")
-		equal(r, r.direct("EXISTS "+kind+":1"), ":0\r\n")
+		rig.Equal(r, c.Read(), "-ERR heatsink cannot load this key: it expires or is deleted each time that it is loaded\r\n")
+		rig.Equal(r, r.redis.Ask("EXISTS "+kind+":1"), ":0\r\n")
 	}
 }
 
 func TestATransactionIsPreparedAfterTheOneBeforeItHasRun(t *testing.T) {
 	r := onWeb(t)
-	r.expect(r.sidecar(usual).Dial(), "HINCRBY stats:1 views 5", ":205",
-		"MULTI", ok, "DEL stats:1", "+QUEUED", "EXEC", "*1\r\n:1\r\n",
-		"MULTI", ok, "HINCRBY stats:1 views 1", "+QUEUED", "EXEC", "*1\r\n:201\r\n")
+	r.sidecar(usual).Dial().ExpectPipeline("HINCRBY stats:1 views 5", ":205",
+		"MULTI", rig.OK, "DEL stats:1", "+QUEUED", "EXEC", "*1\r\n:1\r\n",
+		"MULTI", rig.OK, "HINCRBY stats:1 views 1", "+QUEUED", "EXEC", "*1\r\n:201\r\n")
 }
 
 func TestADeleteAfterAReadInATransactionEndsAnAbsence(t *testing.T) {
 	r := onWeb(t)
 	c := r.sidecar(withAbsence).Dial()
-	r.expect(c, "GET title:9", bulk("NULL"))
+	c.ExpectPipeline("GET title:9", rig.Bulk("NULL"))
 	r.setTitle(9, "new")
-	r.expect(c, "MULTI", ok, "EXISTS title:9", "+QUEUED", "DEL title:9", "+QUEUED", "EXEC", "*2", "GET title:9", bulk("new"))
+	c.ExpectPipeline("MULTI", rig.OK, "EXISTS title:9", "+QUEUED", "DEL title:9", "+QUEUED", "EXEC", "*2", "GET title:9", rig.Bulk("new"))
 }
 
 func TestACachedNilDoesNotHideAKeyThatHasBeenLoaded(t *testing.T) {
@@ -236,17 +236,17 @@ func TestACachedNilDoesNotHideAKeyThatHasBeenLoaded(t *testing.T) {
   - {match: "stats:<id>", load: {STATS, as: hash}, invalidate: false, max_age: 1m, threshold: 5, stale_on_error: 1m}`)
 	c := s.Dial()
 	r.setDown(true)
-	reads := map[string]string{"MGET title:1": "*1\r\n" + bulk("post 1"), "HGET stats:1 views": bulk("200")}
+	reads := map[string]string{"MGET title:1": "*1\r\n" + rig.Bulk("post 1"), "HGET stats:1 views": rig.Bulk("200")}
 	for read := range reads {
 		fills := s.Stats().Fills
-		r.eventually("the nil is fetched for the cache", func() bool {
-			r.expect(c, read, cannotLoad)
+		redistest.Eventually(r, "the nil is fetched for the cache", func() bool {
+			c.ExpectPipeline(read, cannotLoad)
 			return s.Stats().Fills > fills
 		})
 	}
 	r.setDown(false)
-	r.eventually("the origin is back", func() bool { return c.Do("GET", "title:2") == bulk("post 2") })
+	redistest.Eventually(r, "the origin is back", func() bool { return c.Do("GET", "title:2") == rig.Bulk("post 2") })
 	for read, want := range reads {
-		r.expect(c, read, want, read, want)
+		c.ExpectPipeline(read, want, read, want)
 	}
 }

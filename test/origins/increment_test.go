@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestABusyCounterThatIsDeletedNeverStartsFromZero(t *testing.T) {
@@ -32,7 +33,7 @@ func TestABusyCounterThatIsDeletedNeverStartsFromZero(t *testing.T) {
 	}
 	for range 20 {
 		target := answered.Load() + 20
-		r.eventually("increments go on", func() bool { return answered.Load() > target || t.Failed() })
+		redistest.Eventually(r, "increments go on", func() bool { return answered.Load() > target || t.Failed() })
 		r.redis.Do("DEL", "stats:1")
 	}
 	stop.Store(true)
@@ -55,7 +56,7 @@ func TestSummedIncrementsGetRedisOwnReplies(t *testing.T) {
 				r.redis.Do("DEL", "n:2")
 				r.redis.Do("HSET", "n:2", "a", start, "text", "x")
 				c := redistest.Dial(t, addr)
-				r.expect(c, "AUTH u pw", "+OK")
+				c.ExpectPipeline("AUTH u pw", "+OK")
 				c.SendRaw(strings.NewReplacer(",", "\r\n", " K", " n:1", " H", " n:2").Replace(pipeline) + "\r\n")
 				for range strings.SplitSeq(pipeline, ",") {
 					replies[i] = append(replies[i], c.Read())
@@ -76,8 +77,8 @@ func TestAnIncrementBehindARefusedOneDoesNotStartFromZero(t *testing.T) {
 	c := s.Dial()
 	s.JoinLane(c)
 	r.setDown(true)
-	r.expect(c, "HINCRBY stats:1 views 1", cannotLoad, "HINCRBY stats:1 views 5000000000", cannotLoad)
-	equal(r, r.direct("EXISTS stats:1"), ":0\r\n")
+	c.ExpectPipeline("HINCRBY stats:1 views 1", cannotLoad, "HINCRBY stats:1 views 5000000000", cannotLoad)
+	rig.Equal(r, r.redis.Ask("EXISTS stats:1"), ":0\r\n")
 }
 
 func TestAReadBehindAnIncrementIsNotToldThatItsKeyIsAbsent(t *testing.T) {
@@ -86,36 +87,36 @@ func TestAReadBehindAnIncrementIsNotToldThatItsKeyIsAbsent(t *testing.T) {
 	c := s.Dial()
 	for id := 10; id < 15; id++ {
 		key := fmt.Sprint("title:", id)
-		r.eventually("the absence is answered locally", func() bool {
+		redistest.Eventually(r, "the absence is answered locally", func() bool {
 			before := s.Traffic().SentByRules
-			r.expect(c, "GET "+key, bulk("NULL"))
+			c.ExpectPipeline("GET "+key, rig.Bulk("NULL"))
 			return s.Traffic().SentByRules == before
 		})
-		r.expect(c, "INCR "+key, ":1", "GET "+key, bulk("1"))
+		c.ExpectPipeline("INCR "+key, ":1", "GET "+key, rig.Bulk("1"))
 	}
 }
 
 func TestARefusalDoesNotKeepAUserFromTheScript(t *testing.T) {
 	r := onWeb(t)
 	s := r.sidecar(usual)
-	r.direct("HSET stats:1 views 1")
-	r.direct("ACL SETUSER app on >pw ~stats:* +@all")
+	r.redis.Ask("HSET stats:1 views 1")
+	r.redis.Ask("ACL SETUSER app on >pw ~stats:* +@all")
 	c := s.Dial()
-	r.expect(c, "AUTH app pw", ok)
+	c.ExpectPipeline("AUTH app pw", rig.OK)
 	s.JoinLane(c)
 	usesScript := func() bool {
 		before := r.redis.Calls("hget") // only the script reads the field
-		r.expect(c, "HINCRBY stats:1 views 1", ":")
+		c.ExpectPipeline("HINCRBY stats:1 views 1", ":")
 		return r.redis.Calls("hget") > before
 	}
 
-	r.expect(c, "INCR title:1", "-NOPERM")
+	c.ExpectPipeline("INCR title:1", "-NOPERM")
 	if !usesScript() {
 		t.Error("the script is not used after another key was refused")
 	}
 
-	r.direct("ACL SETUSER app -@scripting")
-	equal(r, usesScript(), false)
-	r.direct("ACL SETUSER app +@scripting")
-	r.eventually("the script is used once it is allowed", usesScript)
+	r.redis.Ask("ACL SETUSER app -@scripting")
+	rig.Equal(r, usesScript(), false)
+	r.redis.Ask("ACL SETUSER app +@scripting")
+	redistest.Eventually(r, "the script is used once it is allowed", usesScript)
 }

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestTheManualsProductPages(t *testing.T) {
@@ -18,27 +19,27 @@ func TestTheManualsProductPages(t *testing.T) {
 	block := func(language string) string {
 		return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(page))[1]
 	}
-	onSQL(t, func(r *rig) {
+	onSQL(t, func(r *shop) {
 		for statement := range strings.Lines(block("sql")) {
 			r.db.Exec(statement)
 		}
 		yaml := strings.Replace(r.db.SQL(block("yaml")), "sqlite:///var/lib/shop.db", r.db.URL, 1)
-		s := sidecartest.Start(r, r.upstream, "--config", sidecartest.ConfigFile(r, yaml))
-		r.eventually("the sidecar is ready", s.Ready)
-		equal(r, r.direct("EXISTS product:1 product:2"), ":2\r\n")
+		s := rig.Start(r, r.redis.Addr, rig.Config(r, yaml))
+		redistest.Eventually(r, "the sidecar is ready", s.Ready)
+		rig.Equal(r, r.redis.Ask("EXISTS product:1 product:2"), ":2\r\n")
 
 		c, asked := s.Dial(), r.queries(s)
 		session := regexp.MustCompile(`\$ redis-cli -p 6380 (.*)\n(.*)\n`).FindAllStringSubmatch(block("console"), -1)
-		equal(r, len(session), 2)
+		rig.Equal(r, len(session), 2)
 		for _, step := range session {
-			r.expect(c, step[1], bulk(step[2]))
+			c.ExpectPipeline(step[1], rig.Bulk(step[2]))
 		}
-		equal(r, r.queries(s), asked)
+		rig.Equal(r, r.queries(s), asked)
 
 		r.db.Exec("UPDATE products SET doc = 'changed'")
-		r.expect(c, "DEL product:1", ":1", "GET product:1", bulk("changed"))
-		r.pin(s, "product:2")
-		r.direct("EXPIRE product:2 59")
-		r.eventually("the hot page is renewed", func() bool { return r.direct("GET product:2") == bulk("changed") })
+		c.ExpectPipeline("DEL product:1", ":1", "GET product:1", rig.Bulk("changed"))
+		s.PinKeys("product:2")
+		r.redis.Ask("EXPIRE product:2 59")
+		redistest.Eventually(r, "the hot page is renewed", func() bool { return r.redis.Ask("GET product:2") == rig.Bulk("changed") })
 	})
 }

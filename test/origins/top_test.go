@@ -13,7 +13,7 @@ import (
 	"heatsink/internal/control/state"
 	"heatsink/internal/feature/load"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // topRule is a rule under which no key turns hot.
@@ -67,13 +67,15 @@ func onTitles(name string, ids []int) []string {
 }
 
 // inRedis counts the ids whose titles Redis has, past the sidecars.
-func (r *rig) inRedis(ids []int) int { return r.number(r.redis.Do(onTitles("EXISTS", ids)...)) }
+func (r *shop) inRedis(ids []int) int {
+	return redistest.Number(r, r.redis.Do(onTitles("EXISTS", ids)...))
+}
 
 // awaitRestored waits until every sidecar has seen that Redis was emptied, and is done.
-func (r *rig) awaitRestored(sidecars ...*sidecartest.Sidecar) {
+func (r *shop) awaitRestored(sidecars ...*rig.Sidecar) {
 	r.Helper()
 	for _, s := range sidecars {
-		r.eventually("the most read keys are loaded", func() bool {
+		redistest.Eventually(r, "the most read keys are loaded", func() bool {
 			return s.Logs.FilterMessageSnippet("most read").Len() > 0 && progress(s).State == load.Done
 		})
 		s.Logs.TakeAll()
@@ -82,7 +84,7 @@ func (r *rig) awaitRestored(sidecars ...*sidecartest.Sidecar) {
 
 func TestTheMostReadKeysServeMostReadsAfterRedisRestartsEmpty(t *testing.T) {
 	t.Parallel()
-	onSQL(t, func(r *rig) {
+	onSQL(t, func(r *shop) {
 		const keys, top, sample = 5000, 1500, 10_000
 		r.fill(keys)
 		s := r.sidecar(topRule(fmt.Sprint("top: ", top)))
@@ -93,19 +95,19 @@ func TestTheMostReadKeysServeMostReadsAfterRedisRestartsEmpty(t *testing.T) {
 		r.redis.Do(fill...)
 		readTitles(s.Dial(), 1, zipf(1, keys, 20_000))
 
-		r.redis.Restart()
+		r.redis.Servers[0].Restart()
 		// Each wait is bounded, and a busy machine needs more than one for all the loads.
 		for loaded := 50; loaded <= top; loaded += 50 {
-			r.eventually("keys are loaded", func() bool { return r.number(r.redis.Do("DBSIZE")) >= loaded })
+			redistest.Eventually(r, "keys are loaded", func() bool { return redistest.Number(r, r.redis.Do("DBSIZE")) >= loaded })
 		}
 		r.awaitRestored(s)
 		found := r.inRedis(zipf(2, keys, sample))
 		r.Logf("%.1f%% of the next reads find their key; the loads took %v", 100*float64(found)/sample, progress(s).Elapsed)
-		between(r, found, sample*75/100, sample)
-		equal(r, r.inRedis(ids(1, keys)), top)
-		equal(r, r.direct("GET title:1"), bulk("post 1"))
-		equal(r, progress(s).Keys, top)
-		equal(r, progress(s).Tally, load.Tally{Loaded: top})
+		rig.Between(r, found, sample*75/100, sample)
+		rig.Equal(r, r.inRedis(ids(1, keys)), top)
+		rig.Equal(r, r.redis.Ask("GET title:1"), rig.Bulk("post 1"))
+		rig.Equal(r, progress(s).Keys, top)
+		rig.Equal(r, progress(s).Tally, load.Tally{Loaded: top})
 	})
 }
 
@@ -115,25 +117,25 @@ func TestReadsOfEveryKindCountAndWritesDoNot(t *testing.T) {
 	s := r.sidecar(topRule("top: 3"))
 	c := s.Dial()
 	for range 50 {
-		r.expect(c, "MGET title:2 other", "*2", "MULTI", ok, "STRLEN title:3", "+QUEUED", "EXEC", "*1", "SET title:6 mine", ok)
+		c.ExpectPipeline("MGET title:2 other", "*2", "MULTI", rig.OK, "STRLEN title:3", "+QUEUED", "EXEC", "*1", "SET title:6 mine", rig.OK)
 	}
 	readTitles(c, 40, []int{5})
-	r.expect(c, "SELECT 2", ok)
+	c.ExpectPipeline("SELECT 2", rig.OK)
 	readTitles(c, 50, []int{4})
 
 	r.redis.Do("FLUSHALL")
 	r.awaitRestored(s)
-	equal(r, r.inRedis(ids(2, 3)), 2)
-	equal(r, r.inRedis(ids(4, 9)), 0)
-	equal(r, progress(s).Loaded, 3)
-	r.expect(redistest.Dial(r, r.redis.Addr), "SELECT 2", ok, "GET title:4", bulk("post 4"))
+	rig.Equal(r, r.inRedis(ids(2, 3)), 2)
+	rig.Equal(r, r.inRedis(ids(4, 9)), 0)
+	rig.Equal(r, progress(s).Loaded, 3)
+	redistest.Dial(r, r.redis.Addr).ExpectPipeline("SELECT 2", rig.OK, "GET title:4", rig.Bulk("post 4"))
 }
 
 func TestReadsThatTheCacheAnswersCount(t *testing.T) {
 	r, dir := onWeb(t), t.TempDir()
 	s := r.sidecar(strings.Replace(topRule("top: 1"), "1000000", "5", 1), "--state-dir", dir)
 	c, reads := s.Dial(), 0
-	r.eventually("the cache has answered most reads", func() bool {
+	redistest.Eventually(r, "the cache has answered most reads", func() bool {
 		readTitles(c, 50, []int{1})
 		reads += 50
 		return int(s.Traffic().Cache) > reads*3/4
@@ -157,8 +159,8 @@ func TestIdsThatAreAbsentOrFailDoNotKeepOthersOut(t *testing.T) {
 	}))
 	t.Cleanup(failing.Close)
 	config := strings.Replace(r.config(topRule("top: 21")), r.web.URL, failing.URL, 1)
-	s := sidecartest.Start(t, r.upstream, "--config", sidecartest.ConfigFile(t, config))
-	r.eventually("the sidecar is ready", s.Ready)
+	s := rig.Start(t, r.redis.Addr, rig.Config(t, config))
+	redistest.Eventually(r, "the sidecar is ready", s.Ready)
 	c := s.Dial()
 	for range 5 {
 		readTitles(c, 1, []int{666})
@@ -169,9 +171,9 @@ func TestIdsThatAreAbsentOrFailDoNotKeepOthersOut(t *testing.T) {
 
 	r.redis.Do("FLUSHALL")
 	r.awaitRestored(s)
-	equal(r, r.inRedis(ids(1, 20)), 20)
-	equal(r, progress(s).Failed, 1)
-	equal(r, progress(s).Keys, 21+progress(s).Absent)
+	rig.Equal(r, r.inRedis(ids(1, 20)), 20)
+	rig.Equal(r, progress(s).Failed, 1)
+	rig.Equal(r, progress(s).Keys, 21+progress(s).Absent)
 }
 
 func TestTheMostReadKeysWaitForAnOriginThatIsDown(t *testing.T) {
@@ -181,26 +183,26 @@ func TestTheMostReadKeysWaitForAnOriginThatIsDown(t *testing.T) {
 	readTitles(s.Dial(), 1, ids(1, 40))
 	r.setDown(true)
 	r.redis.Do("FLUSHALL")
-	r.eventually("the failure shows", func() bool { return strings.Contains(progress(s).Problem, "origin shop") })
+	redistest.Eventually(r, "the failure shows", func() bool { return strings.Contains(progress(s).Problem, "origin shop") })
 	r.setDown(false)
 	c := s.Dial()
-	r.eventually("the breaker has closed", func() bool { return c.Do("GET", "title:40") == bulk("post 40") })
+	redistest.Eventually(r, "the breaker has closed", func() bool { return c.Do("GET", "title:40") == rig.Bulk("post 40") })
 	r.awaitRestored(s)
-	equal(r, r.inRedis(ids(1, 40)), 40)
+	rig.Equal(r, r.inRedis(ids(1, 40)), 40)
 }
 
 func TestTheListOutlastsAReload(t *testing.T) {
 	r := onWeb(t)
 	r.fill(9)
-	path := sidecartest.ConfigFile(r, r.config(topRule("top: 2")))
-	s := sidecartest.Start(r, r.upstream, "--config", path)
-	r.eventually("the sidecar is ready", s.Ready)
+	path := rig.ConfigFile(r, r.config(topRule("top: 2")))
+	s := rig.Start(r, r.redis.Addr, "--config", path)
+	redistest.Eventually(r, "the sidecar is ready", s.Ready)
 	readTitles(s.Dial(), 1, []int{1, 2, 3, 4, 5, 2, 3, 4})
 	r.rewrite(s, path, r.config(topRule("top: 3")))
 	r.redis.Do("FLUSHALL")
 	r.awaitRestored(s)
-	equal(r, r.inRedis(ids(2, 4)), 3)
-	equal(r, r.inRedis(ids(1, 9)), 3)
+	rig.Equal(r, r.inRedis(ids(2, 4)), 3)
+	rig.Equal(r, r.inRedis(ids(1, 9)), 3)
 }
 
 func TestTheListOutlastsARestartOfTheSidecarAndOfRedis(t *testing.T) {
@@ -214,9 +216,9 @@ func TestTheListOutlastsARestartOfTheSidecarAndOfRedis(t *testing.T) {
 				readTitles(s.Dial(), 1, reads)
 				s.Stop()
 			} else {
-				p := sidecartest.Spawn(r, r.upstream, r.flags(rule, "--state-dir", dir)...)
+				p := rig.Spawn(r, r.redis.Addr, r.flags(rule, "--state-dir", dir)...)
 				readTitles(redistest.Dial(r, p.Addr), 1, append(reads, 6))
-				r.eventually("the last read is saved", func() bool {
+				redistest.Eventually(r, "the last read is saved", func() bool {
 					saved, _ := state.Dir(dir).MostRead()
 					return len(saved) == 6
 				})
@@ -224,10 +226,10 @@ func TestTheListOutlastsARestartOfTheSidecarAndOfRedis(t *testing.T) {
 			}
 			r.sidecar(usual, "--state-dir", dir).Stop() // rules without top leave the file alone
 
-			r.redis.Restart()
+			r.redis.Servers[0].Restart()
 			r.sidecar(rule, "--state-dir", dir)
-			equal(r, r.inRedis(ids(2, 4)), 3)
-			equal(r, r.inRedis(ids(1, 9)), 3)
+			rig.Equal(r, r.inRedis(ids(2, 4)), 3)
+			rig.Equal(r, r.inRedis(ids(1, 9)), 3)
 		})
 	}
 }
@@ -239,15 +241,15 @@ func TestEachSidecarLoadsItsOwnListAndNoKeyIsLoadedTwice(t *testing.T) {
 	idle, a, b := r.sidecar(rule), r.sidecar(rule), r.sidecar(rule)
 	readTitles(a.Dial(), 1, ids(1, 40))
 	readTitles(b.Dial(), 1, ids(21, 60))
-	for _, empty := range []func(){r.redis.Restart, func() {
+	for _, empty := range []func(){r.redis.Servers[0].Restart, func() {
 		r.redis.Do(onTitles("DEL", ids(1, 60))...)
-		r.api("POST", idle.AdminURL+"/api/v1/origins/prewarm", "", nil)
+		idle.TryAPI("POST /origins/prewarm")
 	}} {
 		before := r.queries()
 		empty()
 		r.awaitRestored(a, b)
-		equal(r, r.inRedis(ids(1, 100)), 60)
-		equal(r, r.queries()-before, 2*60)
+		rig.Equal(r, r.inRedis(ids(1, 100)), 60)
+		rig.Equal(r, r.queries()-before, 2*60)
 	}
 }
 
@@ -258,7 +260,7 @@ func TestAListGivesWayToAnotherSidecarsMostReadKeys(t *testing.T) {
 	busy := r.sidecar(topRule("top: 5"), "--state-dir", dir)
 	readTitles(busy.Dial(), 1, ids(596, 600))
 	busy.Stop()
-	r.redis.Restart()
+	r.redis.Servers[0].Restart()
 
 	firstBatch, mostRead := r.web.hold("/title/256"), r.web.hold("/title/600")
 	fresh := r.start(rule)
@@ -266,16 +268,16 @@ func TestAListGivesWayToAnotherSidecarsMostReadKeys(t *testing.T) {
 	busy = r.start(rule, "--state-dir", dir)
 	mostRead.await()
 	firstBatch.open()
-	r.eventually("the first batch is loaded", func() bool { return progress(fresh).Loaded >= 256 })
+	redistest.Eventually(r, "the first batch is loaded", func() bool { return progress(fresh).Loaded >= 256 })
 	// The holder of the turn sends no GET meanwhile, and the list two for each look at it.
 	gets := r.redis.Calls("get")
-	r.eventually("the list has looked again", func() bool { return r.redis.Calls("get") >= gets+6 })
-	equal(r, r.inRedis(ids(257, 595)), 0)
+	redistest.Eventually(r, "the list has looked again", func() bool { return r.redis.Calls("get") >= gets+6 })
+	rig.Equal(r, r.inRedis(ids(257, 595)), 0)
 
 	mostRead.open()
-	r.eventually("both are ready", func() bool { return fresh.Ready() && busy.Ready() })
-	equal(r, progress(busy).Tally, load.Tally{Loaded: 5})
-	equal(r, progress(fresh).Tally, load.Tally{Loaded: 595, Present: 5})
+	redistest.Eventually(r, "both are ready", func() bool { return fresh.Ready() && busy.Ready() })
+	rig.Equal(r, progress(busy).Tally, load.Tally{Loaded: 5})
+	rig.Equal(r, progress(fresh).Tally, load.Tally{Loaded: 595, Present: 5})
 }
 
 func TestAListGivesWayToTheSidecarsOwnMostReadKeys(t *testing.T) {
@@ -285,14 +287,14 @@ func TestAListGivesWayToTheSidecarsOwnMostReadKeys(t *testing.T) {
 	s := r.start(topRule("IDS, top: 1"))
 	firstBatch.await()
 	readTitles(s.Dial(), 1, []int{300})
-	r.direct("DEL title:300")
-	r.api("POST", s.AdminURL+"/api/v1/origins/prewarm", "", nil)
+	r.redis.Ask("DEL title:300")
+	s.TryAPI("POST /origins/prewarm")
 	firstBatch.open()
 	secondBatch.await()
-	equal(r, s.Logs.FilterMessageSnippet("1 keys, most read: 1 loaded").Len(), 1)
+	rig.Equal(r, s.Logs.FilterMessageSnippet("1 keys, most read: 1 loaded").Len(), 1)
 	secondBatch.open()
-	r.eventually("the sidecar is ready", s.Ready)
-	equal(r, progress(s).Keys, 1+300)
+	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	rig.Equal(r, progress(s).Keys, 1+300)
 }
 
 func TestOnePrimaryThatIsEmptiedGetsItsMostReadKeys(t *testing.T) {
@@ -300,16 +302,16 @@ func TestOnePrimaryThatIsEmptiedGetsItsMostReadKeys(t *testing.T) {
 	r.fill(60)
 	s := r.sidecar(topRule("top: 30"))
 	readTitles(s.Dial(), 1, ids(1, 30))
-	r.cluster.Servers[2].Do("FLUSHALL")
+	r.redis.Cluster.Servers[2].Do("FLUSHALL")
 	r.awaitRestored(s)
-	equal(r, r.stored(60), 30)
-	between(r, progress(s).Loaded, 1, 29)
+	rig.Equal(r, r.stored(60), 30)
+	rig.Between(r, progress(s).Loaded, 1, 29)
 }
 
 func TestAddingTopKeepsTheMarkOfAFinishedList(t *testing.T) {
 	r := onWeb(t)
 	digest := sha256.Sum256([]byte(`["title:<id>" "shop" "" "/ids"]`))
-	r.direct(fmt.Sprintf("SET heatsink:prewarm:v1:%x:{3560} done", digest[:8]))
+	r.redis.Ask(fmt.Sprintf("SET heatsink:prewarm:v1:%x:{3560} done", digest[:8]))
 	r.sidecar(topRule("IDS, top: 5"))
-	equal(r, r.queries(), 0)
+	rig.Equal(r, r.queries(), 0)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // eachTopology runs a test on a single server and on a cluster of one node, which
@@ -21,60 +22,51 @@ func eachTopology(t *testing.T, play func(*testing.T, *redistest.Server)) {
 	})
 }
 
-func (r *rig) expectNext(c *redistest.Conn, wants ...string) {
-	r.t.Helper()
-	for _, want := range wants {
-		if got := c.Read(); !strings.HasPrefix(got, want) {
-			r.t.Fatalf("got %q, want %q", got, want)
-		}
-	}
-}
-
 // awaitStale repeats a read, which must always give want, until a stale reply has been given.
-func (r *rig) awaitStale(c *redistest.Conn, read, want string) {
-	r.t.Helper()
-	before := r.Stats().StaleReplies
-	redistest.Eventually(r.t, "a stale reply", func() bool {
-		r.expect(c, read, want)
-		return r.Stats().StaleReplies > before
+func awaitStale(s *rig.Sidecar, c *redistest.Conn, read, want string) {
+	s.T.Helper()
+	before := s.Stats().StaleReplies
+	s.Eventually("a stale reply", func() bool {
+		c.ExpectPipeline(read, want)
+		return s.Stats().StaleReplies > before
 	})
 }
 
 func TestAStallAffectsOnlyReadsThatHaveAStaleReply(t *testing.T) {
 	t.Parallel()
 	eachTopology(t, func(t *testing.T, server *redistest.Server) {
-		r := start(t, server.Addr)
-		reader, early, late, queuing, subscriber, blocked := r.Dial(), r.Dial(), r.Dial(), r.Dial(), r.Dial(), r.Dial()
-		r.expect(reader, "SET feed:1 v", ok, "SET feed:cold c", ok, "SET plain p", ok, "CLIENT SETNAME reader", ok)
-		r.Heat(reader, "GET", "feed:1")
-		r.Heat(reader, "MGET", "feed:1", "feed:none")
-		r.JoinLane(early)
-		r.JoinLane(late)
-		r.expect(queuing, "PING", "+PONG", "WATCH q", ok, "MULTI", ok, "INCR q", "+QUEUED")
-		r.expect(subscriber, "SUBSCRIBE news", "*3")
+		s := start(t, server.Addr)
+		reader, early, late, queuing, subscriber, blocked := s.Dial(), s.Dial(), s.Dial(), s.Dial(), s.Dial(), s.Dial()
+		reader.ExpectPipeline("SET feed:1 v", rig.OK, "SET feed:cold c", rig.OK, "SET plain p", rig.OK, "CLIENT SETNAME reader", rig.OK)
+		s.Heat(reader, "GET", "feed:1")
+		s.Heat(reader, "MGET", "feed:1", "feed:none")
+		s.JoinLane(early)
+		s.JoinLane(late)
+		queuing.ExpectPipeline("PING", "+PONG", "WATCH q", rig.OK, "MULTI", rig.OK, "INCR q", "+QUEUED")
+		subscriber.ExpectPipeline("SUBSCRIBE news", "*3")
 		blocked.Send("BLPOP", "jobs", "0")
 
 		server.Freeze()
 		early.Send("INCR", "early")
-		r.awaitStale(reader, "GET feed:1", bulk("v"))
-		r.awaitStale(reader, "MGET feed:1 feed:none", "*2\r\n"+bulk("v"))
-		newcomer := r.Dial()
+		awaitStale(s, reader, "GET feed:1", rig.Bulk("v"))
+		awaitStale(s, reader, "MGET feed:1 feed:none", "*2\r\n"+rig.Bulk("v"))
+		newcomer := s.Dial()
 		newcomer.Send("INCR", "newcomer")
 		late.SendRaw("GET plain\r\nGET feed:cold\r\nINCR late\r\nGET feed:1\r\nPING\r\n")
 		queuing.Send("EXEC")
 		for range 20 { // the others' commands are in by the end of these
-			r.expect(reader, "GET feed:1", bulk("v"))
+			reader.ExpectPipeline("GET feed:1", rig.Bulk("v"))
 		}
 
 		server.Thaw()
-		r.expectNext(early, ":1")
-		r.expectNext(newcomer, ":1")
-		r.expectNext(late, bulk("p"), bulk("c"), ":1", bulk("v"), "+PONG")
-		r.expectNext(queuing, "*1\r\n:1")
-		r.expect(reader, "CLIENT GETNAME", bulk("reader"), "PUBLISH news n", ":1", "LPUSH jobs j", ":1", "SET feed:1 w", ok, "GET feed:1", bulk("w"))
-		r.expectNext(subscriber, redistest.Encode("message", "news", "n"))
-		r.expectNext(blocked, redistest.Encode("jobs", "j"))
-		if stats := r.Stats(); stats.OutageErrors > 0 {
+		early.ExpectNext(":1")
+		newcomer.ExpectNext(":1")
+		late.ExpectNext(rig.Bulk("p"), rig.Bulk("c"), ":1", rig.Bulk("v"), "+PONG")
+		queuing.ExpectNext("*1\r\n:1")
+		reader.ExpectPipeline("CLIENT GETNAME", rig.Bulk("reader"), "PUBLISH news n", ":1", "LPUSH jobs j", ":1", "SET feed:1 w", rig.OK, "GET feed:1", rig.Bulk("w"))
+		subscriber.ExpectNext(redistest.Encode("message", "news", "n"))
+		blocked.ExpectNext(redistest.Encode("jobs", "j"))
+		if stats := s.Stats(); stats.OutageErrors > 0 {
 			t.Errorf("got %+v", stats)
 		}
 	})
@@ -84,25 +76,25 @@ func TestAStallAffectsOnlyReadsThatHaveAStaleReply(t *testing.T) {
 func TestAPauseIsNoticedBehindAPassword(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "--requirepass", "pw")
-	r := start(t, server.Addr)
-	c := r.Dial()
-	r.expect(c, "AUTH pw", ok, "SET feed:1 v", ok)
-	r.Heat(c, "GET", "feed:1")
+	s := start(t, server.Addr)
+	c := s.Dial()
+	c.ExpectPipeline("AUTH pw", rig.OK, "SET feed:1 v", rig.OK)
+	s.Heat(c, "GET", "feed:1")
 	server.Do("CLIENT", "PAUSE", "60000")
-	r.awaitStale(c, "GET feed:1", bulk("v"))
+	awaitStale(s, c, "GET feed:1", rig.Bulk("v"))
 }
 
 func TestAReadDoesNotWaitBehindAnotherClientsPausedWrite(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	r := start(t, server.Addr)
-	writer := r.Dial()
-	r.JoinLane(writer)
+	s := start(t, server.Addr)
+	writer := s.Dial()
+	s.JoinLane(writer)
 	server.Do("CLIENT", "PAUSE", "60000", "WRITE")
 	writer.Send("INCR", "n")
 	// Those that come before the lane is seen to stall wait on it, with or without the rule.
-	redistest.Eventually(t, "a read is answered", func() bool {
-		c := r.Dial()
+	s.Eventually("a read is answered", func() bool {
+		c := s.Dial()
 		defer c.Close()
 		c.Timeout = maxAge
 		reply, _ := c.TryDo("GET", "plain")
@@ -114,41 +106,41 @@ func TestAStalledNodeGivesStaleRepliesInOrderWithThoseOfOthers(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
 	home, stalled := cluster.Servers[0], cluster.Servers[1]
-	r := start(t, cluster.Addr)
+	s := start(t, cluster.Addr)
 	hot, other := cluster.KeyOn(stalled, "feed:"), cluster.KeyOn(home, "other")
-	c := r.Dial()
-	r.expect(c, "SET "+hot+" v", ok)
-	r.Heat(c, "GET", hot)
+	c := s.Dial()
+	c.ExpectPipeline("SET "+hot+" v", rig.OK)
+	s.Heat(c, "GET", hot)
 	stalled.Freeze()
-	r.awaitStale(c, "GET "+hot, bulk("v"))
+	awaitStale(s, c, "GET "+hot, rig.Bulk("v"))
 	for _, n := range []string{":1", ":2", ":3"} { // on the client's own connection, and then on a lane
-		r.expect(c, "INCR "+other, n, "GET "+hot, bulk("v"), "EXISTS "+other, ":1")
+		c.ExpectPipeline("INCR "+other, n, "GET "+hot, rig.Bulk("v"), "EXISTS "+other, ":1")
 	}
 }
 
 func TestAReplyThatAgedBeforeAStallIsGivenAtItsStart(t *testing.T) {
 	t.Parallel()
 	eachTopology(t, func(t *testing.T, server *redistest.Server) {
-		r := start(t, server.Addr)
-		c := r.Dial()
-		r.expect(c, "SET feed:1 v", ok)
-		r.Heat(c, "GET", "feed:1")
+		s := start(t, server.Addr)
+		c := s.Dial()
+		c.ExpectPipeline("SET feed:1 v", rig.OK)
+		s.Heat(c, "GET", "feed:1")
 		time.Sleep(maxAge)
 		server.Freeze()
-		r.expect(c, "GET feed:1", bulk("v"))
+		c.ExpectPipeline("GET feed:1", rig.Bulk("v"))
 	})
 }
 
 func TestHitsCostNoProbe(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	r := start(t, server.Addr, "--max-age", "1h")
-	c := r.Dial()
-	r.expect(c, "SET feed:1 v EX 60", ok)
-	r.Heat(c, "GET", "feed:1")
+	s := start(t, server.Addr, "--max-age", "1h")
+	c := s.Dial()
+	c.ExpectPipeline("SET feed:1 v EX 60", rig.OK)
+	s.Heat(c, "GET", "feed:1")
 	began, before := time.Now(), server.Calls("ping")
 	for range 200 {
-		r.expect(c, "GET feed:1", bulk("v"))
+		c.ExpectPipeline("GET feed:1", rig.Bulk("v"))
 	}
 	if pings := server.Calls("ping") - before; pings > 5+int(4*time.Since(began).Seconds()) {
 		t.Errorf("Redis got %d PINGs", pings)
@@ -158,18 +150,18 @@ func TestHitsCostNoProbe(t *testing.T) {
 func TestClientsHaveTheirSettingsBackAfterACrash(t *testing.T) {
 	t.Parallel()
 	eachTopology(t, func(t *testing.T, server *redistest.Server) {
-		r := start(t, server.Addr)
+		s := start(t, server.Addr)
 		type client struct {
 			*redistest.Conn
 			wants []string // in CLIENT INFO
 		}
 		var clients []client
 		add := func(setup string, wants ...string) {
-			c := r.Dial()
+			c := s.Dial()
 			for command := range strings.SplitSeq(setup+",PING", ",") {
 				c.Do(strings.Fields(command)...)
 			}
-			r.JoinLane(c)
+			s.JoinLane(c)
 			if info := c.Do("CLIENT", "INFO"); strings.Contains(info, wants[0]) { // this server has the setting
 				clients = append(clients, client{c, wants})
 			}
@@ -186,10 +178,10 @@ func TestClientsHaveTheirSettingsBackAfterACrash(t *testing.T) {
 		}
 
 		server.Stop()
-		r.awaitOutage()
+		awaitOutage(s)
 		server.Restart()
 		for _, c := range clients {
-			r.await(c.Conn, "CLIENT ID", ":")
+			c.Await("CLIENT ID", ":")
 			info := c.Do("CLIENT", "INFO")
 			for _, want := range c.wants {
 				if !strings.Contains(info, want) {

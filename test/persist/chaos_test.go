@@ -13,7 +13,7 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 var (
@@ -60,7 +60,7 @@ type chaos struct {
 	*world
 	random   *rand.Rand
 	tallies  []*tally
-	sidecars [2]atomic.Pointer[sidecartest.Process]
+	sidecars [2]atomic.Pointer[rig.Process]
 	steps    atomic.Int64
 	stop     func()
 }
@@ -89,7 +89,7 @@ func newChaos(w *world) *chaos {
 }
 
 func (c *chaos) respawn(i int) {
-	c.sidecars[i].Store(sidecartest.Spawn(c.t, c.addr, c.flags(c.yaml(chaosRules))...))
+	c.sidecars[i].Store(rig.Spawn(c.T, c.Addr, c.flags(c.yaml(chaosRules))...))
 }
 
 func (c *chaos) startClients() {
@@ -99,7 +99,7 @@ func (c *chaos) startClients() {
 		random := rand.New(rand.NewPCG(*chaosSeed, uint64(i+1)))
 		clients.Go(func() {
 			for !stopped.Load() {
-				conn, err := redistest.TryDial(c.t, c.sidecars[i%2].Load().Addr, nil)
+				conn, err := redistest.TryDial(c.T, c.sidecars[i%2].Load().Addr, nil)
 				if err != nil {
 					time.Sleep(10 * time.Millisecond)
 					continue
@@ -115,7 +115,7 @@ func (c *chaos) startClients() {
 		stopped.Store(true)
 		clients.Wait()
 	}
-	c.t.Cleanup(c.stop)
+	c.T.Cleanup(c.stop)
 }
 
 // step reports whether the connection is still there.
@@ -142,7 +142,7 @@ func (c *chaos) step(conn *redistest.Conn, random *rand.Rand) bool {
 
 // stepsIn returns how many steps a row has had.
 func (c *chaos) stepsIn(t *tally) int64 {
-	return t.sign * (int64(number(c.t, c.db.Text("SELECT n FROM counts WHERE id = ?", t.id))) - startCount - t.edits)
+	return t.sign * (int64(redistest.Number(c.T, c.db.Text("SELECT n FROM counts WHERE id = ?", t.id))) - startCount - t.edits)
 }
 
 // goOn lets the clients work, and checks that no row has gone back or got ahead of them.
@@ -153,7 +153,7 @@ func (c *chaos) goOn() {
 		for _, t := range c.tallies {
 			steps := c.stepsIn(t)
 			if sent := t.sent.Load(); steps < t.least || steps > sent+t.inLots {
-				c.t.Fatalf("the row of %s has %d steps; it had %d, and %d were sent", t.key, steps, t.least, sent)
+				c.T.Fatalf("the row of %s has %d steps; it had %d, and %d were sent", t.key, steps, t.least, sent)
 			}
 			t.least = steps
 		}
@@ -165,7 +165,7 @@ func (c *chaos) faults() map[string]func() {
 	eachKey := func(command string) func() {
 		return func() {
 			for _, t := range c.tallies {
-				c.direct(strings.Replace(command, "KEY", t.key, 1))
+				c.Ask(strings.Replace(command, "KEY", t.key, 1))
 			}
 		}
 	}
@@ -174,12 +174,12 @@ func (c *chaos) faults() map[string]func() {
 		"expiry":   eachKey("PEXPIRE KEY 20"),
 		"eviction": func() {
 			eachKey("EXPIRE KEY 3600")()
-			c.direct("CONFIG SET maxmemory-policy volatile-random")
-			c.direct("CONFIG SET maxmemory 1")
+			c.Ask("CONFIG SET maxmemory-policy volatile-random")
+			c.Ask("CONFIG SET maxmemory 1")
 			pause()
-			c.direct("CONFIG SET maxmemory 0")
+			c.Ask("CONFIG SET maxmemory 0")
 		},
-		"redis stalls": func() { c.direct("CLIENT PAUSE 700 WRITE") },
+		"redis stalls": func() { c.Ask("CLIENT PAUSE 700 WRITE") },
 		"sidecar stalls": func() {
 			p := c.sidecars[c.random.IntN(2)].Load()
 			p.Signal(syscall.SIGSTOP)
@@ -199,16 +199,16 @@ func (c *chaos) faults() map[string]func() {
 		},
 		"slots move": func() {
 			for _, t := range c.tallies {
-				c.cluster.MoveSlot(c.cluster.Slot(t.key), c.otherNode(t.key))
+				c.Cluster.MoveSlot(c.Cluster.Slot(t.key), c.otherNode(t.key))
 			}
 		},
 		"node restarts": func() { // with all its data
-			node := c.nodes[c.random.IntN(len(c.nodes))]
-			send(c.t, redistest.Dial(c.t, node.Addr), "CLIENT PAUSE 60000 WRITE", "SAVE")
+			node := c.Servers[c.random.IntN(len(c.Servers))]
+			redistest.Dial(c.T, node.Addr).RunPipeline("CLIENT PAUSE 60000 WRITE", "SAVE")
 			node.Stop()
 			pause()
 			node.Restart()
-			c.cluster.AwaitHealthy()
+			c.Cluster.AwaitHealthy()
 		},
 		"edit": func() {
 			for _, t := range c.tallies {
@@ -245,9 +245,9 @@ func (c *chaos) finish(mayLose map[*tally]int64) {
 	c.awaitNoMarks()
 	for _, t := range c.tallies {
 		steps, acknowledged, sent := c.stepsIn(t), t.acknowledged.Load(), t.sent.Load()
-		c.t.Logf("%s: %d acknowledged, %d in the row, %d sent", t.key, acknowledged, steps, sent)
+		c.T.Logf("%s: %d acknowledged, %d in the row, %d sent", t.key, acknowledged, steps, sent)
 		if steps < max(acknowledged-mayLose[t], t.least) || steps > sent+t.inLots {
-			c.t.Errorf("%s is wrong with -seed %d", t.key, *chaosSeed)
+			c.T.Errorf("%s is wrong with -seed %d", t.key, *chaosSeed)
 		}
 	}
 }
@@ -256,25 +256,25 @@ func (c *chaos) finish(mayLose map[*tally]int64) {
 
 func TestEachRowEndsRightWhateverFails(t *testing.T) {
 	crashing.Each(t, func(t *testing.T, db *origintest.Database) {
-		c := newChaos(newWorld(t, db, redistest.Start(t)))
+		c := newChaos(newWorld(db, rig.Single(t)))
 		c.endure("deletion", "expiry", "eviction", "redis stalls", "sidecar stalls", "kill", "outage", "edit")
 	})
 }
 
 func TestEachRowEndsRightOnAClusterThatChanges(t *testing.T) {
 	w := twoNodes(t)
-	w.cluster.MoveSlot(1, w.nodes[1]) // so the shards stay put; a kill could leave the marks of one that has ended
+	w.Cluster.MoveSlot(1, w.Servers[1]) // so the shards stay put; a kill could leave the marks of one that has ended
 	newChaos(w).endure("deletion", "kill", "edit", "slots move", "node restarts")
 }
 
 func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {
 	servers.Each(t, func(t *testing.T, db *origintest.Database) {
-		w := newWorld(t, db, redistest.Start(t))
+		w := newWorld(db, rig.Single(t))
 		c := newChaos(w)
 		mayLose := make(map[*tally]int64)
 		for _, losesAll := range []bool{false, true} {
 			c.goOn()
-			w.direct("SAVE")
+			w.Ask("SAVE")
 			saved := make(map[*tally]int64)
 			for _, t := range c.tallies {
 				saved[t] = t.sent.Load()
@@ -283,16 +283,16 @@ func TestWhenRedisLosesDataOnlyUnwrittenChangesGo(t *testing.T) {
 				w.await("the row has more than the snapshot", func() bool { return c.stepsIn(t) > saved[t] })
 			}
 			if losesAll {
-				w.direct("FLUSHALL")
-				w.direct("SAVE")
+				w.Ask("FLUSHALL")
+				w.Ask("SAVE")
 			}
-			w.nodes[0].Stop()
+			w.Servers[0].Stop()
 			for _, t := range c.tallies {
 				if mayLose[t] = max(t.sent.Load()-c.stepsIn(t), 0); t.sign < 0 {
 					t.inLots += 2 * 24 * 3 * 2 // for two sidecars, 24 batches of three clients; and those of the snapshot
 				}
 			}
-			w.nodes[0].Restart()
+			w.Servers[0].Restart()
 		}
 		c.goOn()
 		c.finish(mayLose)

@@ -4,21 +4,19 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // manual returns the first block of code after a heading of docs/persist.md.
-func manual(t *testing.T, heading string) string { return codeIn(t, "persist.md", heading, `\w*`) }
+func manual(t testing.TB, heading string) string { return codeIn(t, "persist.md", heading, `\w*`) }
 
-func codeIn(t *testing.T, name, heading, language string) string {
+func codeIn(t testing.TB, name, heading, language string) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/" + name)
 	block := regexp.MustCompile("(?s)# " + heading + "\n.*?```" + language + "\n(.*?)```").FindSubmatch(page)
@@ -31,15 +29,15 @@ func codeIn(t *testing.T, name, heading, language string) string {
 // example sets up the manual's tables, and returns the flags that run its YAML.
 func (w *world) example(heading string) []string {
 	w.db.Exec("DROP TABLE posts")
-	for statement := range strings.Lines(manual(w.t, "Examples")) {
+	for statement := range strings.Lines(manual(w.T, "Examples")) {
 		w.db.Exec(statement)
 	}
 	w.db.Exec("INSERT INTO posts VALUES (7, 200, 3, 0)")
-	return w.flags(w.inDialect(strings.ReplaceAll(manual(w.t, heading), "${SHOP_URL}", w.db.URL)))
+	return w.flags(w.inDialect(strings.ReplaceAll(manual(w.T, heading), "${SHOP_URL}", w.db.URL)))
 }
 
 func (w *world) awaitText(query, want string) {
-	w.t.Helper()
+	w.T.Helper()
 	w.await(query+" gives "+want, func() bool { return w.db.Text(query) == want })
 }
 
@@ -47,26 +45,17 @@ func (w *world) awaitText(query, want string) {
 // and returns the sum of the replies.
 func (w *world) crowd(times int, command string, addrs ...string) (sum int) {
 	var total atomic.Int64
-	var clients sync.WaitGroup
-	start := make(chan struct{})
-	for _, addr := range slices.Repeat(addrs, 25) {
-		c := redistest.Dial(w.t, addr)
-		clients.Go(func() {
-			defer c.Close()
-			<-start
-			for range times {
-				var n int64
-				reply, err := c.TryDo(strings.Fields(command)...)
-				if _, unread := fmt.Sscanf(reply, ":%d", &n); unread != nil {
-					w.t.Errorf("%s: got %q, %v", command, reply, err)
-					return
-				}
-				total.Add(n)
+	rig.AtOnce(w.T, 25*len(addrs), addrs, func(_ int, c *redistest.Conn) {
+		for range times {
+			var n int64
+			reply, err := c.TryDo(strings.Fields(command)...)
+			if _, unread := fmt.Sscanf(reply, ":%d", &n); unread != nil {
+				w.T.Errorf("%s: got %q, %v", command, reply, err)
+				return
 			}
-		})
-	}
-	close(start)
-	clients.Wait()
+			total.Add(n)
+		}
+	})
 	return int(total.Load())
 }
 
@@ -77,20 +66,20 @@ const (
 
 // expectAllViews checks the end of 1,000 views of the post that had 200.
 func (w *world) expectAllViews(loads, sumOfReplies int) {
-	w.t.Helper()
+	w.T.Helper()
 	w.awaitColumn("views", 7, 1200)
 	w.awaitNoMarks()
-	inRedis, inDatabase := number(w.t, w.direct("HGET stats:7 views")), w.column("views", 7)
-	w.t.Logf("loads: %d; views in Redis: %d; in the database: %s", loads, inRedis, inDatabase)
+	inRedis, inDatabase := redistest.Number(w.T, w.Ask("HGET stats:7 views")), w.column("views", 7)
+	w.T.Logf("loads: %d; views in Redis: %d; in the database: %s", loads, inRedis, inDatabase)
 	if loads != 1 || inRedis != 1200 || inDatabase != "1200" || sumOfReplies != (201+1200)*1000/2 {
-		w.t.Errorf("want one load, 1200 in both, and the replies 201 to 1200; they add up to %d", sumOfReplies)
+		w.T.Errorf("want one load, 1200 in both, and the replies 201 to 1200; they add up to %d", sumOfReplies)
 	}
 	w.expectColumn("likes", 7, 3)
 }
 
-func (w *world) loads(adminURLs ...string) (n int) {
-	for _, url := range adminURLs {
-		n += stat(w.t, url, "loads_loaded")
+func loads(sidecars ...rig.Ports) (n int) {
+	for _, s := range sidecars {
+		n += s.Stat("loads_loaded")
 	}
 	return n
 }
@@ -98,43 +87,43 @@ func (w *world) loads(adminURLs ...string) (n int) {
 func TestAThousandViewsThroughTwoSidecars(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		flags := w.example(postStatistics)
-		a, b := sidecartest.Start(w.t, w.addr, flags...), sidecartest.Start(w.t, w.addr, flags...)
+		a, b := w.Start(flags...), w.Start(flags...)
 		sum := w.crowd(20, view, a.Addr, b.Addr)
-		w.expectAllViews(w.loads(a.AdminURL, b.AdminURL), sum)
+		w.expectAllViews(loads(a.Ports, b.Ports), sum)
 	})
 }
 
 func TestAThousandViewsAcrossAKillAndAnOutage(t *testing.T) {
 	t.Parallel()
 	crashing.Each(t, func(t *testing.T, db *origintest.Database) {
-		w := newWorld(t, db, redistest.Start(t))
+		w := newWorld(db, rig.Single(t))
 		flags := w.example(postStatistics)
-		holder := sidecartest.Spawn(t, w.addr, flags...)
-		w.await("it has the lock", func() bool { return stat(t, holder.AdminURL, "persist_locks") == 1 })
-		survivor := sidecartest.Start(t, w.addr, flags...)
+		holder := w.Spawn(flags...)
+		w.await("it has the lock", func() bool { return holder.Stat("persist_locks") == 1 })
+		survivor := w.Start(flags...)
 
 		sum := w.crowd(10, view, holder.Addr, survivor.Addr)
-		loads := w.loads(holder.AdminURL)
+		loaded := loads(holder.Ports)
 		holder.Kill()
 		w.await("the survivor has the lock", func() bool { return survivor.Stats().Persist.Locks == 1 })
 		w.awaitColumn("views", 7, 700)
 
 		db.Stop()
-		last := sidecartest.Spawn(t, w.addr, flags...)
+		last := w.Spawn(flags...)
 		sum += w.crowd(10, view, last.Addr, survivor.Addr)
-		loads += w.loads(last.AdminURL)
+		loaded += loads(last.Ports)
 		last.Kill()
 		w.await("writing fails", func() bool { return survivor.Stats().Persist.Failures > 0 })
 		w.await("the backlog ages", func() bool { return survivor.Stats().Persist.OverdueSeconds > 0 })
 		db.Restart()
-		w.expectAllViews(loads+w.loads(survivor.AdminURL), sum)
+		w.expectAllViews(loaded+loads(survivor.Ports), sum)
 	})
 }
 
 func TestTheFirstExample(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		s := sidecartest.Start(w.t, w.addr, w.example("Writing counters back")...)
-		expect(w.t, s.Dial(), "INCR views:7", ":201\r\n")
+		s := w.Start(w.example("Writing counters back")...)
+		s.Dial().Expect("INCR views:7", ":201\r\n")
 		s.Stop()
 		w.expectColumn("views", 7, 201)
 	})
@@ -142,8 +131,8 @@ func TestTheFirstExample(t *testing.T) {
 
 func TestUniqueVisitors(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		s := sidecartest.Start(w.t, w.addr, w.example("Unique visitors")...)
-		send(w.t, s.Dial(), "PFADD visitors:7 alice", "PFADD visitors:7 bob", "PFADD visitors:7 alice", "DEL visitors:7", "PFADD visitors:7 alice")
+		s := w.Start(w.example("Unique visitors")...)
+		s.Dial().RunPipeline("PFADD visitors:7 alice", "PFADD visitors:7 bob", "PFADD visitors:7 alice", "DEL visitors:7", "PFADD visitors:7 alice")
 		s.Stop()
 		w.expectColumn("visitors", 7, 3)
 	})
@@ -154,14 +143,14 @@ func TestALeaderboard(t *testing.T) {
 		flags := w.example("A leaderboard")
 		w.db.Exec("INSERT INTO games VALUES (1, 0)")
 		w.db.Exec("INSERT INTO players VALUES (42, 100), (43, 95)")
-		s := sidecartest.Start(w.t, w.addr, flags...)
+		s := w.Start(flags...)
 		c := s.Dial()
 		for _, player := range []string{"42", "43", "43"} {
-			points := number(w.t, send(w.t, c, "INCRBY points:"+player+" 10"))
-			send(w.t, c, fmt.Sprintf("ZADD board:1 GT %d %s", points, player))
+			points := redistest.Number(w.T, c.RunPipeline("INCRBY points:"+player+" 10"))
+			c.RunPipeline(fmt.Sprintf("ZADD board:1 GT %d %s", points, player))
 		}
 		if got := s.Heat(c, "ZREVRANGE", "board:1", "0", "9"); got != redistest.Encode("43", "42") {
-			w.t.Errorf("the board is %q", got)
+			w.T.Errorf("the board is %q", got)
 		}
 		w.awaitText("SELECT players FROM games", "2")
 		w.awaitText("SELECT points FROM players WHERE id = 42", "110")
@@ -171,20 +160,20 @@ func TestALeaderboard(t *testing.T) {
 
 func TestAFlashSale(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		w.db.Exec(codeIn(w.t, "stock.md", "A flash sale", "sql"))
-		flags := w.flags(w.inDialect(strings.ReplaceAll(codeIn(w.t, "stock.md", "A flash sale", "yaml"), "${SHOP_URL}", w.db.URL)))
+		w.db.Exec(codeIn(w.T, "stock.md", "A flash sale", "sql"))
+		flags := w.flags(w.inDialect(strings.ReplaceAll(codeIn(w.T, "stock.md", "A flash sale", "yaml"), "${SHOP_URL}", w.db.URL)))
 		w.db.Exec("INSERT INTO products VALUES (7, 400)")
-		a, b := sidecartest.Start(w.t, w.addr, flags...), sidecartest.Start(w.t, w.addr, flags...)
+		a, b := w.Start(flags...), w.Start(flags...)
 		sold := w.crowd(5, "HEATSINK.TAKE stock:7 1", a.Addr, b.Addr)
 		w.awaitText("SELECT units FROM products", "150")
 		if sold += w.crowd(5, "HEATSINK.TAKE stock:7 1", a.Addr, b.Addr); sold != 400 {
-			w.t.Errorf("%d of 400 units were sold", sold)
+			w.T.Errorf("%d of 400 units were sold", sold)
 		}
 		w.awaitText("SELECT units FROM products", "0")
 		w.db.Exec("UPDATE products SET units = units + 30")
-		send(w.t, a.Dial(), "DEL stock:7")
+		a.Dial().RunPipeline("DEL stock:7")
 		if sold = w.crowd(1, "HEATSINK.TAKE stock:7 1", a.Addr, b.Addr); sold != 30 {
-			w.t.Errorf("%d of 30 more units were sold", sold)
+			w.T.Errorf("%d of 30 more units were sold", sold)
 		}
 	})
 }

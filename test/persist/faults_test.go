@@ -7,27 +7,27 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestOneSidecarWritesAndAnotherTakesOverAfterItsCrash(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		holder, other := w.spawn(views(soon)), w.start(views(soon))
-		send(w.t, other.Dial(), "INCRBY views:1 5", "GET views:2", "GET views:3")
+		other.Dial().RunPipeline("INCRBY views:1 5", "GET views:2", "GET views:3")
 		w.awaitColumn("views", 1, 205)
-		if got := other.Stats().Persist; got.Written > 0 || got.Locks > 0 || stat(w.t, holder.AdminURL, "persist_locks") != 1 {
-			w.t.Errorf("the sidecar without the lock has %+v", got)
+		if got := other.Stats().Persist; got.Written > 0 || got.Locks > 0 || holder.Stat("persist_locks") != 1 {
+			w.T.Errorf("the sidecar without the lock has %+v", got)
 		}
 
 		unlock := w.lockPost(2)
-		send(w.t, other.Dial(), "INCRBY views:2 6")
+		other.Dial().RunPipeline("INCRBY views:2 6")
 		w.await("it is marked", func() bool { return len(w.stored("[dt][ua]*")) > 0 })
-		w.direct("INCRBY views:3 7") // as if the holder had not got to mark it
+		w.Ask("INCRBY views:3 7") // as if the holder had not got to mark it
 		holder.Kill()
 		unlock()
 		w.awaitColumn("views", 2, 206)
 		w.awaitColumn("views", 3, 207)
-		w.awaitEvent(other, "this sidecar writes views:<id>")
+		other.AwaitEvent("persist", "this sidecar writes views:<id>")
 	})
 }
 
@@ -35,12 +35,12 @@ func TestAChangeWithoutAMarkIsFoundAfterAnySidecarsCrash(t *testing.T) {
 	w := onSQLite(t)
 	w.start(added(soon))
 	other := w.spawn(added(soon))
-	w.await("the holder has heard of it", func() bool { return strings.Count(w.direct("HKEYS "+w.stored("state")[0]), "sidecar:") == 2 })
-	w.direct("ACL SETUSER default -zadd")
-	send(t, redistest.Dial(t, other.Addr), "INCRBY views:1 5", "DEL views:1")
+	w.await("the holder has heard of it", func() bool { return strings.Count(w.Ask("HKEYS "+w.stored("state")[0]), "sidecar:") == 2 })
+	w.Ask("ACL SETUSER default -zadd")
+	redistest.Dial(t, other.Addr).RunPipeline("INCRBY views:1 5", "DEL views:1")
 	other.Kill()
-	w.direct("ACL SETUSER default +zadd")
-	w.await("the holder misses it", func() bool { return strings.Count(w.direct("HKEYS "+w.stored("state")[0]), "sidecar:") == 1 })
+	w.Ask("ACL SETUSER default +zadd")
+	w.await("the holder misses it", func() bool { return strings.Count(w.Ask("HKEYS "+w.stored("state")[0]), "sidecar:") == 1 })
 	w.awaitColumn("views", 1, 205)
 }
 
@@ -48,18 +48,18 @@ func TestBadRowsDoNotBlockTheRest(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		s := w.start(views(soon))
 		c := s.Dial()
-		send(w.t, c, "MSET views:1 -1 views:2 2 views:3 -3 views:4 -4 views:5 5 views:6 6 views:7 -7 views:x';-- 8")
+		c.RunPipeline("MSET views:1 -1 views:2 2 views:3 -3 views:4 -4 views:5 5 views:6 6 views:7 -7 views:x';-- 8")
 		for _, id := range []int{2, 5, 6} {
 			w.awaitColumn("views", id, id)
 		}
-		w.awaitEvent(s, "not written: the database refused its row")
+		s.AwaitEvent("persist", "not written: the database refused its row")
 		w.await("each is counted", func() bool { return s.Stats().Persist.Retried >= 4 })
 		w.expectColumn("views", 3, 200)
 
-		w.direct("INCRBY views:3 6") // only the kept mark can bring this to the database
+		w.Ask("INCRBY views:3 6") // only the kept mark can bring this to the database
 		w.awaitColumn("views", 3, 3)
 		if got := s.Stats().Persist; got.Failures > 0 {
-			w.t.Errorf("bad rows counted as an outage: %+v", got)
+			w.T.Errorf("bad rows counted as an outage: %+v", got)
 		}
 	})
 }
@@ -67,15 +67,15 @@ func TestBadRowsDoNotBlockTheRest(t *testing.T) {
 func TestABrokenQueryKeepsItsMarksAndShowsInTheMetrics(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		s := w.start(strings.Replace(copied(soon), "SET views", "SET seen", 1))
-		send(w.t, s.Dial(), "MSET views:1 1 views:2 2")
-		w.awaitEvent(s, "writing views:<id> fails")
+		s.Dial().RunPipeline("MSET views:1 1 views:2 2")
+		s.AwaitEvent("persist", "writing views:<id> fails")
 		w.await("the backlog ages", func() bool {
-			return stat(w.t, s.AdminURL, "persist_backlog") == 2 && stat(w.t, s.AdminURL, "persist_overdue_seconds") > 0
+			return s.Stat("persist_backlog") == 2 && s.Stat("persist_overdue_seconds") > 0
 		})
 
 		w.db.Exec("ALTER TABLE posts ADD seen BIGINT DEFAULT 0")
 		w.awaitColumn("seen", 2, 2)
-		w.awaitEvent(s, "writing views:<id> works again")
+		s.AwaitEvent("persist", "writing views:<id> works again")
 		w.await("the backlog is gone", func() bool {
 			got := s.Stats().Persist
 			return got.Backlog == 0 && got.OverdueSeconds == 0 && got.Failures > 0 && got.Retried == 0
@@ -93,13 +93,13 @@ func fillers(prefix string, from, n int) (pairs []string) {
 func TestRepairFindsDirectWrites(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start("\n  - {match: \"views:4\"}" + views("every: 1h, repair: 1s") + strings.Replace(sizes, soon, "every: 1h, repair: 1s", 1))
-	send(t, s.Dial(), "MGET views:1 views:2 views:3 views:5")
-	c := redistest.Dial(t, w.addr)
+	s.Dial().RunPipeline("MGET views:1 views:2 views:3 views:5")
+	c := redistest.Dial(t, w.Addr)
 	for i := range 25 { // more than one step of SCAN
-		send(t, c, "MSET"+strings.Join(fillers("other:", 100*i, 100), ""))
+		c.RunPipeline("MSET" + strings.Join(fillers("other:", 100*i, 100), ""))
 	}
 	w.db.Exec("UPDATE posts SET views = 900 WHERE id = 5")
-	send(t, c, "SET views:4 4", "SET views:6 0", "DEL views:3", "INCR views:3", "INCRBY views:1 7", "DECRBY views:2 7", "SADD visitors:1 a b")
+	c.RunPipeline("SET views:4 4", "SET views:6 0", "DEL views:3", "INCR views:3", "INCRBY views:1 7", "DECRBY views:2 7", "SADD visitors:1 a b")
 	w.awaitColumn("views", 1, 207)
 	w.awaitColumn("views", 2, 193)
 	w.awaitColumn("visitors", 1, 2)
@@ -120,11 +120,11 @@ func TestADatabaseThatIsReadOnlyIsAnOutage(t *testing.T) {
 		w.awaitWritten(s)
 		w.db.SetReadOnly(true)
 		c := s.Dial()
-		send(w.t, c, "INCR views:1", "DEL views:1")
+		c.RunPipeline("INCR views:1", "DEL views:1")
 		w.await("overdue rises", func() bool { return s.Stats().Persist.OverdueSeconds > 0 })
-		expect(w.t, c, "GET views:1", redistest.Bulk("201"))
+		c.Expect("GET views:1", redistest.Bulk("201"))
 		if got := s.Stats().Persist; got.Retried > 0 {
-			w.t.Errorf("a row was blamed: %+v", got)
+			w.T.Errorf("a row was blamed: %+v", got)
 		}
 		w.db.SetReadOnly(false)
 		w.awaitColumn("views", 1, 201)
@@ -134,10 +134,10 @@ func TestADatabaseThatIsReadOnlyIsAnOutage(t *testing.T) {
 func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 	w := onSQLite(t)
 	rights := strings.Split(manual(t, "Access"), "\n")
-	w.direct("ACL SETUSER sidecar on >pw ~views:* " + strings.TrimPrefix(rights[0], "sidecar:"))
-	w.direct("ACL SETUSER app on >pw ~views:* +incr +del " + strings.TrimPrefix(rights[1], "clients:"))
-	s := sidecartest.Start(t, "redis://sidecar:pw@"+w.addr, w.flags(w.yaml(views(soon)))...)
-	send(t, s.Dial(), "AUTH app pw", "INCR views:1", "SET views:2 2", "MULTI", "INCR views:1", "EXEC", "DEL views:1")
+	w.Ask("ACL SETUSER sidecar on >pw ~views:* " + strings.TrimPrefix(rights[0], "sidecar:"))
+	w.Ask("ACL SETUSER app on >pw ~views:* +incr +del " + strings.TrimPrefix(rights[1], "clients:"))
+	s := rig.Start(t, "redis://sidecar:pw@"+w.Addr, w.flags(w.yaml(views(soon)))...)
+	s.Dial().RunPipeline("AUTH app pw", "INCR views:1", "SET views:2 2", "MULTI", "INCR views:1", "EXEC", "DEL views:1")
 	w.awaitColumn("views", 1, 202)
 	w.awaitColumn("views", 2, 2)
 	s.Stop()
@@ -149,15 +149,15 @@ func TestThePermissionsInTheManualAreEnough(t *testing.T) {
 func TestAStopKeepsTheLockThroughASlowTransaction(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(views(never))
-	send(t, s.Dial(), "SET views:1 5")
-	w.await("the ledger is read", func() bool { return w.nodes[0].Calls("hkeys") > 0 })
+	s.Dial().RunPipeline("SET views:1 5")
+	w.await("the ledger is read", func() bool { return w.Servers[0].Calls("hkeys") > 0 })
 	unlock := w.lockPost(1)
 	stopped := stopInBackground(t, s)
 	lock, least := w.stored("state")[0], math.MaxInt
 	lock = strings.TrimSuffix(lock, "state") + "lock"
-	w.await("it takes the lock to stop", func() bool { return strings.Contains(w.direct("GET "+lock), "stopping") })
+	w.await("it takes the lock to stop", func() bool { return strings.Contains(w.Ask("GET "+lock), "stopping") })
 	w.await("the lock is renewed", func() bool {
-		ttl := number(t, w.direct("PTTL "+lock))
+		ttl := redistest.Number(t, w.Ask("PTTL "+lock))
 		least = min(least, ttl)
 		return ttl > least
 	})

@@ -18,25 +18,25 @@ func oldName(part int, what string) string {
 func TestMarksOfFormat1AreWritten(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		later := fmt.Sprint(time.Now().Add(time.Hour).UnixMilli())
-		send(w.t, redistest.Dial(w.t, w.addr), "MSET views:1 230 views:2 190 views:4 0",
+		redistest.Dial(w.T, w.Addr).RunPipeline("MSET views:1 230 views:2 190 views:4 0",
 			"ZADD "+oldName(3, "due")+" "+later+" 0:views:1 1 0:views:5 1 2:views:3", "HSET "+oldName(6, "taken")+" 0:views:2 1",
 			"SELECT 2", "SET views:3 3")
 		s := w.start(`
   - match: "views:<id:int>"` + views(soon)[len("\n  - match: \"views:<id>\""):])
-		send(w.t, s.Dial(), "INCR views:1")
+		s.Dial().RunPipeline("INCR views:1")
 		w.awaitColumn("views", 1, 231)
 		w.awaitColumn("views", 2, 190)
 		w.awaitColumn("views", 3, 3)
 		w.awaitNoMarks()
 
 		w.db.Exec("UPDATE posts SET views = views + 500 WHERE id = 1")
-		send(w.t, s.Dial(), "INCR views:1")
+		s.Dial().RunPipeline("INCR views:1")
 		s.Stop()
 		for id, want := range map[int]int{1: 732, 4: 200, 5: 200} {
 			w.expectColumn("views", id, want)
 		}
-		if left := w.direct("KEYS heatsink:persist:v1:*"); left != "*0\r\n" {
-			w.t.Errorf("left in Redis: %q", left)
+		if left := w.Ask("KEYS heatsink:persist:v1:*"); left != "*0\r\n" {
+			w.T.Errorf("left in Redis: %q", left)
 		}
 	})
 }
@@ -44,18 +44,18 @@ func TestMarksOfFormat1AreWritten(t *testing.T) {
 // The test plays a sidecar of the first release, which copies a key with this one's changes over its row.
 func TestWhatAnOlderSidecarHasCopiedIsNotAddedAgain(t *testing.T) {
 	w := onSQLite(t)
-	w.direct(fmt.Sprint("ZADD ", oldName(0, "sidecars"), " ", time.Now().Add(time.Hour).UnixMilli(), " old"))
-	w.direct("SET " + oldName(0, "lock") + " term")
+	w.Ask(fmt.Sprint("ZADD ", oldName(0, "sidecars"), " ", time.Now().Add(time.Hour).UnixMilli(), " old"))
+	w.Ask("SET " + oldName(0, "lock") + " term")
 	s := w.start(views(never))
-	w.await("its lock is taken from it", func() bool { return w.direct("GET "+oldName(0, "lock")) != redistest.Bulk("term") })
-	send(t, s.Dial(), "INCRBY views:1 5", "GET views:2")
+	w.await("its lock is taken from it", func() bool { return w.Ask("GET "+oldName(0, "lock")) != redistest.Bulk("term") })
+	s.Dial().RunPipeline("INCRBY views:1 5", "GET views:2")
 
-	w.direct("SET " + oldName(0, "lock") + " stopping:term")
-	w.direct("INCRBY views:2 7")
+	w.Ask("SET " + oldName(0, "lock") + " stopping:term")
+	w.Ask("INCRBY views:2 7")
 	w.db.Exec("UPDATE posts SET views = 205 WHERE id = 1")
 	w.db.Exec("UPDATE posts SET views = 207 WHERE id = 2")
-	w.direct("DEL " + oldName(0, "lock") + " " + oldName(0, "sidecars"))
-	send(t, s.Dial(), "INCR views:1", "INCR views:2")
+	w.Ask("DEL " + oldName(0, "lock") + " " + oldName(0, "sidecars"))
+	s.Dial().RunPipeline("INCR views:1", "INCR views:2")
 	s.Stop()
 	w.expectColumn("views", 1, 206)
 	w.expectColumn("views", 2, 208)

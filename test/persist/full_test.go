@@ -9,12 +9,12 @@ import (
 
 func TestItGoesOnWhileRedisIsFull(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		w.direct("SADD visitors:1 a b c")
+		w.Ask("SADD visitors:1 a b c")
 		s := w.start(sizes)
 		w.awaitColumn("visitors", 1, 3)
-		w.direct("CONFIG SET maxmemory 1")
-		w.direct("DEL " + w.stored("lock")[0])
-		send(w.t, s.Dial(), "SREM visitors:1 a")
+		w.Ask("CONFIG SET maxmemory 1")
+		w.Ask("DEL " + w.stored("lock")[0])
+		s.Dial().RunPipeline("SREM visitors:1 a")
 		w.awaitColumn("visitors", 1, 2)
 	})
 }
@@ -23,15 +23,15 @@ func TestItGoesOnWhileRedisIsFull(t *testing.T) {
 func TestAnIncrementThatAFullRedisRefusesIsNotSentAgain(t *testing.T) {
 	w := onSQLite(t)
 	c := w.start(added(never)).Dial()
-	send(t, c, "INCRBYFLOAT views:1 1")
-	w.direct("CONFIG SET maxmemory 1")
+	c.RunPipeline("INCRBYFLOAT views:1 1")
+	w.Ask("CONFIG SET maxmemory 1")
 	if got := c.Do("INCRBYFLOAT", "views:1", "1"); !strings.HasPrefix(got, "-OOM ") {
 		t.Errorf("got %q", got)
 	}
-	if got := regexp.MustCompile(`incrbyfloat:.*`).FindString(w.direct("INFO commandstats")); !strings.Contains(got, "rejected_calls=1,") {
+	if got := regexp.MustCompile(`incrbyfloat:.*`).FindString(w.Ask("INFO commandstats")); !strings.Contains(got, "rejected_calls=1,") {
 		t.Errorf("Redis counts %s", got)
 	}
-	expect(t, c, "DEL views:1", ":1\r\n")
+	c.Expect("DEL views:1", ":1\r\n")
 }
 
 func TestWhatAFullRedisRunsOnOtherKeysItRunsOnPersistedOnes(t *testing.T) {
@@ -39,12 +39,12 @@ func TestWhatAFullRedisRunsOnOtherKeysItRunsOnPersistedOnes(t *testing.T) {
 	c := w.start(newVisitors).Dial()
 	keys := []string{"plain:1", "visitors:1"}
 	for _, key := range keys {
-		send(t, c, "XADD "+key+" 1-1 a b", "XGROUP CREATE "+key+" g 0", "SADD new:"+key+" a")
+		c.RunPipeline("XADD "+key+" 1-1 a b", "XGROUP CREATE "+key+" g 0", "SADD new:"+key+" a")
 	}
-	w.direct("CONFIG SET maxmemory 1")
+	w.Ask("CONFIG SET maxmemory 1")
 	for _, key := range keys {
 		for _, command := range []string{"XREADGROUP GROUP g c STREAMS %s >", "XAUTOCLAIM %s g d 0 0", "XACK %s g 1-1", "RENAME new:%s %[1]s"} {
-			send(t, c, fmt.Sprintf(command, key))
+			c.RunPipeline(fmt.Sprintf(command, key))
 		}
 	}
 }

@@ -32,7 +32,7 @@ func TestGuardsDoNotShowInReplies(t *testing.T) {
 			var replies [2][]string
 			for i, addr := range []string{plain.Addr, s.Addr} {
 				c := redistest.Dial(t, addr)
-				send(t, c, "HELLO "+protocol, "DEL views:1 views:2 visitors:1 other")
+				c.RunPipeline("HELLO "+protocol, "DEL views:1 views:2 visitors:1 other")
 				var raw strings.Builder
 				for command := range strings.SplitSeq(strings.ReplaceAll(pipeline, "{1,'a',{2}}", "{1;'a';{2}}"), ",") {
 					raw.WriteString(redistest.Encode(strings.Fields(command)...))
@@ -54,19 +54,19 @@ func TestGuardsDoNotShowInReplies(t *testing.T) {
 func TestACommandThatWouldShowTheGuardsFailsItsTransaction(t *testing.T) {
 	w := onSQLite(t)
 	c := w.start(views(never)).Dial()
-	send(t, c, "MULTI", "INCR views:1")
+	c.RunPipeline("MULTI", "INCR views:1")
 	if got := c.Do("SUBSCRIBE", "news") + c.Do("EXEC"); !strings.HasPrefix(got, "-ERR heatsink") || !strings.Contains(got, "-EXECABORT") {
 		t.Errorf("got %q", got)
 	}
-	expect(t, c, "INCR views:1", ":201\r\n")
+	c.Expect("INCR views:1", ":201\r\n")
 }
 
 func TestAWriteAfterTheScriptsAreFlushedIsRecorded(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(added(never))
 	for _, path := range paths {
-		w.direct("SCRIPT FLUSH")
-		send(t, s.Dial(), append(withKey(path, "views:1"), "DEL views:1")...)
+		w.Ask("SCRIPT FLUSH")
+		s.Dial().RunPipeline(append(withKey(path, "views:1"), "DEL views:1")...)
 	}
 	s.Stop()
 	w.expectColumn("views", 1, 200+len(paths))
@@ -77,15 +77,15 @@ func TestAUserWhoMayNotRunGuardsIsPersistedToo(t *testing.T) {
 	for _, rights := range []string{"~views:* ~likes:* +@all", "~* +@all -evalsha"} {
 		t.Run(rights, func(t *testing.T) {
 			w := onSQLite(t)
-			w.direct("ACL SETUSER app on >pw " + rights)
+			w.Ask("ACL SETUSER app on >pw " + rights)
 			s := w.start(views(never) + strings.ReplaceAll(added(never), "views", "likes"))
 			for _, path := range paths {
 				for _, key := range []string{"views:1", "likes:1"} {
-					send(t, s.Dial(), slices.Concat([]string{"AUTH app pw"}, withKey(path, key), []string{"DEL " + key})...)
+					s.Dial().RunPipeline(slices.Concat([]string{"AUTH app pw"}, withKey(path, key), []string{"DEL " + key})...)
 				}
 			}
-			send(t, s.Dial(), "AUTH app pw", "DECRBY views:2 199", "SET views:3 5", "GET views:4", "SET views:4 1")
-			w.awaitEvent(s, "not recorded in one step")
+			s.Dial().RunPipeline("AUTH app pw", "DECRBY views:2 199", "SET views:3 5", "GET views:4", "SET views:4 1")
+			s.AwaitEvent("persist", "not recorded in one step")
 			s.Stop()
 			for id, want := range map[int]int{1: 200 + len(paths), 2: 1, 3: 5, 4: 1} {
 				w.expectColumn("views", id, want)
@@ -99,10 +99,10 @@ func TestAGuardDoesNotKeepAKeyAlive(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(added(never))
 	c, sent := s.Dial(), 1
-	send(t, c, "MULTI", "INCR views:1", "PEXPIRE views:1 200", "EXEC")
+	c.RunPipeline("MULTI", "INCR views:1", "PEXPIRE views:1 200", "EXEC")
 	w.await("the key expires, and starts again", func() bool {
 		sent++
-		return send(t, c, "MULTI", "INCR views:1", "EXEC") == "*1\r\n:1\r\n"
+		return c.RunPipeline("MULTI", "INCR views:1", "EXEC") == "*1\r\n:1\r\n"
 	})
 	s.Stop()
 	w.expectColumn("views", 1, 200+sent)
@@ -111,11 +111,11 @@ func TestAGuardDoesNotKeepAKeyAlive(t *testing.T) {
 func TestARecordWithNothingToWriteExpiresAfterItsKey(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(strings.Replace(views(soon), "args: [id]}", "args: [id], ttl: 1h}", 1))
-	send(t, s.Dial(), "INCR views:1", "INCR views:2", "DEL views:2", "GET views:3", "EXPIRE views:3 7200")
+	s.Dial().RunPipeline("INCR views:1", "INCR views:2", "DEL views:2", "GET views:3", "EXPIRE views:3 7200")
 	w.awaitWritten(s)
 	for id, most := range map[int]int{1: 3660, 2: 60, 3: 7260} {
-		record := strings.Fields(w.direct(fmt.Sprint("KEYS heatsink:change:v1:*:views:", id)))[2]
-		if ttl := number(t, w.direct("TTL "+record)); ttl > most || ttl < most-50 {
+		record := strings.Fields(w.Ask(fmt.Sprint("KEYS heatsink:change:v1:*:views:", id)))[2]
+		if ttl := redistest.Number(t, w.Ask("TTL "+record)); ttl > most || ttl < most-50 {
 			t.Errorf("%s has %d s to live, want %d", record, ttl, most)
 		}
 	}

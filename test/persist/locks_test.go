@@ -10,6 +10,7 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // keepChanging increments 20 posts until the function that it returns is called, which says how often.
@@ -29,7 +30,7 @@ func (w *world) keepChanging(rule string) (stop func() int, written func() uint6
 			_ = c.TrySendRaw(commands.String())
 			for range 20 {
 				if reply, err := c.TryRead(); err != nil || reply[0] != ':' {
-					w.t.Errorf("got %q, %v", reply, err)
+					w.T.Errorf("got %q, %v", reply, err)
 					return
 				}
 			}
@@ -40,13 +41,13 @@ func (w *world) keepChanging(rule string) (stop func() int, written func() uint6
 		changing.Wait()
 		return times
 	}
-	w.t.Cleanup(func() { stop() })
+	w.T.Cleanup(func() { stop() })
 	return stop, func() uint64 { return s.Stats().Persist.Written }
 }
 
 // awaitWrites is await for many rows, and waits anew after each that is written.
 func (w *world) awaitWrites(written func() uint64, what string, done func() bool) {
-	w.t.Helper()
+	w.T.Helper()
 	for !done() {
 		before := written()
 		w.await(what, func() bool { return written() > before || done() })
@@ -62,7 +63,7 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 				edits := 0
 				// It takes its rows in the other order, and holds the first until the write-back has come by.
 				for _, order := range [][2]int{{2, 10}, {9, 1}, {5, 20}, {2, 10}, {9, 1}} {
-					tx, err := w.db.DB.BeginTx(w.t.Context(), nil)
+					tx, err := w.db.DB.BeginTx(w.T.Context(), nil)
 					for _, id := range order {
 						if err == nil {
 							_, err = tx.Exec(fmt.Sprint("UPDATE posts SET views = views + 1000 WHERE id = ", id))
@@ -71,9 +72,9 @@ func TestTheApplicationsTransactionsAreNeverAborted(t *testing.T) {
 						w.awaitWrites(written, "the others are written", func() bool { return written() > before+20 })
 					}
 					if err != nil {
-						w.t.Fatal(err)
+						w.T.Fatal(err)
 					} else if err := tx.Commit(); err != nil {
-						w.t.Fatal(err)
+						w.T.Fatal(err)
 					}
 					edits += 2000
 				}
@@ -99,8 +100,8 @@ func TestLockedRowsHoldUpNoOthers(t *testing.T) {
 		if w.db.Kind == origintest.Postgres {
 			waiting = "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 		}
-		if got := number(w.t, w.db.Text(waiting)); got > 1 {
-			w.t.Errorf("%d sessions wait for a row", got)
+		if got := redistest.Number(w.T, w.db.Text(waiting)); got > 1 {
+			w.T.Errorf("%d sessions wait for a row", got)
 		}
 		for _, unlock := range unlocks {
 			unlock()
@@ -113,9 +114,9 @@ func TestWithoutTheRightToCreateTheLedger(t *testing.T) {
 	onEachServer(t, func(w *world) {
 		w.url = w.db.LimitedURL()
 		s := w.start(views(soon) + strings.ReplaceAll(added(soon), "views", "likes"))
-		send(w.t, s.Dial(), "INCR views:1", "INCRBY likes:1 5", "DEL likes:1")
+		s.Dial().RunPipeline("INCR views:1", "INCRBY likes:1 5", "DEL likes:1")
 		w.awaitColumn("views", 1, 201)
-		w.awaitEvent(s, "writing likes:<id> fails")
+		s.AwaitEvent("persist", "writing likes:<id> fails")
 		w.expectColumn("likes", 1, 0)
 
 		_, statement, _ := strings.Cut(fmt.Sprint(s.Logs.FilterMessageSnippet("writing likes").All()[0].ContextMap()["error"]), "create it with: ")
@@ -126,11 +127,11 @@ func TestWithoutTheRightToCreateTheLedger(t *testing.T) {
 
 func TestBehindPgBouncer(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, servers.Database(t, origintest.Postgres), redistest.Start(t))
+	w := newWorld(servers.Database(t, origintest.Postgres), rig.Single(t))
 	w.url = w.db.PooledURL()
 	for want := 201; want <= 203; want++ { // each meets the session of the one before
 		s := w.start(views(soon))
-		send(t, s.Dial(), "DEL views:1", "INCR views:1")
+		s.Dial().RunPipeline("DEL views:1", "INCR views:1")
 		w.awaitColumn("views", 1, want)
 		s.Stop()
 	}

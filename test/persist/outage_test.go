@@ -50,16 +50,16 @@ func (w *world) writeThroughAnOutage() {
 	}
 	writeAll(1)
 
-	node := w.nodes[0]
-	if w.cluster != nil {
-		node = w.cluster.Owner("{t}")
+	node := w.Servers[0]
+	if w.Cluster != nil {
+		node = w.Cluster.Owner("{t}")
 	}
 	node.Do("SAVE")
 	node.Stop()
 	w.await("a lane cannot be opened", func() bool { return s.Logs.FilterMessageSnippet("cannot open a lane").Len() > 0 })
 	for i, commands := range writes {
 		if acknowledged(conns[i], commands) || acknowledged(s.Dial(), commands) {
-			w.t.Errorf("%q was acknowledged", commands)
+			w.T.Errorf("%q was acknowledged", commands)
 		}
 	}
 	node.Restart()

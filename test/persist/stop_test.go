@@ -8,21 +8,21 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // stopInBackground begins a stop, and returns a function that waits for its end.
-func stopInBackground(t *testing.T, s *sidecartest.Sidecar) (wait func()) {
+func stopInBackground(t testing.TB, s *rig.Sidecar) (wait func()) {
 	var stopping sync.WaitGroup
 	stopping.Go(s.Stop)
 	t.Cleanup(stopping.Wait)
 	return stopping.Wait
 }
 
-func (w *world) block(s *sidecartest.Sidecar) *redistest.Conn {
+func (w *world) block(s *rig.Sidecar) *redistest.Conn {
 	blocked := s.Dial()
 	blocked.Send("BLPOP", "idle", "0")
-	w.await("it is blocked", func() bool { return strings.Contains(w.direct("INFO clients"), "blocked_clients:1") })
+	rig.AwaitBlocked(w.T, 1, w.Servers...)
 	return blocked
 }
 
@@ -30,9 +30,9 @@ func TestWriteBackHasTimeLeftAfterClientsThatNeverFinish(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(views(never), "--drain-timeout", "6s")
 	unlock := w.lockPost(1)
-	send(t, s.Dial(), "SET views:1 5", "SETRANGE large 32000000 x")
+	s.Dial().RunPipeline("SET views:1 5", "SETRANGE large 32000000 x")
 	s.Dial().Send("GETRANGE", "large", "0", "-1")
-	w.await("a large reply is left unread", func() bool { return w.nodes[0].Calls("getrange") > 0 })
+	w.await("a large reply is left unread", func() bool { return w.Servers[0].Calls("getrange") > 0 })
 	blocked := w.block(s)
 
 	stopped := stopInBackground(t, s)
@@ -40,7 +40,7 @@ func TestWriteBackHasTimeLeftAfterClientsThatNeverFinish(t *testing.T) {
 	unlock()
 	stopped()
 	w.expectColumn("views", 1, 5)
-	if state := w.direct("HGETALL " + w.stored("state")[0]); strings.Contains(state, "sidecar:") {
+	if state := w.Ask("HGETALL " + w.stored("state")[0]); strings.Contains(state, "sidecar:") {
 		t.Errorf("%q still has the sidecar, so the next will take its stop for a crash", state)
 	}
 }
@@ -50,9 +50,9 @@ func TestAStopTriesAgainWhileTheDatabaseIsOnlySlow(t *testing.T) {
 		w.timeout = "500ms"
 		s := w.start(views(never))
 		unlock := w.lockPost(1)
-		send(w.t, s.Dial(), "SET views:1 5")
+		s.Dial().RunPipeline("SET views:1 5")
 
-		stopped := stopInBackground(w.t, s)
+		stopped := stopInBackground(w.T, s)
 		w.await("it tries again", func() bool { return s.Origins().Origins[0].Requests > 3 })
 		unlock()
 		stopped()
@@ -62,14 +62,14 @@ func TestAStopTriesAgainWhileTheDatabaseIsOnlySlow(t *testing.T) {
 
 func TestAStopThatTheDatabaseOutlastsSavesItsStateAndLeavesItsMarks(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
-		dir := w.t.TempDir()
+		dir := w.T.TempDir()
 		s := w.start(views(never), "--drain-timeout", "2s", "--state-dir", dir)
 		unlock := w.lockPost(1)
-		send(w.t, s.Dial(), "SET views:1 5")
+		s.Dial().RunPipeline("SET views:1 5")
 		w.block(s)
 		s.Stop()
 		if _, err := os.Stat(filepath.Join(dir, "history.json")); err != nil {
-			w.t.Error(err)
+			w.T.Error(err)
 		}
 
 		unlock()

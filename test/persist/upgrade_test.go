@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,7 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // released is the commit of the last release.
@@ -40,29 +39,16 @@ var (
 	second = strings.ReplaceAll(views("every: 200ms")+strings.ReplaceAll(added("every: 200ms"), "views", "likes"), "<id>", "<id:int>")
 )
 
-func (w *world) startRelease(binary, rules string) (addr string, p *redistest.Program) {
-	p = redistest.StartProgram(w.t, binary, "--upstream", w.addr, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0",
-		"--config", sidecartest.ConfigFile(w.t, w.yaml(rules)))
-	w.await("it listens", func() bool {
-		if found := regexp.MustCompile(`"listen": ?\["([^"]+)`).FindStringSubmatch(p.Output()); found != nil {
-			addr = found[1]
-		}
-		return addr != ""
-	})
-	return addr, p
-}
-
 // It follows the changelog, with clients that move to the other sidecar while one is replaced.
 func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 	binary := buildRelease(t)
 	servers.Each(t, func(t *testing.T, db *origintest.Database) {
-		w := newWorld(t, db, redistest.Start(t))
+		w := newWorld(db, rig.Single(t))
 		var addrs [2]atomic.Value
-		var old [2]*redistest.Program
+		var old [2]*rig.Process
 		for i := range old {
-			var addr string
-			addr, old[i] = w.startRelease(binary, before)
-			addrs[i].Store(addr)
+			old[i] = rig.SpawnRelease(t, binary, w.Addr, rig.Config(t, w.yaml(before)))
+			addrs[i].Store(old[i].Addr)
 		}
 
 		var acknowledged, unanswered atomic.Int64
@@ -93,7 +79,7 @@ func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 			clients.Wait()
 		}
 		defer stop()
-		inRows := func() int64 { return int64(number(t, db.Text("SELECT SUM(views + likes - 200) FROM posts"))) }
+		inRows := func() int64 { return int64(redistest.Number(t, db.Text("SELECT SUM(views + likes - 200) FROM posts"))) }
 		var most int64
 		goOn := func(d time.Duration) {
 			for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
@@ -105,14 +91,14 @@ func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 			}
 		}
 
-		var upgraded [2]*sidecartest.Sidecar
+		var upgraded [2]*rig.Sidecar
 		var files [2]string
 		for i := range old {
 			goOn(2 * time.Second)
 			old[i].Signal(syscall.SIGTERM)
 			w.await("it has stopped", old[i].Exited)
 			flags := w.flags(w.yaml(first))
-			upgraded[i], files[i] = sidecartest.Start(t, w.addr, flags...), flags[1]
+			upgraded[i], files[i] = w.Start(flags...), flags[1]
 			addrs[i].Store(upgraded[i].Addr)
 		}
 		goOn(10 * time.Second)
@@ -129,7 +115,7 @@ func TestTheUpgradeStepsLoseAndDoubleNothing(t *testing.T) {
 
 		var inRedis int64
 		for id := 1; id <= 5; id++ {
-			inRedis += int64(number(t, w.direct(fmt.Sprint("GET views:", id))) - 200 + number(t, w.direct(fmt.Sprint("GET likes:", id))))
+			inRedis += int64(redistest.Number(t, w.Ask(fmt.Sprint("GET views:", id))) - 200 + redistest.Number(t, w.Ask(fmt.Sprint("GET likes:", id))))
 		}
 		t.Logf("%d acknowledged, %d unanswered, %d in Redis, %d in the rows", acknowledged.Load(), unanswered.Load(), inRedis, inRows())
 		if n := inRows(); n != inRedis || n < acknowledged.Load() || n > acknowledged.Load()+unanswered.Load() {
@@ -143,9 +129,9 @@ func TestAnUpgradeInMidSaleOversellsAndLosesNothing(t *testing.T) {
 	const rules, units = "\n  - {match: stock, stock: 8}\n  - {match: likes, split: 8}\n", 60_000
 	binary := buildRelease(t)
 	for _, killAfter := range []int64{units / 10, units / 2, units + 1} {
-		w := newWorld(t, servers.Database(t, origintest.SQLite), redistest.Start(t))
-		w.direct(fmt.Sprint("SET stock ", units))
-		addr, old := w.startRelease(binary, rules)
+		w := newWorld(servers.Database(t, origintest.SQLite), rig.Single(t))
+		w.Ask(fmt.Sprint("SET stock ", units))
+		old := rig.SpawnRelease(t, binary, w.Addr, rig.Config(t, w.yaml(rules)))
 		var sold, liked, unanswered atomic.Int64
 		var buyers sync.WaitGroup
 		buy := func(addr string) {
@@ -174,14 +160,14 @@ func TestAnUpgradeInMidSaleOversellsAndLosesNothing(t *testing.T) {
 				})
 			}
 		}
-		buy(addr)
-		w.await("the old sidecar has buckets", func() bool { return strings.Contains(w.direct("KEYS heatsink:counter:*"), "stock") })
+		buy(old.Addr)
+		w.await("the old sidecar has buckets", func() bool { return strings.Contains(w.Ask("KEYS heatsink:counter:*"), "stock") })
 		s := w.start(rules)
 		buy(s.Addr)
 		buyers.Wait()
 
 		c, open := s.Dial(), unanswered.Load()
-		likes, left := int64(number(t, c.Do("GET", "likes"))), int64(number(t, c.Do("GET", "stock")))
+		likes, left := int64(redistest.Number(t, c.Do("GET", "likes"))), int64(redistest.Number(t, c.Do("GET", "stock")))
 		gone := sold.Load() + left + int64(s.Stats().Counters.GivenUp)
 		t.Logf("%d sold, %d left, %d given up, %d unanswered", sold.Load(), left, s.Stats().Counters.GivenUp, open)
 		if left < 0 || gone > units || gone+open < units || likes < liked.Load() || likes > liked.Load()+open {

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"heatsink/internal/control/admin"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 func TestValuesFieldsAndSizesAreWrittenOnSchedule(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		c := w.start(views(soon) + fields + sizes).Dial()
-		send(w.t, c, "SET views:1 40", "INCRBY views:1 2", "HSET stats:2 views 7 likes 3 other x", "HINCRBY stats:2 likes 1",
+		c.RunPipeline("SET views:1 40", "INCRBY views:1 2", "HSET stats:2 views 7 likes 3 other x", "HINCRBY stats:2 likes 1",
 			"PFADD visitors:1 a", "SADD visitors:2 a b", "ZADD visitors:3 1 a 2 b 3 c", "RPUSH visitors:4 a a a a",
 			"HSET visitors:5 a 1 b 1 c 1 d 1 e 1")
 		w.awaitColumn("views", 1, 42)
@@ -33,7 +34,7 @@ func TestValuesFieldsAndSizesAreWrittenOnSchedule(t *testing.T) {
 			w.awaitColumn("visitors", id, id)
 		}
 
-		send(w.t, c, "DECRBY views:1 12", "LPOP visitors:4")
+		c.RunPipeline("DECRBY views:1 12", "LPOP visitors:4")
 		w.awaitColumn("views", 1, 30)
 		w.awaitColumn("visitors", 4, 3)
 		w.awaitNoMarks()
@@ -49,25 +50,25 @@ func TestACleanStopWritesEverything(t *testing.T) {
 		for i := 1; i <= posts; i++ {
 			commands = append(commands, fmt.Sprintf("SET views:%d %d", 100+i, i))
 		}
-		send(w.t, s.Dial(), commands...)
+		s.Dial().RunPipeline(commands...)
 		w.await("the holder sees the backlog", func() bool { return holder.Stats().Persist.Backlog == posts })
 		w.expectColumn("views", 101, 0)
 
-		send(w.t, s.Dial(), "SET views:1 5")
+		s.Dial().RunPipeline("SET views:1 5")
 		s.Stop()
 		if warnings := s.Logs.FilterMessageSnippet("persist:").All(); len(warnings) > 0 {
-			w.t.Errorf("the log has %v", warnings)
+			w.T.Errorf("the log has %v", warnings)
 		}
 		w.expectColumn("views", 1, 5)
 		if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE id > 100 AND views = id - 100"); got != fmt.Sprint(posts) {
-			w.t.Errorf("%s of %d rows were written", got, posts)
+			w.T.Errorf("%s of %d rows were written", got, posts)
 		}
 		if got := s.Stats().Persist; got.Written != posts+1 {
-			w.t.Errorf("got %+v, want every row once", got)
+			w.T.Errorf("got %+v, want every row once", got)
 		}
 		holder.Stop()
 		if left := w.stored("*"); len(left) != 1 || !strings.HasSuffix(left[0], ":state") {
-			w.t.Errorf("left in Redis: %q", left)
+			w.T.Errorf("left in Redis: %q", left)
 		}
 	})
 }
@@ -75,18 +76,18 @@ func TestACleanStopWritesEverything(t *testing.T) {
 func TestWhatTheQueryCannotTakeIsCountedAndLeavesTheRow(t *testing.T) {
 	w := onSQLite(t)
 	s := w.start(copied(soon) + fields + sizes)
-	send(t, s.Dial(), "DEL views:1", "HSET stats:3 views 9", "RPUSH views:4 a", "SET visitors:5 text",
+	s.Dial().RunPipeline("DEL views:1", "HSET stats:3 views 9", "RPUSH views:4 a", "SET visitors:5 text",
 		"SET views:6 "+strings.Repeat("1", 70_000), "SET views:404 1")
 	w.await("each is passed over", func() bool {
 		got := s.Stats().Persist
 		return got.Missing >= 1 && got.Unfit >= 4 && got.Unmatched >= 1
 	})
 	w.awaitNoMarks()
-	w.awaitEvent(s, "not written: ")
+	s.AwaitEvent("persist", "not written: ")
 	if got := w.db.Text("SELECT COUNT(*) FROM posts WHERE views = 200 AND likes = 0 AND visitors = 0"); got != "10" || s.Stats().Persist.Written > 0 {
 		t.Errorf("%s of 10 rows are as they were; %+v", got, s.Stats().Persist)
 	}
-	send(t, s.Dial(), "HSET stats:3 likes 1")
+	s.Dial().RunPipeline("HSET stats:3 likes 1")
 	w.awaitColumn("views", 3, 9)
 }
 
@@ -94,11 +95,11 @@ func TestWritesInTransactionsAndScriptsCount(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		s := w.start(views(soon))
 		c := s.Dial()
-		w.direct("SET views:4 4")
-		send(w.t, c, "GET views:4", "MULTI", "INCR views:4", "DISCARD", "WATCH views:4", "MULTI", "INCRBY views:1 11")
-		send(w.t, s.Dial(), "SET views:2 1")
+		w.Ask("SET views:4 4")
+		c.RunPipeline("GET views:4", "MULTI", "INCR views:4", "DISCARD", "WATCH views:4", "MULTI", "INCRBY views:1 11")
+		s.Dial().RunPipeline("SET views:2 1")
 		w.awaitColumn("views", 2, 1) // a mark made while it was queued would have gone by now
-		send(w.t, c, "EXEC", "EVAL return(redis.call('INCRBY',KEYS[1],33)) 1 views:3")
+		c.RunPipeline("EXEC", "EVAL return(redis.call('INCRBY',KEYS[1],33)) 1 views:3")
 		w.awaitColumn("views", 1, 211)
 		w.awaitColumn("views", 3, 233)
 		w.expectColumn("views", 4, 200)
@@ -111,7 +112,7 @@ func TestABlockedWriteCountsWhenItRuns(t *testing.T) {
 		c := s.Dial()
 		c.Send("BLMOVE", "queue", "visitors:1", "LEFT", "LEFT", "0")
 		w.await("its first mark has gone", func() bool { return s.Stats().Persist.Missing > 0 })
-		w.direct("RPUSH queue a")
+		w.Ask("RPUSH queue a")
 		w.awaitColumn("visitors", 1, 1)
 	})
 }
@@ -131,10 +132,10 @@ func TestSplitKeysAndStockAreWrittenWhole(t *testing.T) {
 		s, writer := w.start(rules), w.start(rules)
 		c, sent := s.Dial(), 0
 		both := func() {
-			send(w.t, c, slices.Repeat([]string{"INCR views:1", "HEATSINK.TAKE stock:1 1"}, 20)...)
+			c.RunPipeline(slices.Repeat([]string{"INCR views:1", "HEATSINK.TAKE stock:1 1"}, 20)...)
 			sent += 20
 		}
-		send(w.t, c, fmt.Sprint("SET stock:1 ", units))
+		c.RunPipeline(fmt.Sprint("SET stock:1 ", units))
 		w.await("both are spread and marked", func() bool {
 			both()
 			return s.Stats().Counters.Increments > 0 && s.Stats().Counters.Keys == 2 && len(w.stored("due")) == 2
@@ -148,9 +149,9 @@ func TestSplitKeysAndStockAreWrittenWhole(t *testing.T) {
 
 func TestARuleHasTheDatabaseOfItsUpstreamOrItsOwn(t *testing.T) {
 	w := onSQLite(t)
-	s := sidecartest.Start(t, "redis://"+w.addr+"/3", w.flags(w.yaml(views(soon)+stats+"    db: 4\n"))...)
+	s := rig.Start(t, "redis://"+w.Addr+"/3", w.flags(w.yaml(views(soon)+stats+"    db: 4\n"))...)
 	c := s.Dial()
-	send(t, c, "SELECT 3", "INCR views:1", "HINCRBY stats:2 likes 1", "MULTI", "SELECT 4", "HINCRBY stats:2 likes 5", "EXEC", "HINCRBY stats:2 likes 2")
+	c.RunPipeline("SELECT 3", "INCR views:1", "HINCRBY stats:2 likes 1", "MULTI", "SELECT 4", "HINCRBY stats:2 likes 5", "EXEC", "HINCRBY stats:2 likes 2")
 	w.awaitColumn("views", 1, 201)
 	w.awaitColumn("likes", 2, 7)
 }
@@ -158,11 +159,11 @@ func TestARuleHasTheDatabaseOfItsUpstreamOrItsOwn(t *testing.T) {
 func TestAWriteBehindASelectThatFailsIsWritten(t *testing.T) {
 	w := onSQLite(t)
 	c := w.start(views(soon)).Dial()
-	if got := send(t, c, "MULTI", "SELECT 99", "SET views:7 5", "EXEC"); got != "*2\r\n-ERR DB index is out of range\r\n+OK\r\n" {
+	if got := c.RunPipeline("MULTI", "SELECT 99", "SET views:7 5", "EXEC"); got != "*2\r\n-ERR DB index is out of range\r\n+OK\r\n" {
 		t.Errorf("got %q", got)
 	}
 	w.awaitColumn("views", 7, 5)
-	send(t, c, "INCR views:7")
+	c.RunPipeline("INCR views:7")
 	w.awaitColumn("views", 7, 6)
 }
 
@@ -171,11 +172,9 @@ func TestItGoesOnInObserveMode(t *testing.T) {
 		s := w.start(views(soon), "--observe")
 		c := s.Dial()
 		for id, mode := range []admin.Mode{admin.ModeObserve, admin.ModeActive, admin.ModeObserve} {
-			if err := s.SetMode(w.t.Context(), mode); err != nil {
-				w.t.Fatal(err)
-			}
+			s.SwitchTo(mode)
 			key := fmt.Sprint("views:", id+1)
-			send(w.t, c, fmt.Sprint("SET ", key, " ", number(w.t, send(w.t, c, "GET "+key))+1), "INCR "+key)
+			c.RunPipeline(fmt.Sprint("SET ", key, " ", redistest.Number(w.T, c.RunPipeline("GET "+key))+1), "INCR "+key)
 			w.awaitColumn("views", id+1, 202)
 		}
 	})
@@ -184,24 +183,24 @@ func TestItGoesOnInObserveMode(t *testing.T) {
 func TestAReloadAddsChangesAndRemovesARule(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		flags := w.flags(w.yaml(" []"))
-		s := sidecartest.Start(w.t, w.addr, flags...)
+		s := w.Start(flags...)
 		reload := func(rules string) {
 			if err := os.WriteFile(flags[1], []byte(w.yaml(rules)), 0o600); err != nil {
-				w.t.Fatal(err)
+				w.T.Fatal(err)
 			}
 			s.Reload()
 		}
 		c := s.Dial()
-		send(w.t, c, "SET views:1 5")
+		c.RunPipeline("SET views:1 5")
 		reload(copied(never))
 		w.awaitColumn("views", 1, 5)
 		w.awaitNoMarks()
 
-		send(w.t, c, "SET views:2 6")
+		c.RunPipeline("SET views:2 6")
 		reload(strings.Replace(copied(soon), "SET views", "SET likes", 1))
-		send(w.t, c, "SET views:3 7")
+		c.RunPipeline("SET views:3 7")
 		w.awaitColumn("likes", 3, 7)
-		send(w.t, c, "SET views:4 8")
+		c.RunPipeline("SET views:4 8")
 		reload(" []")
 		w.awaitColumn("likes", 2, 6)
 		w.awaitColumn("likes", 4, 8)

@@ -8,64 +8,56 @@ import (
 
 	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // stranger uses a sidecar's admin port with no token.
-type stranger struct {
-	t *testing.T
-	*sidecartest.Sidecar
-}
+type stranger struct{ *rig.Sidecar }
 
 func strangerAt(t *testing.T, upstream string, flags ...string) stranger {
-	return stranger{t, sidecartest.Start(t, upstream, flags...)}
+	return stranger{rig.Start(t, upstream, flags...)}
 }
 
 func (s stranger) open(method, path, body, accept string) *http.Response {
-	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.AdminURL+path, strings.NewReader(body))
+	s.T.Helper()
+	request, err := http.NewRequestWithContext(s.T.Context(), method, s.AdminURL+path, strings.NewReader(body))
 	if err != nil {
-		s.t.Fatal(err)
+		s.T.Fatal(err)
 	}
 	request.Close = true
 	request.Header.Set("Accept", accept)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		s.t.Fatal(err)
+		s.T.Fatal(err)
 	}
 	return response
 }
 
 func (s stranger) call(method, path, body string) (status int, answer string) {
-	s.t.Helper()
-	response := s.open(method, path, body, "*/*")
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return response.StatusCode, string(text)
+	s.T.Helper()
+	response := rig.Request(s.T, method+" "+s.AdminURL+path+" "+body, "Accept: */*")
+	return response.Status, response.Body
 }
 
 // await waits until asking for the hot keys gets that status.
 func (s stranger) await(want int) {
-	s.t.Helper()
-	redistest.Eventually(s.t, http.StatusText(want), func() bool {
+	s.T.Helper()
+	redistest.Eventually(s.T, http.StatusText(want), func() bool {
 		status, _ := s.call("GET", "/api/v1/hotkeys", "")
 		return status == want
 	})
 }
 
 func (s stranger) awaitWarning() {
-	s.t.Helper()
-	redistest.Eventually(s.t, "the warning", func() bool { return s.Logs.FilterMessage(admin.TokenNeeded).Len() > 0 })
+	s.T.Helper()
+	redistest.Eventually(s.T, "the warning", func() bool { return s.Logs.FilterMessage(admin.TokenNeeded).Len() > 0 })
 }
 
 func (s stranger) expectRefused() {
-	s.t.Helper()
+	s.T.Helper()
 	status, answer := s.call("PUT", "/api/v1/mode", `{"mode": "observe"}`)
 	if status != http.StatusForbidden || !strings.Contains(answer, "--admin-token-file") || s.Mode() != admin.ModeActive {
-		s.t.Errorf("got %d %s, and the mode is %s", status, answer, s.Mode())
+		s.T.Errorf("got %d %s, and the mode is %s", status, answer, s.Mode())
 	}
 }
 

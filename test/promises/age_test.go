@@ -7,28 +7,29 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // outage is a way for Redis to fall silent with every connection still open.
 type outage struct {
 	name  string
-	begin func(*rig) (end func())
+	begin func(*relayed) (end func())
 }
 
 func outages() []outage {
 	return []outage{
-		{"frozen", func(r *rig) func() { r.redis.Freeze(); return r.redis.Thaw }},
-		{"black-holed", func(r *rig) func() { return r.relay.BlackHole(redistest.All) }},
+		{"frozen", func(r *relayed) func() { r.redis.Freeze(); return r.redis.Thaw }},
+		{"black-holed", func(r *relayed) func() { return r.relay.BlackHole(redistest.All) }},
 	}
 }
 
 // heatExpiring caches k with a TTL, and returns a time by which that has run out.
-func (r *rig) heatExpiring(c *redistest.Conn) (expired time.Time) {
-	r.t.Helper()
+func (r *relayed) heatExpiring(c *redistest.Conn) (expired time.Time) {
+	r.T.Helper()
 	for ttl := shortAge; ; ttl *= 2 {
-		r.run(c, fmt.Sprint("SET k old PX ", ttl.Milliseconds()))
+		c.Run(fmt.Sprint("SET k old PX ", ttl.Milliseconds()))
 		expired = time.Now().Add(ttl + 2*time.Millisecond) // Redis counts whole milliseconds
-		if r.heat(c, "GET k") == bulk("old") {
+		if r.Heat(c, "GET", "k") == rig.Bulk("old") {
 			return expired
 		}
 	}
@@ -40,14 +41,14 @@ func TestSilentRedisEndsHitsAtMaxAge(t *testing.T) {
 		t.Run(o.name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, "--max-age", shortAge.String())
-			c := r.client("SET k old")
-			r.heat(c, "GET k")
+			c := r.Client("SET k old")
+			r.Heat(c, "GET", "k")
 			end := o.begin(r)
 			time.Sleep(shortAge)
-			send(c, "GET k")
-			r.expectSilence(c)
+			c.SendPipeline("GET k")
+			c.ExpectSilence()
 			end()
-			r.expectNext(c, bulk("old"))
+			c.ExpectNext(rig.Bulk("old"))
 		})
 	}
 }
@@ -58,16 +59,16 @@ func TestSilentRedisEndsHitsAtTheTTL(t *testing.T) {
 		t.Run(o.name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t)
-			c := r.client()
-			r.heat(c, "GET warm")
+			c := r.Client()
+			r.Heat(c, "GET", "warm")
 			defer r.relay.Hold(listener, redistest.ToClient)()
 			expired := r.heatExpiring(c)
 			end := o.begin(r)
 			time.Sleep(time.Until(expired))
-			send(c, "GET k")
-			r.expectSilence(c)
+			c.SendPipeline("GET k")
+			c.ExpectSilence()
 			end()
-			r.expectNext(c, null)
+			c.ExpectNext(rig.Null)
 		})
 	}
 }
@@ -75,10 +76,10 @@ func TestSilentRedisEndsHitsAtTheTTL(t *testing.T) {
 func TestUnannouncedExpiryEndsHits(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "DEBUG SET-ACTIVE-EXPIRE 0")
-	c := r.client()
+	r.direct.Run("DEBUG SET-ACTIVE-EXPIRE 0")
+	c := r.Client()
 	time.Sleep(time.Until(r.heatExpiring(c)))
-	r.expect(c, "GET k", null)
+	c.Expect("GET k", rig.Null)
 }
 
 // The reader keeps asking, so that refills are tried all the while.
@@ -90,24 +91,24 @@ func TestChangeThatIsNotHeardOfShowsByMaxAge(t *testing.T) {
 		change []string
 		want   string
 	}{
-		{"listener silent", []string{listener}, []string{"SET k new"}, bulk("new")},
-		{"listener and fill silent", []string{listener, fill}, []string{"SET k new"}, bulk("new")},
-		{"databases swapped", nil, []string{"SWAPDB 0 1"}, null},
+		{"listener silent", []string{listener}, []string{"SET k new"}, rig.Bulk("new")},
+		{"listener and fill silent", []string{listener, fill}, []string{"SET k new"}, rig.Bulk("new")},
+		{"databases swapped", nil, []string{"SWAPDB 0 1"}, rig.Null},
 		{"command revoked", nil, []string{"ACL SETUSER ann -get"}, "-NOPERM"},
 		{"key revoked", nil, []string{"ACL SETUSER ann resetkeys ~other"}, "-NOPERM"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, "--max-age", shortAge.String())
-			r.run(r.direct, "SET k old", "ACL SETUSER ann on >secret ~* +@all")
-			c := r.client("AUTH ann secret")
-			r.heat(c, "GET k")
+			r.direct.Run("SET k old", "ACL SETUSER ann on >secret ~* +@all")
+			c := r.Client("AUTH ann secret")
+			r.Heat(c, "GET", "k")
 			for _, mark := range test.silent {
 				defer r.relay.BlackHole(mark)()
 			}
-			r.run(r.direct, test.change...)
+			r.direct.Run(test.change...)
 			keepReading(c, shortAge)
-			r.expect(c, "GET k", test.want)
+			c.Expect("GET k", test.want)
 		})
 	}
 }
@@ -115,31 +116,31 @@ func TestChangeThatIsNotHeardOfShowsByMaxAge(t *testing.T) {
 // keepReading repeats GET k, at a modest pace, for at least d.
 func keepReading(c *redistest.Conn, d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(2 * time.Millisecond) {
-		do(c, "GET k")
+		c.Ask("GET k")
 	}
 }
 
 func TestAgeCountsFromWhenTheFillWasSent(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--max-age", shortAge.String())
-	c := r.client("SET k old")
-	r.heat(c, "GET warm")
+	c := r.Client("SET k old")
+	r.Heat(c, "GET", "warm")
 	defer r.relay.Hold(listener, redistest.ToClient)()
 	release := r.holdFillOf(c, "k")
-	r.run(r.direct, "SET k new")
+	r.direct.Run("SET k new")
 	time.Sleep(shortAge)
 	release()
-	r.heat(c, "GET behind")
-	r.expect(c, "GET k", bulk("new"))
+	r.Heat(c, "GET", "behind")
+	c.Expect("GET k", rig.Bulk("new"))
 }
 
 // holdFillOf returns once Redis has answered a fill of key, and the answer is held.
-func (r *rig) holdFillOf(c *redistest.Conn, key string) (release func()) {
-	r.t.Helper()
+func (r *relayed) holdFillOf(c *redistest.Conn, key string) (release func()) {
+	r.T.Helper()
 	before := r.redis.Calls("pttl")
 	release = r.relay.Hold(fill, redistest.ToClient)
-	r.eventually("Redis to answer a fill", func() bool {
-		do(c, "GET "+key)
+	r.Eventually("Redis to answer a fill", func() bool {
+		c.Ask("GET " + key)
 		return r.redis.Calls("pttl") >= before+2
 	})
 	return release
@@ -151,17 +152,17 @@ func TestLosingATrackingConnectionEndsItsEntries(t *testing.T) {
 		t.Run(mark, func(t *testing.T) {
 			t.Parallel()
 			r := start(t)
-			c := r.client("SET k old")
-			r.heat(c, "GET k")
+			c := r.Client("SET k old")
+			r.Heat(c, "GET", "k")
 			release := r.relay.Hold(listener, redistest.ToClient)
-			r.run(r.direct, "SET k new")
+			r.direct.Run("SET k new")
 			r.relay.Cut(mark)
-			r.await(c, "GET k", bulk("new"))
+			c.Await("GET k", rig.Bulk("new"))
 			release()
 
-			r.heat(c, "GET k")
-			r.run(r.direct, "SET k newer")
-			r.await(c, "GET k", bulk("newer"))
+			r.Heat(c, "GET", "k")
+			r.direct.Run("SET k newer")
+			c.Await("GET k", rig.Bulk("newer"))
 		})
 	}
 }
@@ -169,50 +170,50 @@ func TestLosingATrackingConnectionEndsItsEntries(t *testing.T) {
 func TestRefusedTrackingLeavesMaxAgeAndSaysSo(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--max-age", shortAge.String())
-	r.run(r.direct, "SET k old", "ACL SETUSER ann on >secret ~* +@all -client")
-	c := r.client("AUTH ann secret")
-	r.heat(c, "GET k")
+	r.direct.Run("SET k old", "ACL SETUSER ann on >secret ~* +@all -client")
+	c := r.Client("AUTH ann secret")
+	r.Heat(c, "GET", "k")
 	if s := r.status().Tracking; s.State != "off" || !strings.Contains(s.Reason, "NOPERM") {
 		t.Errorf("the status says %+v", s)
 	}
-	r.run(r.direct, "SET k new")
+	r.direct.Run("SET k new")
 	keepReading(c, shortAge)
-	r.expect(c, "GET k", bulk("new"))
+	c.Expect("GET k", rig.Bulk("new"))
 
-	r.heat(c, "GET k")
-	r.run(c, eval("redis.call('set','k','scripted')", "0"))
-	r.expect(c, "GET k", bulk("scripted"))
+	r.Heat(c, "GET", "k")
+	c.Run(eval("redis.call('set','k','scripted')", "0"))
+	c.Expect("GET k", rig.Bulk("scripted"))
 	time.Sleep(time.Until(r.heatExpiring(c)))
-	r.expect(c, "GET k", null)
+	c.Expect("GET k", rig.Null)
 }
 
 func TestRefusedPTTLCachesNothingAndSaysSo(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "SET k v EX 1000", "ACL SETUSER ann on >secret ~* +@all -pttl")
-	c := r.client("AUTH ann secret")
-	r.expectNoHits(c, "GET k", bulk("v"))
+	r.direct.Run("SET k v EX 1000", "ACL SETUSER ann on >secret ~* +@all -pttl")
+	c := r.Client("AUTH ann secret")
+	r.ExpectNoHits(c, "GET k", rig.Bulk("v"))
 	r.awaitReason("k", "PTTL")
-	r.expectNoHits(c, "GET k", bulk("v"))
+	r.ExpectNoHits(c, "GET k", rig.Bulk("v"))
 }
 
 // Redis announces only the first change after a read, and names no database.
 func TestEveryWriteMadeElsewhereIsHeardInEveryDatabase(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("SELECT 3")
+	c := r.Client("SELECT 3")
 	for i := range 3 {
-		r.heat(c, "GET k")
-		r.run(r.direct, "SELECT 0", "SET k unrelated", "SELECT 3", fmt.Sprint("SET k ", i))
-		r.await(c, "GET k", bulk(fmt.Sprint(i)))
+		r.Heat(c, "GET", "k")
+		r.direct.Run("SELECT 0", "SET k unrelated", "SELECT 3", fmt.Sprint("SET k ", i))
+		c.Await("GET k", rig.Bulk(fmt.Sprint(i)))
 	}
-	r.run(c, "SET k own")
-	r.heat(c, "GET k")
-	r.run(r.direct, "SET k after")
-	r.await(c, "GET k", bulk("after"))
-	r.heat(c, "GET k")
-	r.run(r.direct, "FLUSHALL")
-	r.await(c, "GET k", null)
+	c.Run("SET k own")
+	r.Heat(c, "GET", "k")
+	r.direct.Run("SET k after")
+	c.Await("GET k", rig.Bulk("after"))
+	r.Heat(c, "GET", "k")
+	r.direct.Run("FLUSHALL")
+	c.Await("GET k", rig.Null)
 	if s := r.status().Tracking; s.State != "on" {
 		t.Errorf("the status says %+v", s)
 	}
@@ -223,18 +224,16 @@ func TestHotKeySurvivesLRUEviction(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t, "--maxmemory-policy", "allkeys-lru", "--maxmemory-samples", "64")
 	r := startOn(t, redis, "--max-age", shortAge.String())
-	c := r.client("SET k v")
-	r.heat(c, "GET k")
+	c := r.Client("SET k v")
+	r.Heat(c, "GET", "k")
 	keepReading(c, time.Second) // the resolution of Redis's LRU clock
-	r.run(r.direct, "DEBUG POPULATE 2000 cold 4000")
-	r.eventually("the cold keys to be idler than the hot one", func() bool {
+	r.direct.Run("DEBUG POPULATE 2000 cold 4000")
+	r.Eventually("the cold keys to be idler than the hot one", func() bool {
 		keepReading(c, 20*time.Millisecond)
-		return r.number(do(r.direct, "OBJECT IDLETIME cold:1999")) > r.number(do(r.direct, "OBJECT IDLETIME k"))
+		return redistest.Number(r.T, r.direct.Ask("OBJECT IDLETIME cold:1999")) > redistest.Number(r.T, r.direct.Ask("OBJECT IDLETIME k"))
 	})
 
-	_, memory, _ := strings.Cut(do(r.direct, "INFO memory"), "used_memory:")
-	used, _, _ := strings.Cut(memory, "\n")
-	r.run(r.direct, fmt.Sprint("CONFIG SET maxmemory ", r.number(used)-4<<20))
-	r.eventually("Redis to evict", func() bool { return r.number(do(r.direct, "DBSIZE")) < 1400 })
-	r.expect(r.direct, "GET k", bulk("v"))
+	r.direct.Run(fmt.Sprint("CONFIG SET maxmemory ", r.redis.Info("memory", "used_memory")-4<<20))
+	r.Eventually("Redis to evict", func() bool { return redistest.Number(r.T, r.direct.Ask("DBSIZE")) < 1400 })
+	r.direct.Expect("GET k", rig.Bulk("v"))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // incrementer raises one shared counter, and keeps what it sent and was told.
@@ -21,7 +22,7 @@ type incrementer struct {
 }
 
 // step sends a pipeline of increments, at times behind an ECHO that no other client sends.
-func (in *incrementer) step(t *testing.T) error {
+func (in *incrementer) step(t testing.TB) error {
 	var commands []string
 	token := fmt.Sprint(in.name, in.sent)
 	if in.rng.IntN(2) == 0 {
@@ -31,7 +32,7 @@ func (in *incrementer) step(t *testing.T) error {
 		commands = append(commands, []string{"INCR n", "INCRBY n 1"}[in.rng.IntN(2)])
 		in.sent++
 	}
-	if err := in.conn.TrySendRaw(pipeline(commands...)); err != nil {
+	if err := in.conn.TrySendRaw(redistest.Pipeline(commands...)); err != nil {
 		return err
 	}
 	for _, command := range commands {
@@ -39,10 +40,10 @@ func (in *incrementer) step(t *testing.T) error {
 		if err != nil {
 			return err
 		}
-		if command[0] == 'E' && reply == bulk(token) {
+		if command[0] == 'E' && reply == rig.Bulk(token) {
 			continue
 		}
-		value, err := parseNumber(reply)
+		value, err := redistest.ParseNumber(reply)
 		if err != nil || command[0] == 'E' || len(in.values) > 0 && value <= in.values[len(in.values)-1] {
 			t.Errorf("%s got %q for %s", in.name, reply, command)
 		}
@@ -52,14 +53,14 @@ func (in *incrementer) step(t *testing.T) error {
 }
 
 // run takes steps until it is closed, and now and then cuts a connection.
-func (in *incrementer) run(r *rig) {
+func (in *incrementer) run(r *relayed) {
 	for range 20 {
 		if in.rng.IntN(60) == 0 {
 			r.relay.Cut([]string{lane, lane, lane, in.name, redistest.All}[in.rng.IntN(5)])
 		}
-		err := in.step(r.t)
+		err := in.step(r.T)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			r.t.Errorf("%s was neither answered nor closed", in.name)
+			r.T.Errorf("%s was neither answered nor closed", in.name)
 		}
 		if err != nil {
 			in.conn.Close()
@@ -75,7 +76,7 @@ func TestRandomCutsLoseAndRepeatNoIncrement(t *testing.T) {
 	for _, merged := range []bool{true, false} {
 		t.Run(fmt.Sprint("merge=", merged), func(t *testing.T) {
 			t.Parallel()
-			r := startWithRule(t, fmt.Sprintf(`{match: "n", merge: %t}`, merged))
+			r := start(t, rig.Rules(t, fmt.Sprintf(`{match: "n", merge: %t}`, merged)))
 			crowd := make([]*incrementer, 12)
 			for i := range crowd {
 				crowd[i] = &incrementer{name: fmt.Sprintf("client-%d-", i), rng: rand.New(rand.NewPCG(1, uint64(i)))}
@@ -93,11 +94,11 @@ func TestRandomCutsLoseAndRepeatNoIncrement(t *testing.T) {
 	}
 }
 
-func (r *rig) runCrowd(crowd []*incrementer) {
+func (r *relayed) runCrowd(crowd []*incrementer) {
 	for _, in := range crowd {
 		if in.conn == nil {
 			in.conn = r.Dial()
-			r.run(in.conn, "CLIENT SETNAME "+in.name)
+			in.conn.Run("CLIENT SETNAME " + in.name)
 		}
 	}
 	var running sync.WaitGroup
@@ -107,20 +108,20 @@ func (r *rig) runCrowd(crowd []*incrementer) {
 	running.Wait()
 }
 
-func (r *rig) checkCount(crowd []*incrementer) {
-	r.t.Helper()
-	count, sent, given := r.number(do(r.direct, "GET n")), 0, map[int]bool{}
+func (r *relayed) checkCount(crowd []*incrementer) {
+	r.T.Helper()
+	count, sent, given := redistest.Number(r.T, r.direct.Ask("GET n")), 0, map[int]bool{}
 	for _, in := range crowd {
 		sent += in.sent
 		for _, value := range in.values {
 			if given[value] || value > count {
-				r.t.Fatalf("%d was handed out twice, or is past the count of %d", value, count)
+				r.T.Fatalf("%d was handed out twice, or is past the count of %d", value, count)
 			}
 			given[value] = true
 		}
 	}
 	if count < len(given) || count > sent {
-		r.t.Fatalf("Redis counts %d, of %d acknowledged and %d sent", count, len(given), sent)
+		r.T.Fatalf("Redis counts %d, of %d acknowledged and %d sent", count, len(given), sent)
 	}
 }
 
@@ -139,17 +140,17 @@ func TestWriteWithUnknownOutcomeIsNeitherAcknowledgedNorResent(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, "--threshold", "1")
-			c, bystander := r.client("SET n 0"), r.client()
+			c, bystander := r.Client("SET n 0"), r.Client()
 			release := r.relay.Hold(lane, test.held)
-			send(c, repeated(test.sent, "INCRBY n 1")...)
+			c.SendPipeline(repeated(test.sent, "INCRBY n 1")...)
 			r.awaitHeld(lane)
-			r.await(r.direct, "GET n", bulk(fmt.Sprint(test.stored)))
+			r.direct.Await("GET n", rig.Bulk(fmt.Sprint(test.stored)))
 			r.relay.Cut(lane)
 			release()
 			c.ExpectClosed()
 
 			r.JoinLane(bystander)
-			r.expect(bystander, "INCR n", integer(test.stored+1))
+			bystander.Expect("INCR n", rig.Integer(test.stored+1))
 		})
 	}
 }
@@ -157,8 +158,8 @@ func TestWriteWithUnknownOutcomeIsNeitherAcknowledgedNorResent(t *testing.T) {
 func TestClientEndsWithItsOwnConnection(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("CLIENT SETNAME doomed")
-	r.heat(c, "GET k")
+	c := r.Client("CLIENT SETNAME doomed")
+	r.Heat(c, "GET", "k")
 	r.relay.Cut("doomed")
 	c.ExpectClosed()
 }
@@ -166,11 +167,11 @@ func TestClientEndsWithItsOwnConnection(t *testing.T) {
 func TestAbandonedBlockingPopSwallowsNoJob(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	worker := r.client("CLIENT SETNAME worker")
-	send(worker, "BLPOP jobs 0")
-	r.awaitBlocked()
+	worker := r.Client("CLIENT SETNAME worker")
+	worker.SendPipeline("BLPOP jobs 0")
+	rig.AwaitBlocked(r.T, 1, r.redis)
 	worker.Close()
-	r.eventually("its own connection to close", func() bool { return r.relay.Open("worker") == 0 })
-	r.run(r.direct, "RPUSH jobs a")
-	r.expect(r.direct, "LLEN jobs", integer(1))
+	r.Eventually("its own connection to close", func() bool { return r.relay.Open("worker") == 0 })
+	r.direct.Run("RPUSH jobs a")
+	r.direct.Expect("LLEN jobs", rig.Integer(1))
 }

@@ -26,29 +26,29 @@ func TestRedisCountsHitsForItsLFU(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := sidecarOn(t, upstream(t), "--threshold", "1", "--max-age", "1h")
-			c, reads := r.client(), []string{"GET a", "GET b", "GET c", "MGET d e"}
+			c, reads := r.Client(), []string{"GET a", "GET b", "GET c", "MGET d e"}
 			for _, key := range "abcde" {
-				r.run(c, "SET "+string(key)+" v")
+				c.Run("SET " + string(key) + " v")
 			}
 			least := map[string]int{}
 			for _, read := range reads {
-				r.heat(c, read)
-				for _, key := range words(read)[1:] {
-					least[key] = min(r.number(do(c, "OBJECT FREQ "+key))+100, 255)
+				r.Heat(c, redistest.Words(read)...)
+				for _, key := range redistest.Words(read)[1:] {
+					least[key] = min(redistest.Number(r.T, c.Ask("OBJECT FREQ "+key))+100, 255)
 				}
 			}
 			for range 100 {
-				r.run(c, reads...)
+				c.Run(reads...)
 			}
 			if strings.Contains(name, "selectors") { // whose first report is refused
-				r.eventually("a report", func() bool { return r.Traffic().HitReports > 0 })
-				r.eventually("a report for each key", func() bool { r.run(c, reads...); return r.Traffic().HitReports > 10 })
+				r.Eventually("a report", func() bool { return r.Traffic().HitReports > 0 })
+				r.Eventually("a report for each key", func() bool { c.Run(reads...); return r.Traffic().HitReports > 10 })
 				for range 100 {
-					r.run(c, reads...)
+					c.Run(reads...)
 				}
 			}
 			for key, want := range least {
-				r.eventually("the hits of "+key+" to count", func() bool { return r.number(do(c, "OBJECT FREQ "+key)) >= want })
+				r.Eventually("the hits of "+key+" to count", func() bool { return redistest.Number(r.T, c.Ask("OBJECT FREQ "+key)) >= want })
 			}
 		})
 	}
@@ -57,14 +57,14 @@ func TestRedisCountsHitsForItsLFU(t *testing.T) {
 func TestRedisCountsOneHitForItsLRU(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("SELECT 3", "SET k v")
-	r.heat(c, "GET k")
-	idle := func() int { return r.number(do(c, "OBJECT IDLETIME k")) }
-	r.eventually("the key to be idle", func() bool { return idle() >= 2 })
+	c := r.Client("SELECT 3", "SET k v")
+	r.Heat(c, "GET", "k")
+	idle := func() int { return redistest.Number(r.T, c.Ask("OBJECT IDLETIME k")) }
+	r.Eventually("the key to be idle", func() bool { return idle() >= 2 })
 	if _, hit := r.Hit(c, "GET", "k"); !hit {
 		t.Fatal("no hit")
 	}
-	r.eventually("the hit to count", func() bool { return idle() < 2 })
+	r.Eventually("the hit to count", func() bool { return idle() < 2 })
 }
 
 func TestReasonNamesTheCacheSizeWhenHotKeysDoNotFit(t *testing.T) {
@@ -72,13 +72,13 @@ func TestReasonNamesTheCacheSizeWhenHotKeysDoNotFit(t *testing.T) {
 	t.Parallel()
 	const keys = 400
 	r := start(t, "--cache-size", "1MiB", "--threshold", "1")
-	c, reads := r.client(), make([]string, keys)
+	c, reads := r.Client(), make([]string, keys)
 	for i := range reads {
-		r.run(r.direct, fmt.Sprint("SET k", i, " ", strings.Repeat("v", 10_000)))
+		r.direct.Run(fmt.Sprint("SET k", i, " ", strings.Repeat("v", 10_000)))
 		reads[i] = fmt.Sprint("GET k", i)
 	}
 	for range 20 { // enough for those that do not fit to run out of credit
-		r.run(c, reads...)
+		c.Run(reads...)
 	}
 	blamed := 0
 	for _, k := range r.Keys() {

@@ -7,7 +7,7 @@ import (
 
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // handOver is a way in which one worker lets another go on.
@@ -62,27 +62,27 @@ func TestReadAfterAHandOverDoesNotPassAHeldInvalidation(t *testing.T) {
 			t.Run(hello+" "+h.name, func(t *testing.T) {
 				t.Parallel()
 				r := start(t)
-				reader, taker := r.client(hello, "SET k old"), r.client(hello)
-				r.run(taker, h.setup...)
-				r.heat(reader, "GET k")
-				r.heat(reader, "MGET k other")
+				reader, taker := r.Client(hello, "SET k old"), r.Client(hello)
+				taker.Run(h.setup...)
+				r.Heat(reader, "GET", "k")
+				r.Heat(reader, "MGET", "k", "other")
 				defer r.deafen()()
-				r.run(r.direct, "SET k new")
+				r.direct.Run("SET k new")
 				r.awaitHeld(listener)
-				r.expect(reader, "GET k", bulk("old"))
+				reader.Expect("GET k", rig.Bulk("old"))
 
 				if h.give != "" {
-					r.run(r.direct, h.give)
+					r.direct.Run(h.give)
 				}
 				for _, commands := range h.take {
-					send(taker, strings.Split(commands, "\x00")...)
+					taker.SendPipeline(strings.Split(commands, "\x00")...)
 					taker.Read()
 				}
 				if h.push {
 					taker.Read()
 				}
-				r.expect(reader, "GET k", bulk("new"))
-				r.expect(reader, "MGET k other", "*2\r\n"+bulk("new"))
+				reader.Expect("GET k", rig.Bulk("new"))
+				reader.Expect("MGET k other", "*2\r\n"+rig.Bulk("new"))
 			})
 		}
 	}
@@ -93,13 +93,13 @@ func TestReadPipelinedBehindAHandOverDoesNotPassAHeldInvalidation(t *testing.T) 
 	for name, rule := range map[string]string{"no rule": `{match: "none"}`, "under a rule": `{match: "*", rate_limit: 1000000}`} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startWithRule(t, rule)
-			c := r.client("SET k old")
-			r.heat(c, "GET k")
+			r := start(t, rig.Rules(t, rule))
+			c := r.Client("SET k old")
+			r.Heat(c, "GET", "k")
 			defer r.deafen()()
-			r.run(r.direct, "SET k new")
-			send(c, "SET lock 1 NX", "GET k")
-			r.expectNext(c, ok, bulk("new"))
+			r.direct.Run("SET k new")
+			c.SendPipeline("SET lock 1 NX", "GET k")
+			c.ExpectNext(rig.OK, rig.Bulk("new"))
 		})
 	}
 }
@@ -108,27 +108,27 @@ func TestReadPipelinedBehindAHandOverDoesNotPassAHeldInvalidation(t *testing.T) 
 func TestReadThatWaitsForABarrierSeesTheInvalidationBeforeIt(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("SET k old")
-	r.heat(c, "GET k")
+	c := r.Client("SET k old")
+	r.Heat(c, "GET", "k")
 	release := r.deafen()
-	r.run(r.direct, "SET k new")
-	r.run(c, "SETNX lock 1")
-	send(c, "GET k")
-	r.eventually("the barrier", func() bool { return r.Traffic().Barriers == 1 })
+	r.direct.Run("SET k new")
+	c.Run("SETNX lock 1")
+	c.SendPipeline("GET k")
+	r.Eventually("the barrier", func() bool { return r.Traffic().Barriers == 1 })
 	release()
-	r.expectNext(c, bulk("new"))
+	c.ExpectNext(rig.Bulk("new"))
 }
 
 // The lock is held on its way to Redis. A rule that reads by itself must not overtake it.
 func TestLoadedReadWaitsForTheHandOverBeforeIt(t *testing.T) {
 	t.Parallel()
 	db := new(origintest.Servers).Database(t, origintest.SQLite)
-	r := start(t, "--config", sidecartest.ConfigFile(t, fmt.Sprintf(`
+	r := start(t, rig.Config(t, fmt.Sprintf(`
 origins: {shop: {url: %q}}
 rules: [{match: "k:<id>", load: {origin: shop, query: "SELECT ?", args: [id]}}]`, db.URL)))
-	c := r.client("SET k:1 old")
-	r.run(r.direct, "MONITOR")
-	send(c, append([]string{"SET lock 1 NX"}, repeated(50, "GET k:1")...)...)
+	c := r.Client("SET k:1 old")
+	r.direct.Run("MONITOR")
+	c.SendPipeline(append([]string{"SET lock 1 NX"}, repeated(50, "GET k:1")...)...)
 	if first := r.direct.Read(); !strings.Contains(first, `"SET" "lock"`) {
 		t.Errorf("Redis first ran %q", first)
 	}
@@ -136,11 +136,11 @@ rules: [{match: "k:<id>", load: {origin: shop, query: "SELECT ?", args: [id]}}]`
 
 func TestAHitIsWorthItsOwnBarrierIfLargeOrRateLimited(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "limited", rate_limit: 1000000}`)
-	c := r.client("SET limited v", "SET large "+strings.Repeat("v", 100<<10))
+	r := start(t, rig.Rules(t, `{match: "limited", rate_limit: 1000000}`))
+	c := r.Client("SET limited v", "SET large "+strings.Repeat("v", 100<<10))
 	for _, key := range []string{"limited", "large"} {
-		r.eventually("a hit on "+key, func() bool {
-			r.run(c, "GETSET lock 1")
+		r.Eventually("a hit on "+key, func() bool {
+			c.Run("GETSET lock 1")
 			_, hit := r.Hit(c, "GET", key)
 			return hit
 		})
@@ -150,14 +150,14 @@ func TestAHitIsWorthItsOwnBarrierIfLargeOrRateLimited(t *testing.T) {
 func TestWhatHandsNothingOverLeavesHitsAlone(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--trust-script-keys")
-	c := r.client("SET k v", "SET lock taken")
-	r.heat(c, "GET k")
+	c := r.Client("SET k v", "SET lock taken")
+	r.Heat(c, "GET", "k")
 	defer r.deafen()()
 	for _, command := range []string{
 		"SET a 1 EX 100", "INCR n", "LPUSH q 1", "PUBLISH news 1", "SET lock 1 NX", "SETNX lock 1",
 		"RPOP empty", "BRPOP empty 0.01", "ZPOPMIN empty", "XREAD STREAMS empty 0", eval("return 1", "0"),
 	} {
-		r.run(c, command)
+		c.Run(command)
 		if _, hit := r.Hit(c, "GET", "k"); !hit || r.Traffic().Barriers > 0 {
 			t.Fatalf("after %s: a hit is %t, with %d barriers", command, hit, r.Traffic().Barriers)
 		}
@@ -167,17 +167,17 @@ func TestWhatHandsNothingOverLeavesHitsAlone(t *testing.T) {
 func TestReadsAfterAHandOverShareOneBarrier(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	readers := r.clients(8, "MSET a 1 b 2")
-	r.heat(readers[0], "GET a")
-	r.heat(readers[0], "GET b")
+	readers := r.Clients(8, "MSET a 1 b 2")
+	r.Heat(readers[0], "GET", "a")
+	r.Heat(readers[0], "GET", "b")
 	r.repeatUntil("all to be hits", func() bool { // on a busy machine, a barrier can be late
 		before := r.Traffic()
-		r.run(readers[0], "GETSET lock 1")
+		readers[0].Run("GETSET lock 1")
 		for _, c := range readers {
-			send(c, "GET a", "GET b")
+			c.SendPipeline("GET a", "GET b")
 		}
 		for _, c := range readers {
-			r.expectNext(c, bulk("1"), bulk("2"))
+			c.ExpectNext(rig.Bulk("1"), rig.Bulk("2"))
 		}
 		after := r.Traffic()
 		return after.Barriers == before.Barriers+1 && after.Cache == before.Cache+2*uint64(len(readers))
@@ -187,12 +187,12 @@ func TestReadsAfterAHandOverShareOneBarrier(t *testing.T) {
 func TestUserWhoMayNotTouchStillHasBarriers(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "SET k v", "ACL SETUSER ann on >secret ~* +get +getset +pttl +client")
-	c := r.client("AUTH ann secret")
-	r.heat(c, "GET k")
+	r.direct.Run("SET k v", "ACL SETUSER ann on >secret ~* +get +getset +pttl +client")
+	c := r.Client("AUTH ann secret")
+	r.Heat(c, "GET", "k")
 	for range 3 {
-		r.eventually("a hit after a hand-over", func() bool {
-			r.run(c, "GETSET lock 1")
+		r.Eventually("a hit after a hand-over", func() bool {
+			c.Run("GETSET lock 1")
 			_, hit := r.Hit(c, "GET", "k")
 			return hit
 		})
@@ -202,30 +202,24 @@ func TestUserWhoMayNotTouchStillHasBarriers(t *testing.T) {
 	}
 }
 
-// commandsRun is Redis's own count. Asking for it adds one.
-func (r *rig) commandsRun() int {
-	r.t.Helper()
-	_, rest, _ := strings.Cut(do(r.direct, "INFO stats"), "total_commands_processed:")
-	digits, _, _ := strings.Cut(rest, "\r\n")
-	return r.number(digits)
-}
+func (r *relayed) commandsRun() int { return r.redis.Info("stats", "total_commands_processed") }
 
 // alternate returns how many commands Redis ran beyond the client's own.
-func (r *rig) alternate(c *redistest.Conn, pipelined bool) (added int) {
-	r.t.Helper()
+func (r *relayed) alternate(c *redistest.Conn, pipelined bool) (added int) {
+	r.T.Helper()
 	const rounds = 1000
 	script, before := eval("return 1", "0"), r.commandsRun()+1
 	for range rounds {
 		if pipelined {
-			send(c, script, "GET k")
-			r.expectNext(c, integer(1), bulk("v"))
+			c.SendPipeline(script, "GET k")
+			c.ExpectNext(rig.Integer(1), rig.Bulk("v"))
 		} else {
-			r.run(c, script)
-			r.expect(c, "GET k", bulk("v"))
+			c.Run(script)
+			c.Expect("GET k", rig.Bulk("v"))
 		}
 	}
 	run := r.commandsRun() - before
-	r.t.Logf("Redis ran %d commands for %d", run, 2*rounds)
+	r.T.Logf("Redis ran %d commands for %d", run, 2*rounds)
 	return run - 2*rounds
 }
 
@@ -234,8 +228,8 @@ func TestAlternatingAScriptAndAHotReadCostsRedisNoMore(t *testing.T) {
 	for name, setup := range map[string]string{"tracking": "PING", "tracking refused": "ACL SETUSER default -client"} {
 		forEachDepth(t, func(t *testing.T, depth int) {
 			r := start(t, "--max-age", "20ms")
-			r.run(r.direct, setup, "SET k v")
-			if r.alternate(r.client(), depth > 1) > 0 {
+			r.direct.Run(setup, "SET k v")
+			if r.alternate(r.Client(), depth > 1) > 0 {
 				t.Error("too many with " + name)
 			}
 			r.awaitReason("k", "hand-overs")
@@ -244,8 +238,8 @@ func TestAlternatingAScriptAndAHotReadCostsRedisNoMore(t *testing.T) {
 	t.Run("cached beforehand", func(t *testing.T) {
 		t.Parallel()
 		r := start(t)
-		c := r.client("SET k v")
-		r.heat(c, "GET k")
+		c := r.Client("SET k v")
+		r.Heat(c, "GET", "k")
 		// The first attempt can have a report of those hits, and any a late barrier.
 		r.repeatUntil("a run that adds nothing", func() bool { return r.alternate(c, false) <= 0 })
 		if hits := r.Traffic().Cache; hits < 1000 {
@@ -261,17 +255,17 @@ func TestReadAfterAHandOverFindsAKeyCreatedWhereItsSlotHasMoved(t *testing.T) {
 	r := sidecarOn(t, cluster.Servers[0].Addr, "--max-age", "1h")
 	from, to := cluster.Servers[0], cluster.Servers[1]
 	stays, moves := cluster.KeyOn(from, "stays"), cluster.KeyOn(from, "moves")
-	c := r.client("SET " + stays + " v")
-	r.heat(c, "GET "+stays)
-	r.heat(c, "GET "+moves)
+	c := r.Client("SET " + stays + " v")
+	r.Heat(c, "GET", stays)
+	r.Heat(c, "GET", moves)
 
 	owner := strings.Fields(to.Do("CLUSTER", "MYID"))[1]
 	for _, node := range []*redistest.Server{to, from} {
 		node.Do("CLUSTER", "SETSLOT", fmt.Sprint(cluster.Slot(moves)), "NODE", owner)
 	}
-	if reply := to.Do("SET", moves, "new"); reply != ok {
+	if reply := to.Do("SET", moves, "new"); reply != rig.OK {
 		t.Fatal(reply)
 	}
-	r.run(c, "SETNX lock 1", "GET "+stays)
-	r.expect(c, "GET "+moves, bulk("new"))
+	c.Run("SETNX lock 1", "GET "+stays)
+	c.Expect("GET "+moves, rig.Bulk("new"))
 }

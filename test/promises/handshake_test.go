@@ -3,19 +3,22 @@ package promises
 import (
 	"strings"
 	"testing"
+
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestSettingsThatChangeNoReplyLeaveAClientItsHits(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "SET k v")
+	r.direct.Run("SET k v")
 	for _, setup := range [][]string{
 		{"CLIENT NO-TOUCH OFF"}, {"CLIENT NO-TOUCH ON", "CLIENT NO-TOUCH off"}, {"CLIENT CAPA redirect"}, {"READONLY"}, {"ASKING"},
 	} {
 		for _, command := range setup {
-			r.relay.Accept(words(command))
+			r.relay.Accept(redistest.Words(command))
 		}
-		r.heat(r.client(setup...), "GET k")
+		r.Heat(r.Client(setup...), "GET", "k")
 	}
 }
 
@@ -23,10 +26,10 @@ func TestSettingsThatLanesLackKeepAClientOffThemWithAReason(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	for _, setting := range []string{"NO-TOUCH", "NOVELTY"} {
-		c := r.client()
+		c := r.Client()
 		r.relay.Accept([]string{"CLIENT", setting, "ON"})
-		r.run(c, "CLIENT "+setting+" ON")
-		r.expectNoHits(c, "GET "+setting, null)
+		c.Run("CLIENT " + setting + " ON")
+		r.ExpectNoHits(c, "GET "+setting, rig.Null)
 		r.awaitReason(setting, "CLIENT setting")
 	}
 }
@@ -35,23 +38,23 @@ func TestMaintenanceNotificationsAreRefusedThoughRedisHasThem(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	const command = "client maint_notifications on moving-endpoint-type internal-ip"
-	r.relay.Accept(words(command))
-	c := r.client("HELLO 3")
-	send(c, "ECHO before", command, "ECHO after")
-	r.expectNext(c, bulk("before"), "-ERR unknown subcommand 'maint_notifications'", bulk("after"))
-	r.heat(c, "GET k")
+	r.relay.Accept(redistest.Words(command))
+	c := r.Client("HELLO 3")
+	c.SendPipeline("ECHO before", command, "ECHO after")
+	c.ExpectNext(rig.Bulk("before"), "-ERR unknown subcommand 'maint_notifications'", rig.Bulk("after"))
+	r.Heat(c, "GET", "k")
 }
 
 // The script is too long for a lane, so nothing has shown yet that its client is logged in.
 func TestScriptThatClaimsNOAUTHEndsNobodysHits(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	reader, other := r.client(), r.Dial()
-	r.heat(reader, "GET k")
+	reader, other := r.Client(), r.Dial()
+	r.Heat(reader, "GET", "k")
 	fills := r.Stats().Fills
-	r.expect(other, eval("return redis.error_reply('NOAUTH Authentication required.')", "0 "+strings.Repeat("x", 100<<10)), "-NOAUTH")
-	r.expect(other, "PING", pong)
-	if r.heat(reader, "GET k"); r.Stats().Fills > fills {
+	other.Expect(eval("return redis.error_reply('NOAUTH Authentication required.')", "0 "+strings.Repeat("x", 100<<10)), "-NOAUTH")
+	other.Expect("PING", rig.Pong)
+	if r.Heat(reader, "GET", "k"); r.Stats().Fills > fills {
 		t.Error("the cached reply was dropped")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // wrapping is how a caller sends each command.
@@ -54,7 +55,7 @@ func (w workload) draw(rng *rand.Rand, key string, unique int) []string {
 	for n := rng.IntN(total); n >= w.mix[i].weight; i++ {
 		n -= w.mix[i].weight
 	}
-	args := words(w.mix[i].command)
+	args := redistest.Words(w.mix[i].command)
 	if args[1] = key; args[len(args)-1] == "N" {
 		args[len(args)-1] = strconv.Itoa(unique)
 	}
@@ -64,9 +65,9 @@ func (w workload) draw(rng *rand.Rand, key string, unique int) []string {
 func (c caller) encode(args []string) string {
 	switch c.wrapping {
 	case inTransaction:
-		return pipeline("MULTI", strings.Join(args, " "), "EXEC")
+		return redistest.Pipeline("MULTI", strings.Join(args, " "), "EXEC")
 	case inScript:
-		return pipeline(eval("return redis.call(unpack(ARGV))", "1 "+args[1]+" "+strings.Join(args, " ")))
+		return redistest.Pipeline(eval("return redis.call(unpack(ARGV))", "1 "+args[1]+" "+strings.Join(args, " ")))
 	}
 	return redistest.Encode(args...)
 }
@@ -111,8 +112,8 @@ func (c caller) play(id int, w workload, key string, rng *rand.Rand, epoch time.
 
 // checkHistories checks a few histories, each on a new key, and then more until
 // the mechanism under test has had its part in them.
-func (r *rig) checkHistories(callers []caller, w workload, evidence string, seen func() bool) {
-	r.t.Helper()
+func (r *relayed) checkHistories(callers []caller, w workload, evidence string, seen func() bool) {
+	r.T.Helper()
 	var seed uint64
 	r.repeatUntil(evidence, func() bool {
 		seed++
@@ -126,15 +127,15 @@ func (r *rig) checkHistories(callers []caller, w workload, evidence string, seen
 			playing.Go(func() {
 				var err error
 				if shares[id], err = c.play(id, w, key, rand.New(rand.NewPCG(seed, uint64(id))), epoch); err != nil {
-					r.t.Errorf("caller %d: %v", id, err)
+					r.T.Errorf("caller %d: %v", id, err)
 				}
 			})
 		}
-		if playing.Wait(); r.t.Failed() {
-			r.t.FailNow()
+		if playing.Wait(); r.T.Failed() {
+			r.T.FailNow()
 		}
 		if history := slices.Concat(shares...); !porcupine.CheckOperations(keyModel(), history) {
-			r.t.Fatalf("the history of seed %d is not linearizable. No order goes on with:\n%s", seed, stuckAt(history))
+			r.T.Fatalf("the history of seed %d is not linearizable. No order goes on with:\n%s", seed, stuckAt(history))
 		}
 		return seed >= 2 && seen()
 	})
@@ -159,9 +160,9 @@ func stuckAt(history []porcupine.Operation) string {
 	return text.String()
 }
 
-func (r *rig) callers(forbidden []string, setup ...string) (callers []caller) {
-	r.t.Helper()
-	for _, conn := range r.clients(6, setup...) {
+func (r *relayed) callers(forbidden []string, setup ...string) (callers []caller) {
+	r.T.Helper()
+	for _, conn := range r.Clients(6, setup...) {
 		callers = append(callers, caller{conn: conn, forbidden: forbidden})
 	}
 	return callers
@@ -176,17 +177,17 @@ func TestCachedKeyIsLinearizable(t *testing.T) {
 	t.Parallel()
 	forEachDepth(t, func(t *testing.T, depth int) {
 		r := start(t)
-		r.run(r.direct, "ACL SETUSER ann on >secret ~* +@all")
+		r.direct.Run("ACL SETUSER ann on >secret ~* +@all")
 		callers := []caller{
-			{conn: r.client()},
-			{conn: r.client()},
-			{conn: r.client("HELLO 3")},
-			{conn: r.client("AUTH ann secret")},
-			{conn: r.client(), wrapping: inTransaction},
-			{conn: r.client(), wrapping: inScript},
-			{conn: r.client()},
+			{conn: r.Client()},
+			{conn: r.Client()},
+			{conn: r.Client("HELLO 3")},
+			{conn: r.Client("AUTH ann secret")},
+			{conn: r.Client(), wrapping: inTransaction},
+			{conn: r.Client(), wrapping: inScript},
+			{conn: r.Client()},
 		}
-		r.run(callers[6].conn, "WATCH other") // which keeps it on its own connection
+		callers[6].conn.Run("WATCH other") // which keeps it on its own connection
 		scopes := []*redistest.Conn{callers[0].conn, callers[2].conn, callers[3].conn}
 		defer r.deafen(scopes...)()
 
@@ -197,7 +198,7 @@ func TestCachedKeyIsLinearizable(t *testing.T) {
 		w.prepare = func(key string) {
 			before := r.Traffic().Cache
 			for _, c := range scopes {
-				r.heat(c, "GET "+key)
+				r.Heat(c, "GET", key)
 			}
 			warmHits += r.Traffic().Cache - before
 		}
@@ -236,7 +237,7 @@ func TestRefusedSumsAreLinearizable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			forEachDepth(t, func(t *testing.T, depth int) {
-				r := startWithRule(t, `{match: "*", cache: false}`)
+				r := start(t, rig.Rules(t, `{match: "*", cache: false}`))
 				r.checkHistories(r.callers(nil), workload{pipelines: 50, depth: depth, mix: mix}, "merged and refused sums",
 					func() bool { s := r.Stats(); return s.MergeSaved > 0 && s.MergeResent >= 3 })
 			})
@@ -248,7 +249,7 @@ func TestUserWhoMayNotIncrbyIsLinearizable(t *testing.T) {
 	t.Parallel()
 	forEachDepth(t, func(t *testing.T, depth int) {
 		r := start(t)
-		r.run(r.direct, "ACL SETUSER ann on >secret ~* +@all -incrby")
+		r.direct.Run("ACL SETUSER ann on >secret ~* +@all -incrby")
 		r.checkHistories(r.callers([]string{"INCRBY"}, "AUTH ann secret"),
 			workload{pipelines: 50, depth: depth, mix: counterMix()},
 			"refused sums", func() bool { return r.Stats().MergeResent >= 3 })
@@ -259,7 +260,7 @@ func TestUserWhoMayOnlyIncrbyIsLinearizable(t *testing.T) {
 	t.Parallel()
 	forEachDepth(t, func(t *testing.T, depth int) {
 		r := start(t)
-		r.run(r.direct, "ACL SETUSER ann on >secret ~* +@all -incr -decr -decrby")
+		r.direct.Run("ACL SETUSER ann on >secret ~* +@all -incr -decr -decrby")
 		r.checkHistories(r.callers([]string{"INCR", "DECR", "DECRBY"}, "AUTH ann secret"),
 			workload{pipelines: 50, depth: depth, mix: counterMix()},
 			"merged commands", func() bool { return r.Stats().MergeSaved >= 20 })

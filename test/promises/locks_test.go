@@ -16,7 +16,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // These tests force nothing: they run an application's own loop at full speed, beside
@@ -42,7 +42,7 @@ func forEachDeployment(t *testing.T, test func(t *testing.T, d deployment)) {
 	single := func(t *testing.T, hello string, setup ...string) deployment {
 		redis := redistest.Start(t)
 		for _, command := range setup {
-			redis.Do(words(command)...)
+			redis.Do(redistest.Words(command)...)
 		}
 		return deployment{redis.Addr, hello, redis.Addr, redis.Addr}
 	}
@@ -56,18 +56,18 @@ func forEachDeployment(t *testing.T, test func(t *testing.T, d deployment)) {
 }
 
 // sidecarOn runs a sidecar with default settings, and no relay.
-func sidecarOn(t *testing.T, upstream string, flags ...string) *rig {
+func sidecarOn(t *testing.T, upstream string, flags ...string) *relayed {
 	t.Helper()
-	return &rig{Sidecar: sidecartest.Start(t, upstream, flags...), t: t}
+	return &relayed{Sidecar: rig.Start(t, upstream, flags...)}
 }
 
 // busySidecar has a client that reads the balance until the test ends, and fails the
 // test unless the cache goes on answering.
-func busySidecar(t *testing.T, d deployment) *rig {
+func busySidecar(t *testing.T, d deployment) *relayed {
 	t.Helper()
 	r := sidecarOn(t, d.upstream)
-	c := r.client(d.hello)
-	r.heat(c, "GET "+balance)
+	c := r.Client(d.hello)
+	r.Heat(c, "GET", balance)
 	before := r.Traffic().Cache
 	var reading sync.WaitGroup
 	reading.Go(func() { readUntil(t.Context(), c) })
@@ -82,7 +82,7 @@ func busySidecar(t *testing.T, d deployment) *rig {
 func readUntil(ctx context.Context, c *redistest.Conn) {
 	reads := repeated(16, "GET "+balance)
 	for err := error(nil); err == nil && clock.Sleep(ctx, time.Millisecond); {
-		err = c.TrySendRaw(pipeline(reads...))
+		err = c.TrySendRaw(redistest.Pipeline(reads...))
 		for i := 0; i < len(reads) && err == nil; i++ {
 			_, err = c.TryRead()
 		}
@@ -92,7 +92,7 @@ func readUntil(ctx context.Context, c *redistest.Conn) {
 // worker takes the lock on one connection and uses the balance on another, as a pool may.
 type worker struct{ locking, working *redistest.Conn }
 
-func (r *rig) worker(d deployment) worker { return worker{r.client(d.hello), r.client(d.hello)} }
+func (r *relayed) worker(d deployment) worker { return worker{r.Client(d.hello), r.Client(d.hello)} }
 
 func directWorker(t *testing.T, d deployment) worker {
 	return worker{redistest.Dial(t, d.control), redistest.Dial(t, d.data)}
@@ -100,14 +100,14 @@ func directWorker(t *testing.T, d deployment) worker {
 
 // addOne returns the balance that it found.
 func (w worker) addOne(acquire string) (found int, err error) {
-	for reply := ""; reply != ok; {
-		if reply, err = w.locking.TryDo(words(acquire)...); err != nil || reply[0] == '-' {
+	for reply := ""; reply != rig.OK; {
+		if reply, err = w.locking.TryDo(redistest.Words(acquire)...); err != nil || reply[0] == '-' {
 			return 0, fmt.Errorf("%s: %q, %w", acquire, reply, err)
 		}
 	}
 	reply, err := w.working.TryDo("GET", balance)
 	if err == nil {
-		found, err = parseNumber(reply)
+		found, err = redistest.ParseNumber(reply)
 	}
 	if err == nil {
 		_, err = w.working.TryDo("SET", balance, strconv.Itoa(found+1))
@@ -157,7 +157,7 @@ func TestUpdatesUnderALockAreLinearizable(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) {
 				history := addUnderLock(t, d, c.acquire, first, c.other)
-				if got := redistest.Dial(t, d.data).Do("GET", balance); got != bulk("1000") {
+				if got := redistest.Dial(t, d.data).Do("GET", balance); got != rig.Bulk("1000") {
 					t.Errorf("the balance is %q", got)
 				}
 				if !porcupine.CheckOperations(counter, history) {
@@ -179,17 +179,17 @@ func TestNoJobFindsAnOlderValueThanItsProducerWrote(t *testing.T) {
 		} {
 			named := strings.NewReplacer("@", queue).Replace
 			consumer, stale := r.worker(d), 0
-			r.run(consumer.locking, named(kind.setup))
+			consumer.locking.Run(named(kind.setup))
 			for i := range *jobs {
 				if kind.take != "" {
-					send(consumer.locking, named(kind.take))
+					consumer.locking.SendPipeline(named(kind.take))
 				}
-				r.run(producer.working, fmt.Sprint("SET ", balance, " ", i))
-				send(producer.locking, named(kind.give))
+				producer.working.Run(fmt.Sprint("SET ", balance, " ", i))
+				producer.locking.SendPipeline(named(kind.give))
 				if job := consumer.locking.Read(); job[0] == '-' {
 					t.Fatalf("%s: %q", kind.name, job)
 				}
-				if r.number(do(consumer.working, "GET "+balance)) != i {
+				if redistest.Number(r.T, consumer.working.Ask("GET "+balance)) != i {
 					stale++
 				}
 				producer.locking.Read()

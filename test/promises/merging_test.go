@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // burst has each client send one command while the lane's replies are held, so
 // that all but the first few wait in one round. It returns their replies.
-func (r *rig) burst(crowd []*redistest.Conn, command string) []string {
-	r.t.Helper()
+func (r *relayed) burst(crowd []*redistest.Conn, command string) []string {
+	r.T.Helper()
 	release := r.relay.Hold(lane, redistest.ToClient)
 	before := r.commands()
 	for _, c := range crowd {
-		send(c, command)
+		c.SendPipeline(command)
 	}
 	r.awaitCommands(before + uint64(len(crowd)))
 	release()
@@ -27,16 +28,16 @@ func (r *rig) burst(crowd []*redistest.Conn, command string) []string {
 }
 
 // countBurst is a burst of increments by one, which must hand out each value after from once.
-func (r *rig) countBurst(crowd []*redistest.Conn, command string, from int) (to int) {
-	r.t.Helper()
+func (r *relayed) countBurst(crowd []*redistest.Conn, command string, from int) (to int) {
+	r.T.Helper()
 	var values []int
 	for _, reply := range r.burst(crowd, command) {
-		values = append(values, r.number(reply))
+		values = append(values, redistest.Number(r.T, reply))
 	}
 	slices.Sort(values)
 	for i, value := range values {
 		if value != from+i+1 {
-			r.t.Fatalf("after %d, the clients got %v", from, values)
+			r.T.Fatalf("after %d, the clients got %v", from, values)
 		}
 	}
 	return from + len(crowd)
@@ -47,25 +48,25 @@ func (r *rig) countBurst(crowd []*redistest.Conn, command string, from int) (to 
 // clock too, which is why a slow machine gets more tries.
 func TestFiftyClientsOnOneCounterMergeTenToOne(t *testing.T) {
 	r := start(t)
-	crowd, count := r.clients(50), 0
+	crowd, count := r.Clients(50), 0
 	r.repeatUntil("ten increments to a command", func() bool {
 		count = r.countBurst(crowd, "INCR n", count)
 		before := r.redis.Calls("incr") + r.redis.Calls("incrby")
 		count = r.countBurst(crowd, "INCR n", count)
 		return r.redis.Calls("incr")+r.redis.Calls("incrby")-before <= len(crowd)/10
 	})
-	if stored := r.number(do(r.direct, "GET n")); stored != count {
+	if stored := redistest.Number(r.T, r.direct.Ask("GET n")); stored != count {
 		t.Errorf("Redis counts %d of %d", stored, count)
 	}
 }
 
 func TestPageViewOnOneHashCollapses(t *testing.T) {
 	r := start(t)
-	r.run(r.direct, "HSET page views 0")
-	crowd, views := r.clients(50), 0
+	r.direct.Run("HSET page views 0")
+	crowd, views := r.Clients(50), 0
 	calls := func() int { return r.redis.Calls("exists") + r.redis.Calls("hincrby") + r.redis.Calls("hgetall") }
 	expectAll := func(command string) {
-		want := do(r.direct, command)
+		want := r.direct.Ask(command)
 		if got := slices.Compact(r.burst(crowd, command)); len(got) != 1 || got[0] != want {
 			t.Fatalf("%s: got %q, want %q", command, got, want)
 		}
@@ -84,8 +85,8 @@ const mergeWait = time.Second
 
 // expectNoWaiting runs step several times. If each were made to wait for others,
 // none could take less than mergeWait; a slow machine can hold up only a few.
-func (r *rig) expectNoWaiting(step func()) {
-	r.t.Helper()
+func (r *relayed) expectNoWaiting(step func()) {
+	r.T.Helper()
 	slow := 0
 	for range 10 {
 		began := time.Now()
@@ -94,36 +95,36 @@ func (r *rig) expectNoWaiting(step func()) {
 		}
 	}
 	if slow > 2 {
-		r.t.Fatalf("%d of 10 took as long as the merge wait", slow)
+		r.T.Fatalf("%d of 10 took as long as the merge wait", slow)
 	}
 }
 
 func TestLoneClientNeverWaitsForOthers(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--merge-wait", mergeWait.String(), "--threshold", "1")
-	c := r.client()
-	r.expectNoWaiting(func() { r.run(c, "INCR n") })
+	c := r.Client()
+	r.expectNoWaiting(func() { c.Run("INCR n") })
 	r.expectNoWaiting(func() {
-		send(c, repeated(16, "INCRBY n 1")...)
-		r.expectNext(c, repeated(16, ":")...)
+		c.SendPipeline(repeated(16, "INCRBY n 1")...)
+		c.ExpectNext(repeated(16, ":")...)
 	})
 }
 
 // One round is held in flight, so the next cannot leave however long it waits.
 func TestColdCommandPassesAGatheringRound(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "n", threshold: 1}`, "--merge-wait", mergeWait.String())
-	first, second, cold := r.client("SET n 0"), r.client(), r.client()
+	r := start(t, rig.Rules(t, `{match: "n", threshold: 1}`), "--merge-wait", mergeWait.String())
+	first, second, cold := r.Client("SET n 0"), r.Client(), r.Client()
 	release := r.relay.Hold(lane, redistest.ToClient)
 	before := r.commands()
-	send(first, repeated(10, "INCRBY n 1")...)
-	r.await(r.direct, "GET n", bulk("10"))
-	send(second, repeated(10, "INCRBY n 1")...)
+	first.SendPipeline(repeated(10, "INCRBY n 1")...)
+	r.direct.Await("GET n", rig.Bulk("10"))
+	second.SendPipeline(repeated(10, "INCRBY n 1")...)
 	r.awaitCommands(before + 20)
 
-	send(cold, "SET cold v")
-	r.await(r.direct, "GET cold", bulk("v"))
+	cold.SendPipeline("SET cold v")
+	r.direct.Await("GET cold", rig.Bulk("v"))
 	release()
-	r.expectNext(cold, ok)
-	r.expectNext(second, integer(11))
+	cold.ExpectNext(rig.OK)
+	second.ExpectNext(rig.Integer(11))
 }

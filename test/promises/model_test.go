@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/anishathalye/porcupine"
+
+	"heatsink/internal/testutil/rig"
 )
 
 const maxCallers = 8
@@ -63,7 +65,7 @@ func (k *keyState) apply(args []string) string {
 	switch name {
 	case "SET":
 		*k = keyState{kind: stringKey, value: args[2]}
-		return ok
+		return rig.OK
 	case "EXISTS":
 		return flag(existed)
 	case "DEL":
@@ -90,9 +92,9 @@ func (k *keyState) apply(args []string) string {
 	case name != "GET" && name != "HGET":
 		return k.add(kind, delta(args))
 	case existed:
-		return bulk(k.value)
+		return rig.Bulk(k.value)
 	}
-	return null
+	return rig.Null
 }
 
 func (k *keyState) add(kind keyType, delta int) string {
@@ -104,7 +106,7 @@ func (k *keyState) add(kind keyType, delta int) string {
 		return "overflow"
 	}
 	k.kind, k.value = kind, strconv.Itoa(n+delta)
-	return integer(n + delta)
+	return rig.Integer(n + delta)
 }
 
 func delta(args []string) int {
@@ -120,15 +122,15 @@ func delta(args []string) int {
 
 func flag(set bool) string {
 	if set {
-		return integer(1)
+		return rig.Integer(1)
 	}
-	return integer(0)
+	return rig.Integer(0)
 }
 
 // normalForm hides the protocol, and the wording of errors.
 func normalForm(reply string) string {
 	if reply == "_\r\n" {
-		return null
+		return rig.Null
 	}
 	kinds := []string{"NOPERM", "WRONGTYPE", "not an integer", "overflow"}
 	if i := slices.IndexFunc(kinds, func(kind string) bool { return strings.Contains(reply, kind) }); i >= 0 {

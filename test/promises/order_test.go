@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // pipelineBehindHeldLane sends two commands in one write, and returns once the
 // first is held on its way to Redis. Keep-alives must be off, or one could pass for it.
-func (r *rig) pipelineBehindHeldLane(c *redistest.Conn, first, second string) (release func()) {
-	r.t.Helper()
+func (r *relayed) pipelineBehindHeldLane(c *redistest.Conn, first, second string) (release func()) {
+	r.T.Helper()
 	release = r.relay.Hold(lane, redistest.ToServer)
-	send(c, first, second)
+	c.SendPipeline(first, second)
 	r.awaitHeld(lane)
 	return release
 }
@@ -23,14 +24,14 @@ func (r *rig) pipelineBehindHeldLane(c *redistest.Conn, first, second string) (r
 func TestPipelinedReadNeverGoesBackInTime(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--keepalive", "0")
-	reader, writer := r.client("SET k old"), r.client("HELLO 3")
-	r.heat(reader, "GET k")
-	r.run(writer, "WATCH other")
+	reader, writer := r.Client("SET k old"), r.Client("HELLO 3")
+	r.Heat(reader, "GET", "k")
+	writer.Run("WATCH other")
 
 	release := r.pipelineBehindHeldLane(reader, "STRLEN k", "GET k")
-	r.run(writer, "SET k longer")
+	writer.Run("SET k longer")
 	release()
-	if length, value := reader.Read(), reader.Read(); length == integer(6) && value != bulk("longer") {
+	if length, value := reader.Read(), reader.Read(); length == rig.Integer(6) && value != rig.Bulk("longer") {
 		t.Fatalf("STRLEN saw the new value, and the GET behind it gave %q", value)
 	}
 }
@@ -38,22 +39,22 @@ func TestPipelinedReadNeverGoesBackInTime(t *testing.T) {
 func TestReadBehindASlowCommandDoesNotOutliveTheTTL(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--keepalive", "0")
-	c := r.client()
+	c := r.Client()
 	expired := r.heatExpiring(c)
 	release := r.pipelineBehindHeldLane(c, "PTTL k", "GET k")
 	time.Sleep(time.Until(expired))
 	release()
-	r.expectNext(c, integer(-2), null)
+	c.ExpectNext(rig.Integer(-2), rig.Null)
 }
 
 func TestReadBehindASlowCommandDoesNotOutliveMaxAge(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--max-age", shortAge.String(), "--keepalive", "0")
-	c := r.client("SET k old")
-	r.heat(c, "GET k")
+	c := r.Client("SET k old")
+	r.Heat(c, "GET", "k")
 	release := r.pipelineBehindHeldLane(c, "GET cold", "GET k")
-	r.run(r.direct, "SET k new")
+	r.direct.Run("SET k new")
 	time.Sleep(shortAge)
 	release()
-	r.expectNext(c, null, bulk("new"))
+	c.ExpectNext(rig.Null, rig.Bulk("new"))
 }

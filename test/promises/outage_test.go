@@ -9,21 +9,21 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // startUnrelayed runs a rig with no relay, so that a stopped Redis refuses the dial.
-func startUnrelayed(t *testing.T, redis *redistest.Server) *rig {
+func startUnrelayed(t *testing.T, redis *redistest.Server) *relayed {
 	t.Helper()
-	sidecar := sidecartest.Start(t, redis.Addr, "--threshold", "5", "--window", "1m", "--max-age", "1h")
-	return &rig{Sidecar: sidecar, t: t, redis: redis}
+	sidecar := rig.Start(t, redis.Addr, "--threshold", "5", "--window", "1m", "--max-age", "1h")
+	return &relayed{Sidecar: sidecar, redis: redis}
 }
 
-func (r *rig) expectTurnedAway() {
-	r.t.Helper()
+func (r *relayed) expectTurnedAway() {
+	r.T.Helper()
 	reply, err := r.Dial().TryDo("GET", "k")
 	if errors.Is(err, os.ErrDeadlineExceeded) || err == nil && !strings.HasPrefix(reply, "-ERR heatsink cannot reach Redis") {
-		r.t.Fatalf("with Redis down, a client got %q, %v", reply, err)
+		r.T.Fatalf("with Redis down, a client got %q, %v", reply, err)
 	}
 }
 
@@ -37,18 +37,18 @@ func TestRedisDownAtStartTurnsClientsAwayUntilItIsUp(t *testing.T) {
 		t.Error("the status says that Redis is reachable")
 	}
 	redis.Restart()
-	r.heat(r.client(), "GET k")
+	r.Heat(r.Client(), "GET", "k")
 }
 
 func TestRedisCrashClosesClientsAndForgetsItsData(t *testing.T) {
 	t.Parallel()
 	r := startUnrelayed(t, redistest.Start(t))
-	idle, waiting, blocked := r.client("SET k old"), r.client(), r.client()
-	r.heat(idle, "GET k")
+	idle, waiting, blocked := r.Client("SET k old"), r.Client(), r.Client()
+	r.Heat(idle, "GET", "k")
 	r.redis.Freeze()
 	before := r.commands()
-	send(waiting, "INCR n")
-	send(blocked, "BLPOP jobs 0")
+	waiting.SendPipeline("INCR n")
+	blocked.SendPipeline("BLPOP jobs 0")
 	r.awaitCommands(before + 2)
 	r.redis.Stop()
 	for _, c := range []*redistest.Conn{idle, waiting, blocked} {
@@ -57,57 +57,57 @@ func TestRedisCrashClosesClientsAndForgetsItsData(t *testing.T) {
 	r.expectTurnedAway()
 
 	r.redis.Restart()
-	c := r.client()
-	r.expect(c, "GET k", null)
-	r.expect(c, "GET n", null)
-	r.heat(c, "GET k")
+	c := r.Client()
+	c.Expect("GET k", rig.Null)
+	c.Expect("GET n", rig.Null)
+	r.Heat(c, "GET", "k")
 }
 
 // Those who join the lane before the stall is noticed share its fate.
 func TestStalledLaneDoesNotHoldNewcomers(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	writer := r.client("SET k old")
-	r.run(r.direct, "CLIENT PAUSE 600000 WRITE")
-	send(writer, "SET k new")
-	r.awaitBlocked()
-	r.eventually("a newcomer to be answered", func() bool {
+	writer := r.Client("SET k old")
+	r.direct.Run("CLIENT PAUSE 600000 WRITE")
+	writer.SendPipeline("SET k new")
+	rig.AwaitBlocked(r.T, 1, r.redis)
+	r.Eventually("a newcomer to be answered", func() bool {
 		c := r.Dial()
-		send(c, "GET k")
-		reply, _ := readWithin(c, silence)
-		return reply == bulk("old")
+		c.SendPipeline("GET k")
+		reply, _ := c.ReadWithin(100 * time.Millisecond)
+		return reply == rig.Bulk("old")
 	})
-	r.run(r.direct, "CLIENT UNPAUSE")
-	r.expectNext(writer, ok)
+	r.direct.Run("CLIENT UNPAUSE")
+	writer.ExpectNext(rig.OK)
 	r.JoinLane(r.Dial())
 }
 
 func TestUpstreamTimeoutClosesOnlyThoseWaitingOnTheLane(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--upstream-timeout", "1s")
-	waiting, idle, blocked := r.client(), r.client(), r.client()
-	send(blocked, "BLPOP jobs 0")
-	r.awaitBlocked()
+	waiting, idle, blocked := r.Client(), r.Client(), r.Client()
+	blocked.SendPipeline("BLPOP jobs 0")
+	rig.AwaitBlocked(r.T, 1, r.redis)
 	heal := r.relay.Hold(lane, redistest.ToClient)
-	send(waiting, "INCR n")
+	waiting.SendPipeline("INCR n")
 	waiting.ExpectClosed()
 	heal()
 
 	r.JoinLane(idle)
-	r.expect(idle, "GET n", bulk("1"))
-	r.run(idle, "RPUSH jobs a")
-	r.expectNext(blocked, redistest.Encode("jobs", "a"))
+	idle.Expect("GET n", rig.Bulk("1"))
+	idle.Run("RPUSH jobs a")
+	blocked.ExpectNext(redistest.Encode("jobs", "a"))
 }
 
 func TestGracefulStopAnswersAcceptedCommands(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--drain-timeout", "1m", "--threshold", "1")
-	plain, merged, own, idle := r.client(), r.client(), r.client(), r.client()
+	plain, merged, own, idle := r.Client(), r.Client(), r.Client(), r.Client()
 	release := r.relay.Hold(redistest.All, redistest.ToServer)
 	before := r.commands()
-	send(plain, "SET k v", "GET k")
-	send(merged, repeated(10, "INCRBY n 1")...)
-	send(own, "MULTI", "INCR m", "EXEC")
+	plain.SendPipeline("SET k v", "GET k")
+	merged.SendPipeline(repeated(10, "INCRBY n 1")...)
+	own.SendPipeline("MULTI", "INCR m", "EXEC")
 	r.awaitCommands(before + 15)
 
 	var stopping sync.WaitGroup
@@ -116,11 +116,11 @@ func TestGracefulStopAnswersAcceptedCommands(t *testing.T) {
 	stopping.Go(r.Stop)
 	idle.ExpectClosed()
 	release()
-	r.expectNext(plain, ok, bulk("v"))
+	plain.ExpectNext(rig.OK, rig.Bulk("v"))
 	for i := range 10 {
-		r.expectNext(merged, integer(i+1))
+		merged.ExpectNext(rig.Integer(i + 1))
 	}
-	r.expectNext(own, ok, "+QUEUED", "*1\r\n:1\r\n")
+	own.ExpectNext(rig.OK, "+QUEUED", "*1\r\n:1\r\n")
 	for _, c := range []*redistest.Conn{plain, merged, own} {
 		c.ExpectClosed()
 	}
@@ -129,11 +129,11 @@ func TestGracefulStopAnswersAcceptedCommands(t *testing.T) {
 func TestStopGivesUpAtTheDrainTimeout(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--drain-timeout", "50ms")
-	waiting, blocked := r.client(), r.client()
-	send(blocked, "BLPOP jobs 0")
-	r.awaitBlocked()
+	waiting, blocked := r.Client(), r.Client()
+	blocked.SendPipeline("BLPOP jobs 0")
+	rig.AwaitBlocked(r.T, 1, r.redis)
 	defer r.relay.BlackHole(lane)()
-	send(waiting, "INCR n")
+	waiting.SendPipeline("INCR n")
 	r.awaitHeld(lane)
 	r.Stop()
 	waiting.ExpectClosed()
@@ -144,14 +144,14 @@ func TestStopGivesUpAtTheDrainTimeout(t *testing.T) {
 func TestRedisTimeoutClosesOnlyIdleClients(t *testing.T) {
 	t.Parallel()
 	r := startOn(t, redistest.Start(t, "--timeout", "1"))
-	busy := r.client("SET k v")
-	r.heat(busy, "GET k")
+	busy := r.Client("SET k v")
+	r.Heat(busy, "GET", "k")
 	for range 2 { // the second is younger than all that must stay open
 		idle := r.Dial()
-		r.run(idle, "CLIENT ID")
-		r.eventually("the idle client to be closed", func() bool {
-			r.expect(busy, "GET k", bulk("v"))
-			_, closed := readWithin(idle, 20*time.Millisecond)
+		idle.Run("CLIENT ID")
+		r.Eventually("the idle client to be closed", func() bool {
+			busy.Expect("GET k", rig.Bulk("v"))
+			_, closed := idle.ReadWithin(20 * time.Millisecond)
 			return closed
 		})
 	}

@@ -6,14 +6,15 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // deafen holds all invalidations from here on, so that only the sidecar's own
 // bookkeeping can end an entry. The readers' scopes get their listeners first.
-func (r *rig) deafen(readers ...*redistest.Conn) (release func()) {
-	r.t.Helper()
+func (r *relayed) deafen(readers ...*redistest.Conn) (release func()) {
+	r.T.Helper()
 	for _, c := range readers {
-		r.heat(c, "GET warm")
+		r.Heat(c, "GET", "warm")
 	}
 	return r.relay.Hold(listener, redistest.ToClient)
 }
@@ -22,21 +23,21 @@ func (r *rig) deafen(readers ...*redistest.Conn) (release func()) {
 func TestHeldListenerHidesAWriteMadeElsewhere(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("SET k old")
+	c := r.Client("SET k old")
 	release := r.deafen(c)
-	r.heat(c, "GET k")
-	r.run(r.direct, "SET k new")
+	r.Heat(c, "GET", "k")
+	r.direct.Run("SET k new")
 	r.awaitHeld(listener)
-	r.expect(c, "GET k", bulk("old"))
+	c.Expect("GET k", rig.Bulk("old"))
 	release()
-	r.await(c, "GET k", bulk("new"))
+	c.Await("GET k", rig.Bulk("new"))
 }
 
 func TestAcknowledgedWriteIsReadByEveryone(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "ACL SETUSER ann on >secret ~* +@all")
-	readers := []*redistest.Conn{r.client(), r.client("AUTH ann secret")}
+	r.direct.Run("ACL SETUSER ann on >secret ~* +@all")
+	readers := []*redistest.Conn{r.Client(), r.Client("AUTH ann secret")}
 	defer r.deafen(readers...)()
 
 	large := strings.Repeat("x", 3<<20)
@@ -45,36 +46,36 @@ func TestAcknowledgedWriteIsReadByEveryone(t *testing.T) {
 		commands []string // @ stands for the key
 		want     string
 	}{
-		{"lane", []string{"SET @ new"}, bulk("new")},
-		{"another scope's lane", []string{"HELLO 3", "SET @ new"}, bulk("new")},
-		{"own connection", []string{"WATCH other", "SET @ new"}, bulk("new")},
-		{"streamed command", []string{"MSET other " + large + " @ new"}, bulk("new")},
-		{"subscriber", []string{"HELLO 3", "SUBSCRIBE news", "SET @ new"}, bulk("new")},
-		{"transaction", []string{"MULTI", "SET @ new", "EXEC"}, bulk("new")},
-		{"transaction that changes protocol", []string{"MULTI", "HELLO 2", "SET @ new", "EXEC"}, bulk("new")},
-		{"script", []string{eval("redis.call('set',KEYS[1],'new')", "1 @")}, bulk("new")},
-		{"rename onto it", []string{"SET from new", "RENAME from @"}, bulk("new")},
-		{"copy from another database", []string{"SELECT 2", "SET from new", "COPY from @ DB 0 REPLACE"}, bulk("new")},
-		{"store", []string{"SORT nothing STORE @"}, null},
-		{"expire", []string{"PEXPIRE @ 0"}, null},
-		{"move", []string{"MOVE @ 4"}, null},
-		{"FLUSHDB", []string{"FLUSHDB"}, null},
-		{"FLUSHALL", []string{"SELECT 5", "FLUSHALL ASYNC"}, null},
-		{"FLUSHALL in a transaction", []string{"MULTI", "FLUSHALL", "EXEC"}, null},
-		{"SWAPDB", []string{"SWAPDB 0 1"}, null},
+		{"lane", []string{"SET @ new"}, rig.Bulk("new")},
+		{"another scope's lane", []string{"HELLO 3", "SET @ new"}, rig.Bulk("new")},
+		{"own connection", []string{"WATCH other", "SET @ new"}, rig.Bulk("new")},
+		{"streamed command", []string{"MSET other " + large + " @ new"}, rig.Bulk("new")},
+		{"subscriber", []string{"HELLO 3", "SUBSCRIBE news", "SET @ new"}, rig.Bulk("new")},
+		{"transaction", []string{"MULTI", "SET @ new", "EXEC"}, rig.Bulk("new")},
+		{"transaction that changes protocol", []string{"MULTI", "HELLO 2", "SET @ new", "EXEC"}, rig.Bulk("new")},
+		{"script", []string{eval("redis.call('set',KEYS[1],'new')", "1 @")}, rig.Bulk("new")},
+		{"rename onto it", []string{"SET from new", "RENAME from @"}, rig.Bulk("new")},
+		{"copy from another database", []string{"SELECT 2", "SET from new", "COPY from @ DB 0 REPLACE"}, rig.Bulk("new")},
+		{"store", []string{"SORT nothing STORE @"}, rig.Null},
+		{"expire", []string{"PEXPIRE @ 0"}, rig.Null},
+		{"move", []string{"MOVE @ 4"}, rig.Null},
+		{"FLUSHDB", []string{"FLUSHDB"}, rig.Null},
+		{"FLUSHALL", []string{"SELECT 5", "FLUSHALL ASYNC"}, rig.Null},
+		{"FLUSHALL in a transaction", []string{"MULTI", "FLUSHALL", "EXEC"}, rig.Null},
+		{"SWAPDB", []string{"SWAPDB 0 1"}, rig.Null},
 	} {
 		t.Log(test.path)
 		key := fmt.Sprint("key:", i)
-		writer := r.client("SET " + key + " old")
+		writer := r.Client("SET " + key + " old")
 		for _, command := range test.commands {
 			if command == test.commands[0] {
-				r.heat(readers[0], "GET "+key)
-				r.heat(readers[1], "GET "+key)
+				r.Heat(readers[0], "GET", key)
+				r.Heat(readers[1], "GET", key)
 			}
-			r.run(writer, strings.ReplaceAll(command, "@", key))
+			writer.Run(strings.ReplaceAll(command, "@", key))
 		}
 		for _, reader := range readers {
-			r.expect(reader, "GET "+key, test.want)
+			reader.Expect("GET "+key, test.want)
 		}
 		writer.Close()
 	}
@@ -83,32 +84,32 @@ func TestAcknowledgedWriteIsReadByEveryone(t *testing.T) {
 func TestReadPipelinedBehindAWriteSeesIt(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("SET k 1")
+	c := r.Client("SET k 1")
 	defer r.deafen(c)()
-	r.heat(c, "GET k")
-	send(c, "GET k", "INCR k", "GET k", "DEL k", "GET k")
-	r.expectNext(c, bulk("1"), integer(2), bulk("2"), integer(1), null)
+	r.Heat(c, "GET", "k")
+	c.SendPipeline("GET k", "INCR k", "GET k", "DEL k", "GET k")
+	c.ExpectNext(rig.Bulk("1"), rig.Integer(2), rig.Bulk("2"), rig.Integer(1), rig.Null)
 }
 
 func TestKeyIsNotCachedBetweenQueuedAndExec(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	reader, writer := r.client("SET k old"), r.client()
+	reader, writer := r.Client("SET k old"), r.Client()
 	defer r.deafen(reader)()
-	r.run(writer, "MULTI", "SET k new")
-	r.offerFills(reader, "GET k", bulk("old"))
-	r.run(writer, "EXEC")
-	r.expect(reader, "GET k", bulk("new"))
-	r.heat(reader, "GET k")
+	writer.Run("MULTI", "SET k new")
+	r.offerFills(reader, "GET k", rig.Bulk("old"))
+	writer.Run("EXEC")
+	reader.Expect("GET k", rig.Bulk("new"))
+	r.Heat(reader, "GET", "k")
 }
 
 // offerFills makes a read hot, and returns when any fill of it has been stored.
-func (r *rig) offerFills(c *redistest.Conn, read, want string) {
-	r.t.Helper()
+func (r *relayed) offerFills(c *redistest.Conn, read, want string) {
+	r.T.Helper()
 	for range 20 {
-		r.expect(c, read, want)
+		c.Expect(read, want)
 	}
-	r.heat(c, "GET behind") // fills are answered in order
+	r.Heat(c, "GET", "behind") // fills are answered in order
 }
 
 func TestScriptsClientReadsKeysThatItDidNotDeclare(t *testing.T) {
@@ -123,21 +124,21 @@ func TestScriptsClientReadsKeysThatItDidNotDeclare(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t)
-			c := r.client("SET k old")
+			c := r.Client("SET k old")
 			release := r.deafen(c)
-			r.heat(c, "GET steady")
-			r.heat(c, "GET k")
-			send(c, append(commands, "GET k")...)
+			r.Heat(c, "GET", "steady")
+			r.Heat(c, "GET", "k")
+			c.SendPipeline(append(commands, "GET k")...)
 			for range commands {
 				c.Read()
 			}
-			r.expectNext(c, bulk("new"))
+			c.ExpectNext(rig.Bulk("new"))
 			for range 20 {
-				r.expect(c, "GET k", bulk("new"))
+				c.Expect("GET k", rig.Bulk("new"))
 			}
 			release()
-			r.heat(c, "GET steady")
-			r.expect(c, "GET k", bulk("new"))
+			r.Heat(c, "GET", "steady")
+			c.Expect("GET k", rig.Bulk("new"))
 		})
 	}
 }
@@ -145,43 +146,36 @@ func TestScriptsClientReadsKeysThatItDidNotDeclare(t *testing.T) {
 func TestWriteOfAnUnblockedCommandIsRead(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	reader, worker := r.client(), r.client()
+	reader, worker := r.Client(), r.Client()
 	defer r.deafen(reader)()
-	r.heat(reader, "LLEN taken")
-	send(worker, "BLMOVE jobs taken LEFT LEFT 0")
-	r.awaitBlocked()
-	r.offerFills(reader, "LLEN taken", integer(0))
-	r.run(r.direct, "RPUSH jobs a")
-	r.expectNext(worker, bulk("a"))
-	r.expect(reader, "LLEN taken", integer(1))
+	r.Heat(reader, "LLEN", "taken")
+	worker.SendPipeline("BLMOVE jobs taken LEFT LEFT 0")
+	rig.AwaitBlocked(r.T, 1, r.redis)
+	r.offerFills(reader, "LLEN taken", rig.Integer(0))
+	r.direct.Run("RPUSH jobs a")
+	worker.ExpectNext(rig.Bulk("a"))
+	reader.Expect("LLEN taken", rig.Integer(1))
 
-	r.heat(reader, "LLEN taken")
-	r.run(worker, "BLPOP taken 0")
-	r.expect(reader, "LLEN taken", integer(0))
-}
-
-func (r *rig) awaitBlocked() {
-	r.t.Helper()
-	r.eventually("a client to block", func() bool {
-		return strings.Contains(do(r.direct, "INFO clients"), "blocked_clients:1\r")
-	})
+	r.Heat(reader, "LLEN", "taken")
+	worker.Run("BLPOP taken 0")
+	reader.Expect("LLEN taken", rig.Integer(0))
 }
 
 func TestWriteWithoutAReplyIsRead(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	reader, writer := r.client("SET k old"), r.client()
+	reader, writer := r.Client("SET k old"), r.Client()
 	defer r.deafen(reader)()
 
-	r.heat(reader, "GET k")
-	send(writer, "CLIENT REPLY OFF", "SET k off", "CLIENT REPLY ON")
-	r.expectNext(writer, ok)
-	r.expect(reader, "GET k", bulk("off"))
+	r.Heat(reader, "GET", "k")
+	writer.SendPipeline("CLIENT REPLY OFF", "SET k off", "CLIENT REPLY ON")
+	writer.ExpectNext(rig.OK)
+	reader.Expect("GET k", rig.Bulk("off"))
 
-	r.heat(reader, "GET k")
-	send(writer, "CLIENT REPLY SKIP", "SET k skipped", "GET k")
-	r.expectNext(writer, bulk("skipped"))
-	r.expect(reader, "GET k", bulk("skipped"))
+	r.Heat(reader, "GET", "k")
+	writer.SendPipeline("CLIENT REPLY SKIP", "SET k skipped", "GET k")
+	writer.ExpectNext(rig.Bulk("skipped"))
+	reader.Expect("GET k", rig.Bulk("skipped"))
 }
 
 // 1. A write of a cold key is sent, and held before Redis.
@@ -190,17 +184,17 @@ func TestWriteWithoutAReplyIsRead(t *testing.T) {
 func TestKeyThatTurnsHotUnderAWriteIsNotFilled(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.run(r.direct, "SET k old", "ACL SETUSER slow-writer on >secret ~* +@all")
-	reader, writer := r.client(), r.client("AUTH slow-writer secret")
+	r.direct.Run("SET k old", "ACL SETUSER slow-writer on >secret ~* +@all")
+	reader, writer := r.Client(), r.Client("AUTH slow-writer secret")
 	defer r.deafen(reader)()
 
 	release := r.relay.Hold("slow-writer", redistest.ToServer)
-	send(writer, "SET k new")
+	writer.SendPipeline("SET k new")
 	r.awaitHeld("slow-writer")
-	r.offerFills(reader, "GET k", bulk("old"))
+	r.offerFills(reader, "GET k", rig.Bulk("old"))
 	release()
-	r.expectNext(writer, ok)
-	r.expect(reader, "GET k", bulk("new"))
+	writer.ExpectNext(rig.OK)
+	reader.Expect("GET k", rig.Bulk("new"))
 }
 
 // 1. Redis answers a fill with the old value, and the answer is held.
@@ -208,30 +202,30 @@ func TestKeyThatTurnsHotUnderAWriteIsNotFilled(t *testing.T) {
 // 3. The answer arrives.
 func TestFillOvertakenByAWriteIsDropped(t *testing.T) {
 	t.Parallel()
-	for name, write := range map[string]func(*rig, *redistest.Conn){
-		"through the sidecar": func(r *rig, c *redistest.Conn) {
+	for name, write := range map[string]func(*relayed, *redistest.Conn){
+		"through the sidecar": func(r *relayed, c *redistest.Conn) {
 			r.deafen()
-			r.run(c, "DEL k")
+			c.Run("DEL k")
 		},
-		"FLUSHDB": func(r *rig, c *redistest.Conn) {
+		"FLUSHDB": func(r *relayed, c *redistest.Conn) {
 			r.deafen()
-			r.run(c, "FLUSHDB")
+			c.Run("FLUSHDB")
 		},
-		"elsewhere": func(r *rig, _ *redistest.Conn) {
-			r.run(r.direct, "DEL k")
-			r.eventually("the invalidation", func() bool { return r.Stats().Invalidations > 0 })
+		"elsewhere": func(r *relayed, _ *redistest.Conn) {
+			r.direct.Run("DEL k")
+			r.Eventually("the invalidation", func() bool { return r.Stats().Invalidations > 0 })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := start(t)
-			c := r.client("SET k old")
-			r.heat(c, "GET warm")
+			c := r.Client("SET k old")
+			r.Heat(c, "GET", "warm")
 			release := r.holdFillOf(c, "k")
 			write(r, c)
 			release()
-			r.heat(c, "GET behind")
-			r.expect(c, "GET k", null)
+			r.Heat(c, "GET", "behind")
+			c.Expect("GET k", rig.Null)
 		})
 	}
 }

@@ -3,79 +3,81 @@ package promises
 import (
 	"testing"
 	"time"
+
+	"heatsink/internal/testutil/rig"
 )
 
 // pipelineMerges reports whether a run of increments, long enough to be merged by itself, is.
-func (r *rig) pipelineMerges(key string) bool {
-	r.t.Helper()
-	c, before := r.client("DEL "+key), r.redis.Calls("incrby")
-	send(c, repeated(30, "INCRBY "+key+" 1")...)
+func (r *relayed) pipelineMerges(key string) bool {
+	r.T.Helper()
+	c, before := r.Client("DEL "+key), r.redis.Calls("incrby")
+	c.SendPipeline(repeated(30, "INCRBY "+key+" 1")...)
 	for i := range 30 {
-		r.expectNext(c, integer(i+1))
+		c.ExpectNext(rig.Integer(i + 1))
 	}
 	return r.redis.Calls("incrby")-before < 30
 }
 
 func TestRuleWithoutCacheStillMerges(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "lock:*", cache: false}`, "--threshold", "1")
-	c := r.client()
-	r.heat(c, "GET other")
-	r.expectNoHits(c, "GET lock:a", null)
+	r := start(t, rig.Rules(t, `{match: "lock:*", cache: false}`), "--threshold", "1")
+	c := r.Client()
+	r.Heat(c, "GET", "other")
+	r.ExpectNoHits(c, "GET lock:a", rig.Null)
 	r.awaitReason("lock:a", "cache: false")
-	r.eventually("increments to merge", func() bool { return r.pipelineMerges("lock:a") })
-	if k := r.listed("lock:a"); k.Action != "merged" {
+	r.Eventually("increments to merge", func() bool { return r.pipelineMerges("lock:a") })
+	if k := r.Listed("lock:a"); k.Action != "merged" {
 		t.Errorf("listed as %+v", k)
 	}
 }
 
 func TestRuleWithoutMergeStillCaches(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "id:*", merge: false}`, "--threshold", "1")
-	r.eventually("another key to merge", func() bool { return r.pipelineMerges("other") })
+	r := start(t, rig.Rules(t, `{match: "id:*", merge: false}`), "--threshold", "1")
+	r.Eventually("another key to merge", func() bool { return r.pipelineMerges("other") })
 	if r.pipelineMerges("id:a") {
 		t.Error("increments were merged")
 	}
-	r.heat(r.client(), "GET id:a")
+	r.Heat(r.Client(), "GET", "id:a")
 }
 
 func TestRuleWithoutInvalidateOutlastsWritesButNotEvict(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "board", invalidate: false}`)
-	c := r.client("SET board old")
-	r.heat(c, "GET board")
-	r.run(c, "SET board new")
-	r.eventually("the invalidation", func() bool { return r.Stats().Invalidations > 0 })
-	r.expect(c, "GET board", bulk("old"))
-	r.call("POST", "/api/v1/evict", `{"keys": ["board"]}`)
-	r.expect(c, "GET board", bulk("new"))
+	r := start(t, rig.Rules(t, `{match: "board", invalidate: false}`))
+	c := r.Client("SET board old")
+	r.Heat(c, "GET", "board")
+	c.Run("SET board new")
+	r.Eventually("the invalidation", func() bool { return r.Stats().Invalidations > 0 })
+	c.Expect("GET board", rig.Bulk("old"))
+	r.API(`POST /evict {"keys": ["board"]}`)
+	c.Expect("GET board", rig.Bulk("new"))
 }
 
 func TestRuleMaxAgeBindsOnlyItsKeys(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "brief", invalidate: false, max_age: `+shortAge.String()+`}`)
-	c := r.client("MSET brief old lasting old")
+	r := start(t, rig.Rules(t, `{match: "brief", invalidate: false, max_age: `+shortAge.String()+`}`))
+	c := r.Client("MSET brief old lasting old")
 	defer r.deafen(c)()
-	r.heat(c, "GET brief")
-	r.heat(c, "GET lasting")
-	r.run(r.direct, "MSET brief new lasting new")
+	r.Heat(c, "GET", "brief")
+	r.Heat(c, "GET", "lasting")
+	r.direct.Run("MSET brief new lasting new")
 	time.Sleep(shortAge)
-	r.expect(c, "GET brief", bulk("new"))
-	r.expect(c, "GET lasting", bulk("old"))
+	c.Expect("GET brief", rig.Bulk("new"))
+	c.Expect("GET lasting", rig.Bulk("old"))
 }
 
 func TestRuleThresholdBindsOnlyItsKeys(t *testing.T) {
 	t.Parallel()
-	r := startWithRule(t, `{match: "eager", threshold: 3}`, "--threshold", "100000")
-	c := r.client()
-	r.heat(c, "GET eager")
-	r.expectNoHits(c, "GET other", null)
+	r := start(t, rig.Rules(t, `{match: "eager", threshold: 3}`), "--threshold", "100000")
+	c := r.Client()
+	r.Heat(c, "GET", "eager")
+	r.ExpectNoHits(c, "GET other", rig.Null)
 }
 
 func TestObserveModeOnlyReports(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--observe", "--threshold", "1")
-	r.expectNoHits(r.client(), "GET k", null)
+	r.ExpectNoHits(r.Client(), "GET k", rig.Null)
 	r.awaitReason("k", "observe")
 	if r.pipelineMerges("n") || r.redis.Calls("get") != 50 || r.redis.Calls("pttl") != 0 {
 		t.Error("Redis did not get exactly the clients' commands")
@@ -88,49 +90,49 @@ func TestObserveModeOnlyReports(t *testing.T) {
 func TestPinMakesAColdKeyCachedUntilRemoved(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--threshold", "100000")
-	c := r.client("SET k v")
-	r.expectNoHits(c, "GET k", bulk("v"))
-	r.call("POST", "/api/v1/pins", `{"key": "k"}`)
-	r.heat(c, "GET k")
-	if k := r.listed("k"); k.Source != "pin" || k.Action != "cached" {
+	c := r.Client("SET k v")
+	r.ExpectNoHits(c, "GET k", rig.Bulk("v"))
+	r.API(`POST /pins {"key": "k"}`)
+	r.Heat(c, "GET", "k")
+	if k := r.Listed("k"); k.Source != "pin" || k.Action != "cached" {
 		t.Errorf("listed as %+v", k)
 	}
-	r.call("DELETE", "/api/v1/pins?key=k", "")
-	r.expectNoHits(c, "GET k", bulk("v"))
+	r.API("DELETE /pins?key=k")
+	r.ExpectNoHits(c, "GET k", rig.Bulk("v"))
 }
 
 func TestEvictEndsOnlyTheNamedKeys(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	c := r.client("MSET a old b old")
+	c := r.Client("MSET a old b old")
 	defer r.deafen(c)()
-	r.heat(c, "GET a")
-	r.heat(c, "GET b")
-	r.run(r.direct, "MSET a new b new")
-	r.call("POST", "/api/v1/evict", `{"keys": ["a"]}`)
-	r.expect(c, "GET a", bulk("new"))
-	r.expect(c, "GET b", bulk("old"))
-	r.heat(c, "GET a")
+	r.Heat(c, "GET", "a")
+	r.Heat(c, "GET", "b")
+	r.direct.Run("MSET a new b new")
+	r.API(`POST /evict {"keys": ["a"]}`)
+	c.Expect("GET a", rig.Bulk("new"))
+	c.Expect("GET b", rig.Bulk("old"))
+	r.Heat(c, "GET", "a")
 }
 
 func TestClientPastMaxScopesUsesItsOwnConnection(t *testing.T) {
 	t.Parallel()
 	r := start(t, "--max-scopes", "1")
-	first, extra := r.client("SET k zero"), r.Dial()
-	r.heat(first, "GET k")
-	r.run(extra, "SELECT 1", "SET k one")
-	r.expectNoHits(extra, "GET k", bulk("one"))
+	first, extra := r.Client("SET k zero"), r.Dial()
+	r.Heat(first, "GET", "k")
+	extra.Run("SELECT 1", "SET k one")
+	r.ExpectNoHits(extra, "GET k", rig.Bulk("one"))
 	if s := r.Traffic(); s.Scopes != 1 || s.ScopeOverflows == 0 || r.relay.Open(lane) != 1 {
 		t.Errorf("%d lanes are open, with %+v", r.relay.Open(lane), s)
 	}
 
 	release := r.deafen(first)
-	r.heat(first, "GET k")
-	r.run(extra, "SELECT 0", "SET k changed", "SELECT 1")
-	r.expect(first, "GET k", bulk("changed"))
+	r.Heat(first, "GET", "k")
+	extra.Run("SELECT 0", "SET k changed", "SELECT 1")
+	first.Expect("GET k", rig.Bulk("changed"))
 	release()
 	first.Close()
-	if got := r.heat(extra, "GET k"); got != bulk("one") {
+	if got := r.Heat(extra, "GET", "k"); got != rig.Bulk("one") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 	"heatsink/localcache"
 	"heatsink/proxy"
 )
@@ -92,17 +93,17 @@ func TestRemoteClientIsRefusedWhileRedisHasNoPassword(t *testing.T) {
 	expectDenied := func() {
 		t.Helper()
 		c := redistest.Dial(t, addr)
-		if got := do(c, "SET k v"); !strings.HasPrefix(got, "-DENIED") {
+		if got := c.Ask("SET k v"); !strings.HasPrefix(got, "-DENIED") {
 			t.Fatalf("got %q", got)
 		}
 		c.ExpectClosed()
 	}
 	expectDenied()
 
-	do(direct, "CONFIG SET requirepass secret")
+	direct.Ask("CONFIG SET requirepass secret")
 	c := redistest.Dial(t, addr)
-	send(c, "GET k", "AUTH secret", "GET k")
-	for _, want := range []string{"-NOAUTH", ok, null} {
+	c.SendPipeline("GET k", "AUTH secret", "GET k")
+	for _, want := range []string{"-NOAUTH", rig.OK, rig.Null} {
 		if got := c.Read(); !strings.HasPrefix(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
@@ -115,7 +116,7 @@ func TestRemoteClientIsRefusedWhileRedisHasNoPassword(t *testing.T) {
 func TestProtectedModeCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	c := redistest.Dial(t, serveBy(t, fromAnotherHost, redistest.Start(t), "--protected-mode=false"))
-	if got := do(c, "PING"); got != pong {
+	if got := c.Ask("PING"); got != rig.Pong {
 		t.Fatalf("got %q", got)
 	}
 }
@@ -130,13 +131,13 @@ func TestAMeshOnLoopbackIsNotLocal(t *testing.T) {
 		{"192.0.2.2", "127.0.0.1", "192.0.2.2"}:        "-DENIED",
 		{"::", "::6", "::1"}:                           "-DENIED",
 		{"::", "::ffff:127.0.0.6", "::ffff:127.0.0.1"}: "-DENIED",
-		{"::", "::ffff:127.0.0.1", "::ffff:127.0.0.1"}: pong,
-		{"::", "::1", "::1"}:                           pong,
-		{"0.0.0.0", "127.0.0.1", "127.0.0.1"}:          pong,
-		{"127.0.0.1", "127.0.0.6", "127.0.0.1"}:        pong,
-		{"127.0.0.2", "127.0.0.2", "127.0.0.2"}:        pong,
+		{"::", "::ffff:127.0.0.1", "::ffff:127.0.0.1"}: rig.Pong,
+		{"::", "::1", "::1"}:                           rig.Pong,
+		{"0.0.0.0", "127.0.0.1", "127.0.0.1"}:          rig.Pong,
+		{"127.0.0.1", "127.0.0.6", "127.0.0.1"}:        rig.Pong,
+		{"127.0.0.2", "127.0.0.2", "127.0.0.2"}:        rig.Pong,
 	} {
-		if got := do(redistest.Dial(t, serveBy(t, way, redis)), "PING"); !strings.HasPrefix(got, want) {
+		if got := redistest.Dial(t, serveBy(t, way, redis)).Ask("PING"); !strings.HasPrefix(got, want) {
 			t.Errorf("%+v: got %q, want %q", way, got, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const throttled = "-THROTTLED"
@@ -25,8 +26,8 @@ func TestJitterSpreadsTheTTLsThatClientsSet(t *testing.T) {
 		var ttls []int
 		for n := range keys {
 			key := fmt.Sprint("jitter:", i, ":", n)
-			expect(t, c, "SET "+key+" v", ok)
-			do(c, fmt.Sprintf(command, key))
+			c.Expect("SET "+key+" v", rig.OK)
+			c.Ask(fmt.Sprintf(command, key))
 			ttls = append(ttls, r.pttl(key))
 		}
 		if least, most := slices.Min(ttls), slices.Max(ttls); least < ttl-minute/6 || most > ttl*3/2 || most-least < ttl/10 {
@@ -39,9 +40,9 @@ func TestJitterSpreadsTheTTLsThatClientsSet(t *testing.T) {
 	}
 
 	large := strings.Repeat("v", 200_000)
-	send(c, "MULTI", "HSET jitter:hash f v", "PEXPIRE jitter:hash 4000000000000", "EXEC", "SET jitter:large "+large+" PX 4000000000000")
-	receive(t, c, ok, "+QUEUED", "+QUEUED", "*2", ok)
-	if r.pttl("jitter:hash") <= 4e12 || r.pttl("jitter:large") <= 4e12 || r.do("GET jitter:large") != bulk(large) {
+	c.SendPipeline("MULTI", "HSET jitter:hash f v", "PEXPIRE jitter:hash 4000000000000", "EXEC", "SET jitter:large "+large+" PX 4000000000000")
+	c.ExpectNext(rig.OK, "+QUEUED", "+QUEUED", "*2", rig.OK)
+	if r.pttl("jitter:hash") <= 4e12 || r.pttl("jitter:large") <= 4e12 || r.Ask("GET jitter:large") != rig.Bulk(large) {
 		t.Error("a transaction or a large value got no jitter")
 	}
 }
@@ -49,14 +50,14 @@ func TestJitterSpreadsTheTTLsThatClientsSet(t *testing.T) {
 func TestJitterChangesNoReplyAndNoOtherTTL(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
-	c, direct := s.Dial(), redistest.Dial(t, r.server.Addr)
-	expect(t, direct, "SELECT 1", ok)
+	c, direct := s.Dial(), redistest.Dial(t, r.Addr)
+	direct.Expect("SELECT 1", rig.OK)
 	for _, command := range []string{
 		"SET jitter:k v EX 0", "SET jitter:k v EX -5", "SET jitter:k v EX soon", "SET jitter:k v EX", "SETEX jitter:k 9223372036854775807 v",
 		"SET jitter:k v", "TTL jitter:k", "EXPIRE jitter:k 0", "EXISTS jitter:k", "SET jitter:k v EXAT 1", "EXISTS jitter:k",
 		"SET jitter:huge " + strings.Repeat("v", 3<<20) + " EX 60", "SET plain v EX 60",
 	} {
-		if got, want := do(c, command), do(direct, command); got != want {
+		if got, want := c.Ask(command), direct.Ask(command); got != want {
 			t.Errorf("%.40s: got %q, want %q", command, got, want)
 		}
 	}
@@ -69,7 +70,7 @@ func TestARateLimitCapsWhatReachesRedis(t *testing.T) {
 	r := single(t)
 	s := r.sidecar()
 	c, began, passed := s.Dial(), time.Now(), 0
-	send(c, slices.Repeat([]string{"HINCRBY rate:k f 1"}, 40)...)
+	c.SendPipeline(slices.Repeat([]string{"HINCRBY rate:k f 1"}, 40)...)
 	for range 40 {
 		if reply := c.Read(); !strings.HasPrefix(reply, throttled) {
 			passed++
@@ -78,32 +79,32 @@ func TestARateLimitCapsWhatReachesRedis(t *testing.T) {
 	if most := 2 + int(2*time.Since(began).Seconds()); passed < 2 || passed > most {
 		t.Errorf("%d commands passed, want from 2 to %d", passed, most)
 	}
-	if got := r.do("HGET rate:k f"); got != bulk(fmt.Sprint(passed)) || int(s.stats().Throttled) != 40-passed {
+	if got := r.Ask("HGET rate:k f"); got != rig.Bulk(fmt.Sprint(passed)) || int(s.stats().Throttled) != 40-passed {
 		t.Errorf("Redis ran %q of them, with %+v", got, s.stats())
 	}
 	s.awaitEvent("throttled", "rate:k", "over 2")
-	expect(t, c, "SET rate:other v", ok, "WATCH rate:k", ok, "UNWATCH", ok)
-	await(t, c, "HGET rate:k f", "$")
+	c.Expect("SET rate:other v", rig.OK, "WATCH rate:k", rig.OK, "UNWATCH", rig.OK)
+	c.Await("HGET rate:k f", "$")
 }
 
 func TestAThrottledCommandFailsItsWholeTransaction(t *testing.T) {
 	r := single(t)
 	c := r.sidecar().Dial()
-	send(c, slices.Concat([]string{"MULTI", "SET plain v"}, slices.Repeat([]string{"INCR rate:k"}, 30), []string{"EXEC"})...)
-	receive(t, c, ok, "+QUEUED", "+QUEUED", "+QUEUED")
-	receive(t, c, append(make([]string, 27), throttled, "-EXECABORT")...)
-	if got := r.do("EXISTS plain rate:k"); got != ":0\r\n" {
+	c.SendPipeline(slices.Concat([]string{"MULTI", "SET plain v"}, slices.Repeat([]string{"INCR rate:k"}, 30), []string{"EXEC"})...)
+	c.ExpectNext(rig.OK, "+QUEUED", "+QUEUED", "+QUEUED")
+	c.ExpectNext(append(make([]string, 27), throttled, "-EXECABORT")...)
+	if got := r.Ask("EXISTS plain rate:k"); got != ":0\r\n" {
 		t.Errorf("part of it ran: %q", got)
 	}
 }
 
 func TestLocalHitsAreFreeOfTheRateLimit(t *testing.T) {
 	r := single(t)
-	s := start(t, r.server.Addr, `rules: [{match: k, rate_limit: 1, max_age: 1h}]`, "k")
+	s := start(t, r.Addr, `rules: [{match: k, rate_limit: 1, max_age: 1h}]`, "k")
 	c := s.Dial()
-	r.do("SET k v")
+	r.Ask("SET k v")
 	s.Heat(c, "GET", "k")
-	await(t, c, "TTL k", throttled)
-	send(c, slices.Repeat([]string{"GET k"}, 500)...)
-	receive(t, c, slices.Repeat([]string{bulk("v")}, 500)...)
+	c.Await("TTL k", throttled)
+	c.SendPipeline(slices.Repeat([]string{"GET k"}, 500)...)
+	c.ExpectNext(slices.Repeat([]string{rig.Bulk("v")}, 500)...)
 }

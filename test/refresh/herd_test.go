@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -28,7 +29,7 @@ func multiplex(c *redistest.Conn) exchange {
 	return func(commands ...string) (reply string, err error) {
 		mu.Lock()
 		before, done := last, make(chan struct{})
-		last, err = done, c.TrySendRaw(encode(commands))
+		last, err = done, c.TrySendRaw(redistest.Pipeline(commands...))
 		mu.Unlock()
 		defer close(done)
 		<-before
@@ -75,7 +76,7 @@ func processMutex() lock {
 }
 
 func redisLock(_ int, redis exchange) func() {
-	if reply, _ := redis("SET lock 1 NX"); reply != ok {
+	if reply, _ := redis("SET lock 1 NX"); reply != rig.OK {
 		return nil
 	}
 	return func() { _, _ = redis("DEL lock") }
@@ -106,12 +107,12 @@ func (h *herd) expire() (rebuilds int) {
 	h.awaitNoLease()
 	allWait := func() bool { return int(h.rebuilds.Load()+h.lockedOut.Load())+h.held() >= callers }
 	return h.run(func() {
-		h.redis.do("PEXPIRE " + h.key + " 1")
-		redistest.Eventually(h.redis.t, "every caller rebuilds or waits", allWait)
+		h.redis.Ask("PEXPIRE " + h.key + " 1")
+		redistest.Eventually(h.redis.T, "every caller rebuilds or waits", allWait)
 		if h.rebuilds.Load() == 0 {
 			h.leasesEnded++
 			h.redis.endLease(h.key)
-			redistest.Eventually(h.redis.t, "every caller has had its nil", func() bool { return h.held() == 0 && allWait() })
+			redistest.Eventually(h.redis.T, "every caller has had its nil", func() bool { return h.held() == 0 && allWait() })
 		}
 	})
 }
@@ -120,8 +121,8 @@ func (h *herd) expire() (rebuilds int) {
 // and every other caller has read on.
 func (h *herd) age() (rebuilds int) {
 	return h.run(func() {
-		h.redis.do("EXPIRE " + h.key + " 60")
-		redistest.Eventually(h.redis.t, "a caller misses, or the key is extended", func() bool {
+		h.redis.Ask("EXPIRE " + h.key + " 60")
+		redistest.Eventually(h.redis.T, "a caller misses, or the key is extended", func() bool {
 			return h.rebuilds.Load() > 0 || h.redis.pttl(h.key) > minute
 		})
 		h.awaitHits(func() int { return callers - int(h.rebuilds.Load()) })
@@ -160,7 +161,7 @@ func (h *herd) call(caller int, rebuilt <-chan struct{}, stop *atomic.Bool) {
 			h.hits[caller].Add(1)
 		}
 		if err != nil || reply[0] == '-' {
-			h.redis.t.Errorf("%s: got %q, %v", h.key, reply, err)
+			h.redis.T.Errorf("%s: got %q, %v", h.key, reply, err)
 			return
 		}
 	}
@@ -174,7 +175,7 @@ func (h *herd) rebuild(caller int, rebuilt <-chan struct{}) (reply string, err e
 			h.lockedOut.Add(1)
 			defer h.lockedOut.Add(-1)
 			<-rebuilt
-			return ok, nil
+			return rig.OK, nil
 		}
 		defer unlock()
 		if reply, err = redis(h.read); reply != h.miss {
@@ -192,7 +193,7 @@ func (h *herd) awaitHits(want func() int) {
 	for caller := range callers {
 		goals[caller] = h.hits[caller].Load() + 3
 	}
-	redistest.Eventually(h.redis.t, "the callers read "+h.key, func() bool {
+	redistest.Eventually(h.redis.T, "the callers read "+h.key, func() bool {
 		served := 0
 		for caller, goal := range goals {
 			if h.hits[caller].Load() >= goal {
@@ -205,7 +206,7 @@ func (h *herd) awaitHits(want func() int) {
 
 // awaitNoLease waits for the last rebuild's lease, which is given back after its write.
 func (h *herd) awaitNoLease() {
-	redistest.Eventually(h.redis.t, "no lease is out", func() bool {
+	redistest.Eventually(h.redis.T, "no lease is out", func() bool {
 		return !slices.ContainsFunc(h.redis.records(), func(name string) bool { return strings.HasPrefix(name, "heatsink:lease:") })
 	})
 }

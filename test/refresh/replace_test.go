@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {
@@ -39,18 +40,18 @@ func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {
 	chosen, writer := s.Dial(), s.Dial()
 	for i, key := range keys {
 		rebuild, expired := rebuilds[i/2], "plain:"+key
-		old, read, miss, state := "SET @ old", "GET @", null, []string{"GET @"}
+		old, read, miss, state := "SET @ old", "GET @", rig.Null, []string{"GET @"}
 		if strings.Contains(strings.Join(rebuild, " "), "@ f") {
 			old, read, miss, state = "HSET @ f old stale old", "HGETALL @", "*0", []string{"HLEN @", "HMGET @ f g stale f4999"}
 		}
 		on := func(key, command string) string { return strings.Replace(command, "@", key, 1) }
-		r.do(on(key, old))
-		r.do("EXPIRE " + key + " 60")
-		await(t, chosen, on(key, read), miss)
+		r.Ask(on(key, old))
+		r.Ask("EXPIRE " + key + " 60")
+		chosen.Await(on(key, read), miss)
 
 		run := func(key string) (replies []string) {
 			for _, command := range rebuild {
-				if send(writer, on(key, command)); i%2 == 0 { // or else as a pipeline
+				if writer.SendPipeline(on(key, command)); i%2 == 0 { // or else as a pipeline
 					replies = append(replies, writer.Read())
 				}
 			}
@@ -58,7 +59,7 @@ func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {
 				replies = append(replies, writer.Read())
 			}
 			for _, command := range state {
-				replies = append(replies, r.do(on(key, command)))
+				replies = append(replies, r.Ask(on(key, command)))
 			}
 			return append(replies, fmt.Sprint(r.pttl(key) == -1, r.pttl(key) > minute))
 		}
@@ -70,33 +71,33 @@ func TestARebuildAfterAnEarlyMissEndsAsAfterARealExpiry(t *testing.T) {
 
 func TestOnlyARebuildReplacesTheOldValue(t *testing.T) {
 	r := single(t)
-	r.do("ACL SETUSER reader on >pw ~* +@all -set")
-	r.do("ACL SETUSER plain on >pw ~* +@all -@scripting")
+	r.Ask("ACL SETUSER reader on >pw ~* +@all -set")
+	r.Ask("ACL SETUSER plain on >pw ~* +@all -@scripting")
 	s := r.sidecar("early:0", "early:1", "early:2", "early:3", "early:4", "early:5")
 	c, reader, plain := s.Dial(), s.Dial(), s.Dial()
-	expect(t, reader, "AUTH reader pw", ok)
-	expect(t, plain, "AUTH plain pw", ok)
+	reader.Expect("AUTH reader pw", rig.OK)
+	plain.Expect("AUTH plain pw", rig.OK)
 	for i, write := range []func(set string){
-		func(set string) { expect(t, c, set+" EX 0", "-ERR invalid expire") },
-		func(string) { expect(t, c, "SETNX early:1", "-ERR wrong number") },
-		func(set string) { expect(t, c, "MULTI", ok, set, "+QUEUED", "DISCARD", ok) },
+		func(set string) { c.Expect(set+" EX 0", "-ERR invalid expire") },
+		func(string) { c.Expect("SETNX early:1", "-ERR wrong number") },
+		func(set string) { c.Expect("MULTI", rig.OK, set, "+QUEUED", "DISCARD", rig.OK) },
 		func(set string) {
-			if got := do(reader, set); got[0] != '-' || !strings.Contains(got, "run") { // in words that vary by version
+			if got := reader.Ask(set); got[0] != '-' || !strings.Contains(got, "run") { // in words that vary by version
 				t.Errorf("a user without SET got %q", got)
 			}
 		},
-		func(set string) { expect(t, plain, set, null) },
+		func(set string) { plain.Expect(set, rig.Null) },
 		func(set string) {
-			r.do("SET early:5 old EX 30")
-			expect(t, c, "HELLO 3", "%", set, "_")
+			r.Ask("SET early:5 old EX 30")
+			c.Expect("HELLO 3", "%", set, "_")
 		},
 	} {
 		key := "early:" + strconv.Itoa(i)
-		r.do("SET " + key + " old EX 60")
-		expect(t, c, "SET "+key+" new NX", null)
-		await(t, c, "GET "+key, null)
-		if write("SET " + key + " new NX"); r.do("GET "+key) != bulk("old") {
-			t.Errorf("write %d has left %q", i, r.do("GET "+key))
+		r.Ask("SET " + key + " old EX 60")
+		c.Expect("SET "+key+" new NX", rig.Null)
+		c.Await("GET "+key, rig.Null)
+		if write("SET " + key + " new NX"); r.Ask("GET "+key) != rig.Bulk("old") {
+			t.Errorf("write %d has left %q", i, r.Ask("GET "+key))
 		}
 	}
 	s.awaitEvent("stampede-fallback", "early:4", "NOPERM")
@@ -116,20 +117,20 @@ func TestNoWriteSinceTheEarlyMissIsDropped(t *testing.T) {
 		{[]string{"WATCH @", "HGETALL @", "MULTI", "HSET @ x 1", "EXEC"}, 2},
 	} {
 		key := "early:" + strconv.Itoa(i)
-		r.do("HSET " + key + " x 0 y 0")
-		r.do("PEXPIREAT " + key + " " + at)
-		await(t, chosen, "HGETALL "+key, "*0")
+		r.Ask("HSET " + key + " x 0 y 0")
+		r.Ask("PEXPIREAT " + key + " " + at)
+		chosen.Await("HGETALL "+key, "*0")
 		for _, write := range test.writes {
-			send(c, strings.Replace(write, "@", key, 1))
+			c.SendPipeline(strings.Replace(write, "@", key, 1))
 		}
-		receive(t, c, make([]string, len(test.writes))...)
-		if got := r.do("HLEN " + key); got != fmt.Sprintf(":%d\r\n", test.fields) || r.pttl(key) < 0 {
-			t.Errorf("%q left %q, with a PTTL of %d", test.writes, r.do("HGETALL "+key), r.pttl(key))
+		c.ExpectNext(make([]string, len(test.writes))...)
+		if got := r.Ask("HLEN " + key); got != fmt.Sprintf(":%d\r\n", test.fields) || r.pttl(key) < 0 {
+			t.Errorf("%q left %q, with a PTTL of %d", test.writes, r.Ask("HGETALL "+key), r.pttl(key))
 		}
 	}
-	r.do("SET early:s old PXAT " + at)
-	await(t, chosen, "GET early:s", null)
-	expect(t, c, "SET early:s new NX PXAT "+at, ok, "SET early:s newer NX PXAT "+at, null)
+	r.Ask("SET early:s old PXAT " + at)
+	chosen.Await("GET early:s", rig.Null)
+	c.Expect("SET early:s new NX PXAT "+at, rig.OK, "SET early:s newer NX PXAT "+at, rig.Null)
 }
 
 func TestNoReaderSeesAGapWhileTheOldValueIsReplaced(t *testing.T) {
@@ -137,9 +138,9 @@ func TestNoReaderSeesAGapWhileTheOldValueIsReplaced(t *testing.T) {
 	var keys []string
 	for i := range 10 {
 		keys = append(keys, "early:"+strconv.Itoa(i))
-		r.do("SET " + keys[i] + " old EX 60")
+		r.Ask("SET " + keys[i] + " old EX 60")
 	}
-	c, direct := r.sidecar(keys...).Dial(), redistest.Dial(t, r.server.Addr)
+	c, direct := r.sidecar(keys...).Dial(), redistest.Dial(t, r.Addr)
 	var reading sync.WaitGroup
 	var stop atomic.Bool
 	defer reading.Wait()
@@ -153,8 +154,8 @@ func TestNoReaderSeesAGapWhileTheOldValueIsReplaced(t *testing.T) {
 		}
 	})
 	for _, key := range keys {
-		await(t, c, "GET "+key, null)
-		expect(t, c, "SET "+key+" new NX EX 3600", ok)
+		c.Await("GET "+key, rig.Null)
+		c.Expect("SET "+key+" new NX EX 3600", rig.OK)
 	}
 }
 
@@ -162,14 +163,14 @@ const wholeHash = "*4\r\n$1\r\na\r\n$1\r\n1\r\n$1\r\nb\r\n$1\r\n2\r\n"
 
 // awaitLooks returns when held reads have been repeated a few times on a hash that has no TTL.
 func (r *redis) awaitLooks() {
-	looks := r.server.Calls("hlen")
-	redistest.Eventually(r.t, "the sidecars look at the hash", func() bool { return r.server.Calls("hlen") >= looks+4 })
+	looks := r.Servers[0].Calls("hlen")
+	redistest.Eventually(r.T, "the sidecars look at the hash", func() bool { return r.Servers[0].Calls("hlen") >= looks+4 })
 }
 
 // keepGrowing adds fields to a hash until stop, which takes them out again. So the hash is not
 // taken for whole, however slowly the test runs.
 func (r *redis) keepGrowing(key string) (stop func()) {
-	direct, fields := redistest.Dial(r.t, r.server.Addr), []string{"HDEL", key, "0"}
+	direct, fields := redistest.Dial(r.T, r.Addr), []string{"HDEL", key, "0"}
 	var growing sync.WaitGroup
 	var stopped atomic.Bool
 	growing.Go(func() {
@@ -183,7 +184,7 @@ func (r *redis) keepGrowing(key string) (stop func()) {
 		stopped.Store(true)
 		growing.Wait()
 	}
-	r.t.Cleanup(stop)
+	r.T.Cleanup(stop)
 	return stop
 }
 
@@ -193,51 +194,51 @@ func TestHeldReadersNeverSeeHalfAHash(t *testing.T) {
 			r := single(t)
 			a, b := r.sidecar("lease:h"), r.sidecar("lease:h")
 			first, second, remote, late := a.Dial(), a.Dial(), b.Dial(), b.Dial()
-			expect(t, first, "HGETALL lease:h", "*0")
-			send(remote, "HGETALL lease:h")
+			first.Expect("HGETALL lease:h", "*0")
+			remote.SendPipeline("HGETALL lease:h")
 			b.awaitWaiters(1)
 
-			expect(t, first, "HSET lease:h a 1", ":1")
+			first.Expect("HSET lease:h a 1", ":1")
 			stop := r.keepGrowing("lease:h")
-			send(first, "HGETALL lease:h") // another caller has borrowed it
-			send(late, "HGET lease:h b")
+			first.SendPipeline("HGETALL lease:h") // another caller has borrowed it
+			late.SendPipeline("HGET lease:h b")
 			a.awaitWaiters(1)
 			b.awaitWaiters(2)
 			r.awaitLooks()
 			stop()
-			expect(t, second, "HSET lease:h b 2", ":1", end, ":1")
-			receive(t, first, wholeHash)
-			receive(t, remote, wholeHash)
-			receive(t, late, bulk("2"))
+			second.Expect("HSET lease:h b 2", ":1", end, ":1")
+			first.ExpectNext(wholeHash)
+			remote.ExpectNext(wholeHash)
+			late.ExpectNext(rig.Bulk("2"))
 		})
 	}
 }
 
 func TestNobodySeesHalfAHashAfterAnEarlyMiss(t *testing.T) {
 	r := single(t)
-	r.do("HSET early:h a 0 b 0 stale 0")
-	r.do("EXPIRE early:h 60")
+	r.Ask("HSET early:h a 0 b 0 stale 0")
+	r.Ask("EXPIRE early:h 60")
 	a, b := r.sidecar("early:h"), r.sidecar("early:h")
 	writer, neighbour, remote := a.Dial(), a.Dial(), b.Dial()
-	await(t, writer, "HGETALL early:h", "*0")
-	scripts := r.server.Calls("evalsha")
-	always(t, remote, "HGETALL early:h", "*6", func() bool { return r.server.Calls("evalsha") > scripts })
+	writer.Await("HGETALL early:h", "*0")
+	scripts := r.Servers[0].Calls("evalsha")
+	always(t, remote, "HGETALL early:h", "*6", func() bool { return r.Servers[0].Calls("evalsha") > scripts })
 
-	expect(t, writer, "HSET early:h a 1", ":1")
+	writer.Expect("HSET early:h a 1", ":1")
 	stop := r.keepGrowing("early:h")
-	send(neighbour, "HGETALL early:h")
-	send(remote, "HGETALL early:h")
+	neighbour.SendPipeline("HGETALL early:h")
+	remote.SendPipeline("HGETALL early:h")
 	counting, asking := a.Dial(), a.Dial()
-	send(counting, "HLEN early:h")
-	send(asking, "HEXISTS early:h b")
+	counting.SendPipeline("HLEN early:h")
+	asking.SendPipeline("HEXISTS early:h b")
 	a.awaitWaiters(3)
 	b.awaitWaiters(1)
 	stop()
-	expect(t, writer, "HSET early:h b 2", ":1", "EXPIRE early:h 3600", ":1")
-	receive(t, neighbour, wholeHash)
-	receive(t, remote, wholeHash)
-	receive(t, counting, ":2")
-	receive(t, asking, ":1")
+	writer.Expect("HSET early:h b 2", ":1", "EXPIRE early:h 3600", ":1")
+	neighbour.ExpectNext(wholeHash)
+	remote.ExpectNext(wholeHash)
+	counting.ExpectNext(":2")
+	asking.ExpectNext(":1")
 	if got := b.Heat(remote, "HGETALL", "early:h"); got != wholeHash {
 		t.Errorf("the cache gives %q", got)
 	}
@@ -246,7 +247,7 @@ func TestNobodySeesHalfAHashAfterAnEarlyMiss(t *testing.T) {
 func TestAHashThatNeverStopsGrowingIsHeldOnlyAtFirst(t *testing.T) {
 	r := single(t)
 	s := r.sidecar("brief:h")
-	expect(t, s.Dial(), "HGETALL brief:h", "*0", "HSET brief:h a 1", ":1")
+	s.Dial().Expect("HGETALL brief:h", "*0", "HSET brief:h a 1", ":1")
 	r.keepGrowing("brief:h")
 	var readers []*redistest.Conn
 	for range 30 {
@@ -254,7 +255,7 @@ func TestAHashThatNeverStopsGrowingIsHeldOnlyAtFirst(t *testing.T) {
 	}
 	var sent, calm int
 	redistest.Eventually(t, "reads keep arriving, and none is held", func() bool {
-		send(readers[sent%len(readers)], "HGET brief:h a")
+		readers[sent%len(readers)].SendPipeline("HGET brief:h a")
 		time.Sleep(50 * time.Millisecond)
 		if sent, calm = sent+1, calm+1; s.stats().Waiters > 0 {
 			calm = 0

@@ -2,6 +2,8 @@ package refresh
 
 import (
 	"testing"
+
+	"heatsink/internal/testutil/rig"
 )
 
 var herdKeys = []string{"plain", "early:k", "lease:k", "extend:k"}
@@ -14,7 +16,7 @@ type rebuilds struct {
 }
 
 func stringHerd(key string) *herd {
-	return &herd{key: key, read: "GET " + key, miss: null, write: []string{"SET " + key + " v EX 3600"}}
+	return &herd{key: key, read: "GET " + key, miss: rig.Null, write: []string{"SET " + key + " v EX 3600"}}
 }
 
 func hashHerd(key string) *herd {
@@ -26,7 +28,7 @@ func hashHerd(key string) *herd {
 func (r *redis) herdSidecars(newHerd func(string) *herd) (sidecars []*sidecar) {
 	for _, key := range herdKeys {
 		for _, command := range newHerd(key).write {
-			r.do(command)
+			r.Ask(command)
 		}
 	}
 	for range 2 {
@@ -37,7 +39,7 @@ func (r *redis) herdSidecars(newHerd func(string) *herd) (sidecars []*sidecar) {
 
 // stampede runs a herd under no rule, and then one under each.
 func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect func(caller int) exchange, want rebuilds) {
-	r.t.Helper()
+	r.T.Helper()
 	var connections [callers]exchange
 	for caller := range callers {
 		connections[caller] = connect(caller)
@@ -54,10 +56,10 @@ func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect
 		extend:    [2]int{extend.age(), extend.age()},
 		earlyMiss: early.age(),
 	}
-	if r.t.Logf("rebuilds per expiry: %+v", got); got != want {
-		r.t.Errorf("want %+v", want)
+	if r.T.Logf("rebuilds per expiry: %+v", got); got != want {
+		r.T.Errorf("want %+v", want)
 		for _, s := range sidecars {
-			r.t.Logf("%+v", s.stats())
+			r.T.Logf("%+v", s.stats())
 		}
 	}
 	chosen := 0
@@ -65,7 +67,7 @@ func stampede(r *redis, sidecars []*sidecar, newHerd func(string) *herd, connect
 		chosen += int(s.stats().EarlyMisses)
 	}
 	if chosen != 1 {
-		r.t.Errorf("early-miss: %d callers were chosen", chosen)
+		r.T.Errorf("early-miss: %d callers were chosen", chosen)
 	}
 }
 
@@ -82,7 +84,7 @@ func TestTheSameHoldsForHashesInRESP3OnACluster(t *testing.T) {
 	sidecars := r.herdSidecars(hashHerd)
 	stampede(r, sidecars, hashHerd, func(caller int) exchange {
 		c := sidecars[caller%2].Dial()
-		expect(t, c, "HELLO 3", "%")
+		c.Expect("HELLO 3", "%")
 		return multiplex(c)
 	}, oneRebuildPerExpiry)
 }

@@ -5,16 +5,17 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // nilsOf waits for an early miss, and counts the nils of its turn. One connection stands for a
 // pool that lends it to one caller after another.
 func nilsOf(t *testing.T, c *redistest.Conn, key string) int {
 	t.Helper()
-	await(t, c, "GET "+key, null)
+	c.Await("GET "+key, rig.Null)
 	nils := 1
 	for range 30 {
-		if do(c, "GET "+key) == null {
+		if c.Ask("GET "+key) == rig.Null {
 			nils++
 		}
 	}
@@ -32,27 +33,27 @@ func TestARuleRemembersThatItsCallersCheckTwiceUntilTheyDoNot(t *testing.T) {
 	r := single(t)
 	r.missedTurn("early:a", "SET early:a v")
 	for _, key := range []string{"early:b", "early:c"} {
-		r.do("SET " + key + " v EX 60")
+		r.Ask("SET " + key + " v EX 60")
 	}
 	s := r.sidecar("early:a", "early:b", "early:c")
 	c, other := s.Dial(), s.Dial()
-	await(t, c, "GET early:a", null)
-	expect(t, other, "GET early:a", bulk("v"))
-	expect(t, c, "GET early:a", null, "GET early:a", bulk("v"))
-	expect(t, other, "SET early:a new EX 3600", ok)
+	c.Await("GET early:a", rig.Null)
+	other.Expect("GET early:a", rig.Bulk("v"))
+	c.Expect("GET early:a", rig.Null, "GET early:a", rig.Bulk("v"))
+	other.Expect("SET early:a new EX 3600", rig.OK)
 
 	expectNils(t, c, "early:b", 2)
-	expect(t, c, "SET early:b one EX 3600", ok, "SET early:b another EX 3600", ok)
+	c.Expect("SET early:b one EX 3600", rig.OK, "SET early:b another EX 3600", rig.OK)
 	expectNils(t, c, "early:c", 1)
 }
 
 func TestRebuildersThatFailNeverEarnMoreThanTwoNils(t *testing.T) {
 	r := single(t)
-	r.do("SET k v EX 60")
-	s := start(t, r.server.Addr, `rules: [{match: k, refresh: {mode: early-miss, before: 2m}, lease: 30ms}]`, "k")
+	r.Ask("SET k v EX 60")
+	s := start(t, r.Addr, `rules: [{match: k, refresh: {mode: early-miss, before: 2m}, lease: 30ms}]`, "k")
 	c, nils := s.Dial(), uint64(0)
 	redistest.Eventually(t, "ten turns", func() bool {
-		if do(c, "GET k") == null {
+		if c.Ask("GET k") == rig.Null {
 			nils++
 		}
 		return s.stats().EarlyMisses >= 10
@@ -67,24 +68,24 @@ func TestAnExpiryThatDrawsOneWriteEarnsMoreNils(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := single(t)
 			r.missedTurn("early:later", "SET early:later v")
-			r.do("SET early:first v EX 60")
+			r.Ask("SET early:first v EX 60")
 			s := r.sidecar("early:k", "early:later", "early:first")
 			conn := s.Dial()
 			redistest.Eventually(t, "a turn before the value expires", func() bool {
-				expect(t, conn, "SET early:k v PX 500", ok)
-				await(t, conn, "GET early:k", null)
+				conn.Expect("SET early:k v PX 500", rig.OK)
+				conn.Await("GET early:k", rig.Null)
 				return s.stats().EarlyMisses > 0
 			})
 			redistest.Eventually(t, "the value expires", func() bool { return r.pttl("early:k") == -2 })
-			always(t, conn, "GET early:k", null, times(10))
-			always(t, conn, "SET early:k v EX 3600", ok, times(c.writes))
+			always(t, conn, "GET early:k", rig.Null, times(10))
+			always(t, conn, "SET early:k v EX 3600", rig.OK, times(c.writes))
 
 			// A read that comes just as the value expires may not be counted.
 			later := nilsOf(t, conn, "early:later")
 			if later > c.later || later <= c.later/4 {
 				t.Fatalf("the turn gave %d nils, want about %d", later, c.later)
 			}
-			expect(t, conn, "SET early:later v EX 3600", ok)
+			conn.Expect("SET early:later v EX 3600", rig.OK)
 			if c.writes > 1 { // so soon after a stampede, nothing is learnt
 				later = 1
 			}
@@ -97,17 +98,17 @@ func TestASecondCheckUnderLeaseIsHeldOnlyTheFirstTime(t *testing.T) {
 	r := single(t)
 	s := r.sidecar("lease:a", "lease:b")
 	c, other := s.Dial(), s.Dial()
-	expect(t, c, "GET lease:a", null)
-	send(c, "GET lease:a")
+	c.Expect("GET lease:a", rig.Null)
+	c.SendPipeline("GET lease:a")
 	s.awaitWaiters(1)
 	r.endLease("lease:a")
-	receive(t, c, null)
-	expect(t, c, "SET lease:a v", ok, "GET lease:b", null)
+	c.ExpectNext(rig.Null)
+	c.Expect("SET lease:a v", rig.OK, "GET lease:b", rig.Null)
 
-	send(other, "GET lease:b")
+	other.SendPipeline("GET lease:b")
 	s.awaitWaiters(1)
-	expect(t, c, "GET lease:b", null, "SET lease:b v", ok)
-	receive(t, other, bulk("v"))
+	c.Expect("GET lease:b", rig.Null, "SET lease:b v", rig.OK)
+	other.ExpectNext(rig.Bulk("v"))
 }
 
 func TestALeaseThatIsNotUsedLeavesTheNextWithOneNil(t *testing.T) {
@@ -117,17 +118,17 @@ func TestALeaseThatIsNotUsedLeavesTheNextWithOneNil(t *testing.T) {
 			r := single(t)
 			s := r.sidecar("lease:a", "lease:b")
 			c := s.Dial()
-			expect(t, c, "GET lease:a", null)
-			send(c, slices.Repeat([]string{"GET lease:a"}, 5)...)
+			c.Expect("GET lease:a", rig.Null)
+			c.SendPipeline(slices.Repeat([]string{"GET lease:a"}, 5)...)
 			s.awaitWaiters(5)
 			r.endLease("lease:a")
-			receive(t, c, null, null, null, null, null)
+			c.ExpectNext(rig.Null, rig.Null, rig.Null, rig.Null, rig.Null)
 			for range writes {
-				expect(t, c, "SET lease:a v", ok)
+				c.Expect("SET lease:a v", rig.OK)
 			}
 
-			expect(t, c, "GET lease:b", null)
-			send(c, "GET lease:b")
+			c.Expect("GET lease:b", rig.Null)
+			c.SendPipeline("GET lease:b")
 			s.awaitWaiters(1)
 		})
 	}

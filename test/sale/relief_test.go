@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"heatsink/internal/control/admin"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const plenty = 10_000_000
@@ -34,15 +36,15 @@ func upkeepSince(began time.Time) int {
 func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p := newShop(t, 3)
 	take := p.take("1")
-	busiest := func(f fleet, clients, pages int) float64 {
-		p.visit(f.addrs(), clients, 100/clients, show, take)
-		return float64(slices.Max(p.commands(func() {
-			if got := p.visit(f.addrs(), clients, pages, show, take); got != 3*clients*pages {
+	busiest := func(f rig.Fleet, clients, pages int) float64 {
+		p.visit(f.Addrs(), clients, 100/clients, show, take)
+		return float64(slices.Max(p.CommandsDuring(func() {
+			if got := p.visit(f.Addrs(), clients, pages, show, take); got != 3*clients*pages {
 				t.Errorf("%d units were sold", got)
 			}
 		})))
 	}
-	compare := func(what string, f fleet, clients, pages int, plain float64) {
+	compare := func(what string, f rig.Fleet, clients, pages int, plain float64) {
 		atBest(t, what, func() (string, bool) {
 			ratio := busiest(f, clients, pages) / plain
 			return fmt.Sprintf("%.2f times the commands with no rule", ratio), ratio <= 1.1
@@ -52,23 +54,23 @@ func TestAPageThatShowsTheStockCostsWhatItDoesWithNoRule(t *testing.T) {
 	p.home.Do("SET", key, "10000000")
 	plain := p.three("")
 	crowded, alone := busiest(plain, 16, 40), busiest(plain, 1, 250)
-	plain.stop()
+	plain.Stop()
 
 	f := p.three(p.rules)
 	compare("the flash sale", f, 16, 40, crowded)
-	if !f.givesReason("would cost Redis more than it saves") {
+	if !givesReason(f, "would cost Redis more than it saves") {
 		t.Error("the API does not say why the stock is not in buckets")
 	}
-	f.observe(t)
+	f.SwitchTo(admin.ModeObserve)
 	compare("the same in observe mode", f, 16, 40, crowded)
 	take = []string{"HEATSINK.TAKE", key, "1"}
 	compare("the same with HEATSINK.TAKE, in observe mode", f, 16, 40, crowded)
-	f.stop()
+	f.Stop()
 
 	f, take = p.three(p.noTable), p.take("1")
 	compare("without a table", f, 16, 40, crowded)
 	compare("without a table, and one client at each sidecar", f, 1, 250, alone)
-	f.observe(t)
+	f.SwitchTo(admin.ModeObserve)
 	compare("without a table, in observe mode", f, 1, 250, alone)
 }
 
@@ -77,27 +79,27 @@ func TestTakesAloneAreSpreadUntilPagesShowTheStock(t *testing.T) {
 	p.stock(plenty)
 	f, taken := p.three(p.rules), 0
 	redistest.Eventually(t, "the stock is in buckets", func() bool {
-		taken += p.visit(f.addrs(), 8, 20, p.take("1"))
-		return f.inBuckets()
+		taken += p.visit(f.Addrs(), 8, 20, p.take("1"))
+		return inBuckets(f)
 	})
 	atBest(t, "9,600 takes", func() (string, bool) {
 		began := time.Now()
-		each := p.commands(func() { taken += p.visit(f.addrs(), 8, 400, p.take("1")) })
+		each := p.CommandsDuring(func() { taken += p.visit(f.Addrs(), 8, 400, p.take("1")) })
 		figures := fmt.Sprint("commands by node: ", each)
-		each[slices.Index(p.nodes, p.home)] -= upkeepSince(began)
+		each[slices.Index(p.Servers, p.home)] -= upkeepSince(began)
 		return figures, 2*slices.Max(each) <= sum(each) && sum(each) <= 3*9600
 	})
-	if got := number(t, f[0].Dial().Do(show...)); got != plenty-taken {
+	if got := redistest.Number(t, f[0].Dial().Do(show...)); got != plenty-taken {
 		t.Errorf("%d are left after %d were taken", got, taken)
 	}
 
 	redistest.Eventually(t, "the buckets step aside", func() bool {
-		taken += p.visit(f.addrs(), 8, 20, show, p.take("1"))
-		return f.givesReason("would cost Redis more than it saves") && p.home.Do("KEYS", "heatsink:counter:*") == "*0\r\n"
+		taken += p.visit(f.Addrs(), 8, 20, show, p.take("1"))
+		return givesReason(f, "would cost Redis more than it saves") && p.home.Do("KEYS", "heatsink:counter:*") == "*0\r\n"
 	})
 	p.awaitRow(plenty - taken)
-	if f.givenUp() > 0 {
-		t.Errorf("%d units were given up", f.givenUp())
+	if unitsGivenUp(f) > 0 {
+		t.Errorf("%d units were given up", unitsGivenUp(f))
 	}
 }
 
@@ -105,7 +107,7 @@ func TestSoldOutIsAnsweredLocallyUntilTheKeyChanges(t *testing.T) {
 	p := newShop(t, 3)
 	p.stock(480)
 	f := p.three(p.rules)
-	if got := p.visit(f.addrs(), 4, 80, p.take("1")); got != 480 {
+	if got := p.visit(f.Addrs(), 4, 80, p.take("1")); got != 480 {
 		t.Fatalf("%d of 480 units were sold", got)
 	}
 	p.awaitRow(0)
@@ -113,8 +115,8 @@ func TestSoldOutIsAnsweredLocallyUntilTheKeyChanges(t *testing.T) {
 		atBest(t, take[0], func() (string, bool) {
 			const takes = 6000
 			began := time.Now()
-			all := sum(p.commands(func() {
-				if got := p.visit(f.addrs(), 4, takes/12, take); got > 0 {
+			all := sum(p.CommandsDuring(func() {
+				if got := p.visit(f.Addrs(), 4, takes/12, take); got > 0 {
 					t.Errorf("%d more were sold", got)
 				}
 			}))
@@ -127,7 +129,7 @@ func TestSoldOutIsAnsweredLocallyUntilTheKeyChanges(t *testing.T) {
 	if first, second := c.Do(p.take("1")...), c.Do(p.take("1")...); first != sold || second != refused {
 		t.Errorf("after a restock of one, takes got %q and %q", first, second)
 	}
-	p.visit(f.addrs(), 1, 100, p.take("1"))
+	p.visit(f.Addrs(), 1, 100, p.take("1"))
 	p.home.Do("INCRBY", key, "1")
 	redistest.Eventually(t, "a direct restock is sold", func() bool { return c.Do(p.take("1")...) == sold })
 }
@@ -136,21 +138,21 @@ func TestASplitHashThatEachPageReadsCostsWhatItDoesWithNoRule(t *testing.T) {
 	p := newShop(t, 3)
 	// With one client at each sidecar, nothing is merged by chance.
 	count, read := []string{"HINCRBY", "post:1", "views", "1"}, []string{"HGETALL", "post:1"}
-	busiest := func(f fleet) int {
-		p.visit(f.addrs(), 1, 200, count, read)
-		return slices.Max(p.commands(func() { p.visit(f.addrs(), 1, 250, count, read) }))
+	busiest := func(f rig.Fleet) int {
+		p.visit(f.Addrs(), 1, 200, count, read)
+		return slices.Max(p.CommandsDuring(func() { p.visit(f.Addrs(), 1, 250, count, read) }))
 	}
 	plain := busiest(p.three(""))
 	f := p.three(`rules: [{match: "post:*", split: 8}]`)
 	redistest.Eventually(t, "increments alone are split", func() bool {
-		p.visit(f.addrs(), 4, 20, count)
-		return f.inBuckets()
+		p.visit(f.Addrs(), 4, 20, count)
+		return inBuckets(f)
 	})
 	atBest(t, "the page", func() (string, bool) {
 		ratio := float64(busiest(f)) / float64(plain)
 		return fmt.Sprintf("%.2f times the commands with no rule", ratio), ratio <= 1.2
 	})
-	if !f.givesReason("would cost Redis more than it saves") {
+	if !givesReason(f, "would cost Redis more than it saves") {
 		t.Error("the API does not say why the key is not split")
 	}
 }

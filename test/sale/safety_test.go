@@ -12,26 +12,26 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 var seeds = flag.Int("seeds", 2, "how many sales with mishaps to run")
 
 // begin starts a sale that is large enough for all sidecars to have lots before it ends.
-func (p *shop) begin(f fleet, mayFail bool) *crowd {
+func (p *shop) begin(f rig.Fleet, mayFail bool) *crowd {
 	c := p.crowd()
 	c.mayFail = mayFail
 	for _, s := range f {
 		c.add(s.Addr, 6, false)
 	}
-	c.await("all sell from lots", f.inBuckets)
+	c.await("all sell from lots", func() bool { return inBuckets(f) })
 	c.awaitMore(500)
 	return c
 }
 
 // leave cuts the stock down to so many units, through a sidecar, and returns how many have been stocked in all.
-func (c *crowd) leave(s *sidecartest.Sidecar, stocked, units int) int {
-	return stocked + units - number(c.t, s.Dial().Do("GETSET", key, strconv.Itoa(units)))
+func (c *crowd) leave(s *rig.Sidecar, stocked, units int) int {
+	return stocked + units - redistest.Number(c.T, s.Dial().Do("GETSET", key, strconv.Itoa(units)))
 }
 
 func TestWithNoMishapExactlyAllIsSold(t *testing.T) {
@@ -40,8 +40,8 @@ func TestWithNoMishapExactlyAllIsSold(t *testing.T) {
 	f := p.three(p.rules)
 	c := p.begin(f, false)
 	stocked := c.leave(f[0], plenty, 8000)
-	if got := c.awaitSoldOut(); got != stocked || f.givenUp() > 0 {
-		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, f.givenUp())
+	if got := c.awaitSoldOut(); got != stocked || unitsGivenUp(f) > 0 {
+		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, unitsGivenUp(f))
 	}
 	p.awaitRow(0)
 }
@@ -55,8 +55,8 @@ func TestNoMishapOversells(t *testing.T) {
 			p.stock(plenty)
 			p.home.Do("SET", key, strconv.Itoa(plenty))
 			f, stocked := p.start(rules), plenty
-			reloaded := sidecartest.ConfigFile(t, rules)
-			changing := sidecartest.Start(t, p.nodes[0].Addr, append(p.flags(""), "--config", reloaded)...)
+			reloaded := rig.ConfigFile(t, rules)
+			changing := rig.Start(t, p.Servers[0].Addr, append(p.flags(""), "--config", reloaded)...)
 			reload := func(rules string) {
 				if err := os.WriteFile(reloaded, []byte(rules), 0o600); err != nil {
 					t.Fatal(err)
@@ -65,14 +65,14 @@ func TestNoMishapOversells(t *testing.T) {
 			}
 			c := p.begin(f, true)
 			c.add(changing.Addr, 4, true)
-			var third *sidecartest.Process
+			var third *rig.Process
 			givenUp := 0
 			restart := func() {
 				if third != nil {
 					third.Kill()
 					givenUp += givenUpIn(third.Output())
 				}
-				third = sidecartest.Spawn(t, p.nodes[0].Addr, p.flags(rules)...)
+				third = rig.Spawn(t, p.Servers[0].Addr, p.flags(rules)...)
 				c.add(third.Addr, 4, false)
 			}
 			restart()
@@ -83,7 +83,7 @@ func TestNoMishapOversells(t *testing.T) {
 				func() { reload(""); c.awaitMore(300); reload(rules) },
 				func() { c.add(p.home.Addr, 1, true) },
 				func() { stocked += 100; direct.Do("INCRBY", key, "100") },
-				func() { stocked += plenty - number(t, direct.Do("GETSET", key, strconv.Itoa(plenty))) },
+				func() { stocked += plenty - redistest.Number(t, direct.Do("GETSET", key, strconv.Itoa(plenty))) },
 			}
 			for _, i := range random.Perm(len(mishaps)) {
 				c.awaitMore(500 + random.Int64N(2000))
@@ -93,7 +93,7 @@ func TestNoMishapOversells(t *testing.T) {
 			}
 			stocked = c.leave(f[0], stocked, 3000)
 			got := c.awaitSoldOut()
-			givenUp += append(f, changing).givenUp() + givenUpIn(third.Output())
+			givenUp += unitsGivenUp(append(f, changing)) + givenUpIn(third.Output())
 			unknown := int(c.unknown.Load())
 			if t.Logf("%d of %d units were sold, %d given up, and %d unanswered", got, stocked, givenUp, unknown); got > stocked || got+givenUp+unknown < stocked {
 				t.Fail()
@@ -117,11 +117,11 @@ func TestASidecarWithoutTheRuleSellsFromWhatIsLeft(t *testing.T) {
 	f, unaware := p.start(p.noTable, p.noTable), p.start("")
 	c := p.begin(f, false)
 	c.add(unaware[0].Addr, 6, true)
-	c.await("the API says why", func() bool { return f.givesReason("another writer") })
+	c.await("the API says why", func() bool { return givesReason(f, "another writer") })
 	stocked := c.leave(f[0], plenty, 2000)
-	got, givenUp := c.awaitSoldOut(), f.givenUp()
+	got, givenUp := c.awaitSoldOut(), unitsGivenUp(f)
 	t.Logf("%d units were given up", givenUp)
-	if got+givenUp != stocked || givenUp == 0 || givenUp > 2*24*6*3 || !f.told("units were given up") {
+	if got+givenUp != stocked || givenUp == 0 || givenUp > 2*24*6*3 || !told(f, "units were given up") {
 		t.Errorf("%d of %d units were sold, and %d given up", got, stocked, givenUp)
 	}
 }
@@ -149,8 +149,8 @@ func TestAnOperatorsSetIsObeyed(t *testing.T) {
 				before = int(c.sold.Load())
 			})
 			after := c.awaitSoldOut() - before
-			if t.Logf("%d units were sold after SET %d", after, test.units); after > test.most || after+f.givenUp() < test.units {
-				t.Errorf("%d were given up", f.givenUp())
+			if t.Logf("%d units were sold after SET %d", after, test.units); after > test.most || after+unitsGivenUp(f) < test.units {
+				t.Errorf("%d were given up", unitsGivenUp(f))
 			}
 		})
 	}
@@ -181,7 +181,7 @@ func TestAStockThatRedisLosesIsNotSoldAgainFromItsRow(t *testing.T) {
 			c.awaitMore(1000)
 			c.stop()
 			// The last sales are known only to a sidecar that then has no client.
-			last := p.visit(f[2:].addrs(), 1, 300, []string{"EVAL", p.deduct, "1", key, "1"})
+			last := p.visit(f[2:].Addrs(), 1, 300, []string{"EVAL", p.deduct, "1", key, "1"})
 			test.lose(p)
 
 			rest := p.crowd()
@@ -192,10 +192,10 @@ func TestAStockThatRedisLosesIsNotSoldAgainFromItsRow(t *testing.T) {
 			})
 			rest.add(f[0].Addr, 6, false)
 			got := int(c.sold.Load()) + last + rest.awaitSoldOut()
-			if t.Logf("%d of %d units were sold", got, units); got > units || got < units*9/10 || !f.told("Redis has lost its latest sales") {
+			if t.Logf("%d of %d units were sold", got, units); got > units || got < units*9/10 || !told(f, "Redis has lost its latest sales") {
 				t.Fail()
 			}
-			f.stop()
+			f.Stop()
 			p.awaitRow(0)
 		})
 	}
@@ -209,13 +209,13 @@ func TestAStockThatGoesBackInTimeIsNotSoldAgain(t *testing.T) {
 	p.stock(200)
 	f := p.start(slow(p.rules), slow(p.rules))
 	take := []string{"HEATSINK.TAKE", key, "1"}
-	got := p.visit(f.addrs(), 1, 25, take)
+	got := p.visit(f.Addrs(), 1, 25, take)
 	p.home.Do("EVAL", `for _, name in ipairs(redis.call('KEYS', '*stock:7')) do redis.call('COPY', name, name, 'DB', 1) end`, "0")
-	got += p.visit(f[:1].addrs(), 1, 50, take)
+	got += p.visit(f[:1].Addrs(), 1, 50, take)
 	p.home.Do("SWAPDB", "0", "1")
-	unaware := p.visit(f[1:].addrs(), 1, 2, take) // that sidecar has lost nothing
-	redistest.Eventually(t, "the loss is found", func() bool { return f.told("Redis has lost its latest sales") })
-	if got += p.visit(f.addrs(), 1, 200, take); got > 200 || got+unaware < 200 {
+	unaware := p.visit(f[1:].Addrs(), 1, 2, take) // that sidecar has lost nothing
+	redistest.Eventually(t, "the loss is found", func() bool { return told(f, "Redis has lost its latest sales") })
+	if got += p.visit(f.Addrs(), 1, 200, take); got > 200 || got+unaware < 200 {
 		t.Errorf("%d of 200 units were sold, and %d before the loss was found", got, unaware)
 	}
 }
@@ -224,9 +224,9 @@ func TestASidecarThatKnowsOfNoSaleWaitsForThoseThatDo(t *testing.T) {
 	p := newShop(t, 1)
 	p.stock(100)
 	f, take := p.start(slow(p.rules), slow(p.rules)), []string{"HEATSINK.TAKE", key, "1"}
-	got := p.visit(f[:1].addrs(), 1, 100, take)
+	got := p.visit(f[:1].Addrs(), 1, 100, take)
 	p.home.Do("FLUSHALL")
-	if got += p.visit(f[1:].addrs(), 1, 100, take); got != 100 {
+	if got += p.visit(f[1:].Addrs(), 1, 100, take); got != 100 {
 		t.Errorf("%d of 100 units were sold", got)
 	}
 }
@@ -235,15 +235,15 @@ func TestAnIdleSidecarDoesNotUndoARestock(t *testing.T) {
 	p := newShop(t, 1)
 	p.stock(20)
 	f, take := p.start(p.rules, p.rules), []string{"HEATSINK.TAKE", key, "1"}
-	got := p.visit(f[:1].addrs(), 1, 10, take)
+	got := p.visit(f[:1].Addrs(), 1, 10, take)
 	f[1].Dial().Do("INCRBY", key, "1000000")
 	redistest.Eventually(t, "the row has the restock, while the sale goes on", func() bool {
-		got += p.visit(f[1:].addrs(), 1, 10, take)
-		return number(t, p.db.Text("SELECT units FROM products")) > 20
+		got += p.visit(f[1:].Addrs(), 1, 10, take)
+		return redistest.Number(t, p.db.Text("SELECT units FROM products")) > 20
 	})
 	p.home.Do("FLUSHALL")
-	got += p.visit(f[1:].addrs(), 1, 1, take)
-	if left := number(t, f[0].Dial().Do(show...)); left+got > 1000020 || left+got < 999000 {
+	got += p.visit(f[1:].Addrs(), 1, 1, take)
+	if left := redistest.Number(t, f[0].Dial().Do(show...)); left+got > 1000020 || left+got < 999000 {
 		t.Errorf("%d units are left after %d were sold", left, got)
 	}
 }
@@ -264,7 +264,7 @@ func TestASaleThatItsRowHasIsForgotten(t *testing.T) {
 	p.stock(5)
 	f := p.start(p.rules)
 	take := []string{"HEATSINK.TAKE", key, "1"}
-	p.visit(f.addrs(), 1, 6, take)
+	p.visit(f.Addrs(), 1, 6, take)
 	p.awaitRow(0)
 	redistest.Eventually(t, "the sale is no longer watched", func() bool {
 		before := p.home.Calls("get")
@@ -273,7 +273,7 @@ func TestASaleThatItsRowHasIsForgotten(t *testing.T) {
 	})
 	p.db.Exec("UPDATE products SET units = 30") // the next rehearsal
 	p.home.Do("FLUSHALL")
-	if got := p.visit(f.addrs(), 1, 40, take); got != 30 {
+	if got := p.visit(f.Addrs(), 1, 40, take); got != 30 {
 		t.Errorf("%d of 30 units were sold", got)
 	}
 }
@@ -286,8 +286,8 @@ func TestLotsThatASidecarWithoutPersistPutsBackDoNotRaiseTheRow(t *testing.T) {
 	c.stop()
 	other.Do("STRLEN", key)
 	left := plenty - int(c.sold.Load())
-	f.stop()
-	if p.awaitRow(left); number(t, p.home.Do(show...)) != left {
+	f.Stop()
+	if p.awaitRow(left); redistest.Number(t, p.home.Do(show...)) != left {
 		t.Errorf("the key has %q of %d units", p.home.Do(show...), left)
 	}
 }
@@ -321,7 +321,7 @@ func TestAFoldDoesNotStartADeletedCounterFromZero(t *testing.T) {
 		}
 		return p.home.Do("EVAL", `return tonumber(redis.call('GET', KEYS[1])) < tonumber(ARGV[1]) and redis.call('DEL', KEYS[1])`, "1", key, fmt.Sprint(total)) == sold
 	})
-	f.stop()
+	f.Stop()
 	if got := p.home.Do(show...); got != "$-1\r\n" {
 		t.Errorf("the key has %q", got)
 	}

@@ -8,10 +8,11 @@ import (
 
 	"heatsink/internal/redis/script"
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // naming makes source the application's script, and starts a sidecar whose rule names it.
-func (p *shop) naming(source string) fleet {
+func (p *shop) naming(source string) rig.Fleet {
 	p.deduct = source
 	p.home.Do("SCRIPT", "LOAD", source)
 	return p.start(regexp.MustCompile(`take_script: \w+`).ReplaceAllString(p.noTable, `take_script: "`+script.SHA([]byte(source))+`"`))
@@ -41,11 +42,11 @@ func TestAScriptThatIsNoPlainTakeRunsAsWritten(t *testing.T) {
 			p := newShop(t, 1)
 			f := p.naming(test.source)
 			p.home.Do("SET", key, "300")
-			ones := p.visit(f.addrs(), 4, 100, p.take("1"))
-			if notes := number(t, p.home.Do("LLEN", "notes")); ones != test.ones || notes != test.notes {
+			ones := p.visit(f.Addrs(), 4, 100, p.take("1"))
+			if notes := redistest.Number(t, p.home.Do("LLEN", "notes")); ones != test.ones || notes != test.notes {
 				t.Errorf("%d takes were granted, and %d noted", ones, notes)
 			}
-			if test.reason != "" && (!f.told(test.reason) || !f.givesReason(test.reason)) {
+			if test.reason != "" && (!told(f, test.reason) || !givesReason(f, test.reason)) {
 				t.Errorf("nothing says %q: %+v", test.reason, f[0].Keys())
 			}
 		})
@@ -55,14 +56,14 @@ func TestAScriptThatIsNoPlainTakeRunsAsWritten(t *testing.T) {
 func TestAUserWhoCannotObserveAScriptVouchesForNothing(t *testing.T) {
 	p := newShop(t, 3)
 	p.deduct = check + subtract + `redis.call('RPUSH', '{stock:7}:orders', n) return 1`
-	for _, node := range p.nodes {
+	for _, node := range p.Servers {
 		node.Do("SCRIPT", "LOAD", p.deduct)
 		node.Do("ACL", "SETUSER", "shop", "on", ">pw", "~stock:*", "~{stock:*", "+@all")
 	}
 	p.stock(1000)
 	f := p.start(regexp.MustCompile(`take_script: \w+`).ReplaceAllString(p.rules, `take_script: "`+p.take("1")[1]+`"`))
-	ones := p.visit(f.addrs(), 1, 100, []string{"AUTH", "shop", "pw"}, p.take("1")) + p.visit(f.addrs(), 1, 100, p.take("1"))
-	if orders := number(t, p.home.Do("LLEN", "{stock:7}:orders")); ones != 200 || orders != 200 {
+	ones := p.visit(f.Addrs(), 1, 100, []string{"AUTH", "shop", "pw"}, p.take("1")) + p.visit(f.Addrs(), 1, 100, p.take("1"))
+	if orders := redistest.Number(t, p.home.Do("LLEN", "{stock:7}:orders")); ones != 200 || orders != 200 {
 		t.Errorf("%d takes were granted, with %d orders", ones, orders)
 	}
 }
@@ -71,11 +72,11 @@ func TestEachNumberOfUnitsIsCheckedByItself(t *testing.T) {
 	p := newShop(t, 1)
 	f := p.naming(`if tonumber(ARGV[1]) > 2 then return 0 end ` + check + subtract + `return 1`)
 	p.home.Do("SET", key, "10000")
-	ones := p.visit(f.addrs(), 4, 100, p.take("1"))
-	if ran := p.home.Calls("info"); ones != 400 || p.visit(f.addrs(), 4, 10, p.take("3")) > 0 {
+	ones := p.visit(f.Addrs(), 4, 100, p.take("1"))
+	if ran := p.home.Calls("info"); ones != 400 || p.visit(f.Addrs(), 4, 10, p.take("3")) > 0 {
 		t.Errorf("a take over the script's limit was granted, after %d takes and %d INFO", ones, ran)
 	}
-	if got := f[0].Dial().Do(p.take("-3")...); got != sold || number(t, f[0].Dial().Do(show...)) != 9603 {
+	if got := f[0].Dial().Do(p.take("-3")...); got != sold || redistest.Number(t, f[0].Dial().Do(show...)) != 9603 {
 		t.Errorf("what is no take got %q", got)
 	}
 }
@@ -90,19 +91,19 @@ func TestAPlainTakeIsReplacedOnceItHasBeenSeen(t *testing.T) {
 			f := p.naming(source)
 			p.home.Do("SET", key, "10000")
 			c := f[0].Dial()
-			if got := p.visit(f.addrs(), 1, 100, p.take("1")); got != 100 {
+			if got := p.visit(f.Addrs(), 1, 100, p.take("1")); got != 100 {
 				t.Fatalf("%d were sold", got)
 			}
 			p.home.Do("SCRIPT", "FLUSH") // so the script itself can no longer run
-			if got := p.visit(f.addrs(), 1, 100, p.take("1")); got != 100 || number(t, c.Do(show...)) != 9800 {
+			if got := p.visit(f.Addrs(), 1, 100, p.take("1")); got != 100 || redistest.Number(t, c.Do(show...)) != 9800 {
 				t.Errorf("%d were sold", got)
 			}
 
 			p.home.Do("SCRIPT", "LOAD", source)
 			c.Do("SET", key, "0")
-			p.visit(f.addrs(), 1, 10, p.take("1"))
+			p.visit(f.Addrs(), 1, 10, p.take("1"))
 			p.home.Do("SCRIPT", "FLUSH")
-			if got := p.visit(f.addrs(), 1, 10, p.take("1")); got != 0 {
+			if got := p.visit(f.Addrs(), 1, 10, p.take("1")); got != 0 {
 				t.Errorf("%d were sold", got)
 			}
 		})
@@ -114,10 +115,10 @@ func TestAScriptThatCannotBeCheckedRunsAsWritten(t *testing.T) {
 	f := p.start(p.noTable)
 	p.home.Do("SET", key, "1000")
 	p.home.Do("ACL", "SETUSER", "shop", "on", ">pw", "~*", "+@all", "-info")
-	if got := p.visit(f.addrs(), 1, 100, []string{"AUTH", "shop", "pw"}, p.take("1")); got != 100 || !f.told("needs INFO") {
+	if got := p.visit(f.Addrs(), 1, 100, []string{"AUTH", "shop", "pw"}, p.take("1")); got != 100 || !told(f, "needs INFO") {
 		t.Errorf("%d were sold", got)
 	}
-	if got := f[0].Dial().Do(append(p.take("1"), "buyer")...); got != sold || !f.told("other than one key and one argument") {
+	if got := f[0].Dial().Do(append(p.take("1"), "buyer")...); got != sold || !told(f, "other than one key and one argument") {
 		t.Errorf("got %q", got)
 	}
 	if got := p.home.Do(show...); got != redistest.Bulk(strconv.Itoa(899)) {
@@ -130,12 +131,12 @@ func TestAHashThatMatchesNoScriptGetsAWarning(t *testing.T) {
 	f := p.start(p.noTable)
 	p.home.Do("SET", key, "1000")
 	other := p.deduct + "\n" // as redis-cli -x sends a file
-	got := p.visit(f.addrs(), 1, 100, []string{"EVAL", other, "1", key, "1"})
-	if want := "a client sends " + script.SHA([]byte(other)); got != 100 || !f.told(want) || !f.givesReason(want) {
+	got := p.visit(f.Addrs(), 1, 100, []string{"EVAL", other, "1", key, "1"})
+	if want := "a client sends " + script.SHA([]byte(other)); got != 100 || !told(f, want) || !givesReason(f, want) {
 		t.Errorf("%d were sold, and the keys are %+v", got, f[0].Keys())
 	}
-	p.visit(f.addrs(), 1, 1, p.take("1"))
-	if f.givesReason("matches no script") {
+	p.visit(f.Addrs(), 1, 1, p.take("1"))
+	if givesReason(f, "matches no script") {
 		t.Error("the reason stays after the script has been sent")
 	}
 }

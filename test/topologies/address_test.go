@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // demote makes a replica of a server. Its new primary never answers, so it keeps its
@@ -16,7 +16,7 @@ func demote(t *testing.T, server *redistest.Server) {
 	t.Helper()
 	silent := redistest.StartRelay(t, server.Addr)
 	silent.BlackHole(redistest.All)
-	must(t, server, append([]string{"REPLICAOF"}, strings.Split(silent.Addr, ":")...)...)
+	server.Must(append([]string{"REPLICAOF"}, strings.Split(silent.Addr, ":")...)...)
 }
 
 func TestPlainAddressIsDialledAgainAfterReadOnly(t *testing.T) {
@@ -28,10 +28,10 @@ func TestPlainAddressIsDialledAgainAfterReadOnly(t *testing.T) {
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {
 			old, next := redistest.Start(t), redistest.Start(t)
-			must(t, next, "SET", "k", "new")
+			next.Must("SET", "k", "new")
 			address := redistest.StartRelay(t, old.Addr)
 			r := start(t, address.Addr)
-			c, bystander := r.client("SET k old"), r.client()
+			c, bystander := r.Client("SET k old"), r.Client()
 			r.expectCached(c, "k", "old")
 
 			demote(t, old)
@@ -42,9 +42,9 @@ func TestPlainAddressIsDialledAgainAfterReadOnly(t *testing.T) {
 			}
 			c.ExpectClosed()
 			bystander.ExpectClosed()
-			c = r.client()
-			r.expect(c, "GET k", bulk("new"))
-			r.expect(c, "SET other v", ok)
+			c = r.Client()
+			c.Expect("GET k", rig.Bulk("new"))
+			c.Expect("SET other v", rig.OK)
 		})
 	}
 }
@@ -53,15 +53,15 @@ func TestReadersStayWhileTheAddressLeadsToNoOtherPrimary(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	r := start(t, server.Addr)
-	c, bystander := r.client("SET k v"), r.client()
+	c, bystander := r.Client("SET k v"), r.Client()
 	if reply := c.Do("EVAL", "return redis.error_reply('READONLY account')", "0"); !strings.Contains(reply, "READONLY") {
 		t.Fatalf("got %q", reply)
 	}
 	demote(t, server)
 	greetings := server.Calls("hello")
-	r.expect(c, "SET k w", "-READONLY")
-	r.eventually("the sidecar to ask twice", func() bool { return server.Calls("hello") >= greetings+4 })
-	r.expect(bystander, "GET k", bulk("v"))
+	c.Expect("SET k w", "-READONLY")
+	r.Eventually("the sidecar to ask twice", func() bool { return server.Calls("hello") >= greetings+4 })
+	bystander.Expect("GET k", rig.Bulk("v"))
 }
 
 func TestADemotedPrimaryIsLeftWithoutINFOOrAPasswordOfTheSidecars(t *testing.T) {
@@ -73,19 +73,19 @@ func TestADemotedPrimaryIsLeftWithoutINFOOrAPasswordOfTheSidecars(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			old, next := redistest.Start(t), redistest.Start(t)
 			for _, s := range []*redistest.Server{old, next} {
-				must(t, s, "ACL", "SETUSER", "default", server.restriction)
+				s.Must("ACL", "SETUSER", "default", server.restriction)
 				if password, has := strings.CutPrefix(server.restriction, ">"); has {
 					s.Password = password
 				}
 			}
 			address := redistest.StartRelay(t, old.Addr)
 			r := start(t, address.Addr)
-			c := r.client(server.login, "SET k old")
+			c := r.Client(server.login, "SET k old")
 			demote(t, old)
 			address.PointAt(next.Addr)
-			r.expect(c, "SET k v", "-READONLY")
+			c.Expect("SET k v", "-READONLY")
 			c.ExpectClosed()
-			r.client(server.login, "SET k v")
+			r.Client(server.login, "SET k v")
 		})
 	}
 }
@@ -95,16 +95,16 @@ func TestAClientCannotFakeADemotion(t *testing.T) {
 	const text = "READONLY You can't write against a read only replica."
 	server := redistest.Start(t)
 	r := start(t, server.Addr)
-	c, bystander := r.client("SET k v"), r.client()
+	c, bystander := r.Client("SET k v"), r.Client()
 	for _, forgery := range [][]string{{"EVAL", "return redis.error_reply(ARGV[1])", "0", text}, {"NOSUCH", "-" + text}} {
 		for range 2 { // the second look begins when the first has had its effect
 			asked := server.Calls("info") // which is itself a call of INFO
 			if reply := c.Do(forgery...); !strings.Contains(reply, text) {
 				t.Fatalf("got %q", reply)
 			}
-			r.eventually("the sidecar to ask", func() bool { asked++; return server.Calls("info") > asked })
+			r.Eventually("the sidecar to ask", func() bool { asked++; return server.Calls("info") > asked })
 		}
-		r.expect(bystander, "GET k", bulk("v"))
+		bystander.Expect("GET k", rig.Bulk("v"))
 	}
 }
 
@@ -123,14 +123,14 @@ func TestANewClientOfAMovedAddressIsOnOneServer(t *testing.T) {
 			first, second := redistest.Start(t, args...), redistest.Start(t, args...)
 			address := redistest.StartRelay(t, first.Addr)
 			r := start(t, setup.url+address.Addr)
-			earlier := r.client(setup.login, "SET k earlier")
+			earlier := r.Client(setup.login, "SET k earlier")
 			r.expectCached(earlier, "k", "earlier")
 			for i, next := range []*redistest.Server{second, first, second} {
 				address.PointAt(next.Addr)
-				c, value := r.client(setup.login), strconv.Itoa(i)
-				r.run(c, "SET k "+value, "MULTI", "GET k")
-				r.expect(c, "EXEC", "*1\r\n"+bulk(value))
-				if got := next.Do("GET", "k"); got != bulk(value) {
+				c, value := r.Client(setup.login), strconv.Itoa(i)
+				c.Run("SET k "+value, "MULTI", "GET k")
+				c.Expect("EXEC", "*1\r\n"+rig.Bulk(value))
+				if got := next.Do("GET", "k"); got != rig.Bulk(value) {
 					t.Fatalf("the server that the address leads to has %q", got)
 				}
 				r.expectCached(c, "k", value)
@@ -146,14 +146,14 @@ func TestALaneOpenedAfterAMoveDoesNotServeEarlierClients(t *testing.T) {
 	old, next := redistest.Start(t), redistest.Start(t)
 	address := redistest.StartRelay(t, old.Addr)
 	r := start(t, address.Addr)
-	c := r.client()
+	c := r.Client()
 	address.PointAt(next.Addr)
-	r.run(c, "SELECT 1")
-	r.eventually("the client to be disconnected", func() bool {
+	c.Run("SELECT 1")
+	r.Eventually("the client to be disconnected", func() bool {
 		_, err := c.TryDo("INCR", "n")
 		return err != nil
 	})
-	if keys := must(t, next, "INFO", "keyspace"); strings.Contains(keys, "db1") {
+	if keys := next.Must("INFO", "keyspace"); strings.Contains(keys, "db1") {
 		t.Errorf("one client wrote to both servers: %q", keys)
 	}
 }
@@ -163,15 +163,15 @@ func TestAMoveIsFollowedThoughTheIdleConnectionWasLostAlone(t *testing.T) {
 	old, next := redistest.Start(t), redistest.Start(t)
 	address := redistest.StartRelay(t, old.Addr)
 	r := start(t, address.Addr)
-	c := r.client()
+	c := r.Client()
 	address.PointAt(next.Addr)
 	if address.Cut(redistest.Encode("INFO", "server")) == 0 {
 		t.Fatal("no such connection")
 	}
 	c.ExpectClosed()
-	c = r.client("SET k v", "MULTI", "GET k", "EXEC")
-	r.run(c, "SET k w", "MULTI", "GET k")
-	r.expect(c, "EXEC", "*1\r\n"+bulk("w"))
+	c = r.Client("SET k v", "MULTI", "GET k", "EXEC")
+	c.Run("SET k w", "MULTI", "GET k")
+	c.Expect("EXEC", "*1\r\n"+rig.Bulk("w"))
 }
 
 func TestAMoveIsFollowedAfterBothServersHaveAnsweredForAMoment(t *testing.T) {
@@ -179,9 +179,9 @@ func TestAMoveIsFollowedAfterBothServersHaveAnsweredForAMoment(t *testing.T) {
 	old, next := redistest.Start(t), redistest.Start(t)
 	address := redistest.StartRelay(t, old.Addr)
 	r := start(t, address.Addr)
-	c := r.client()
+	c := r.Client()
 	address.PointAt(old.Addr, next.Addr, next.Addr)
-	r.eventually("the sidecar to meet both", func() bool {
+	r.Eventually("the sidecar to meet both", func() bool {
 		r.Dial().Do("PING")
 		return r.Logs.FilterMessageSnippet("several servers").Len() > 0
 	})
@@ -198,17 +198,17 @@ func TestClientsStayBehindABalancer(t *testing.T) {
 	r := start(t, address.Addr)
 	var clients []*redistest.Conn
 	for range 20 {
-		clients = append(clients, r.client())
+		clients = append(clients, r.Client())
 	}
 	for _, c := range clients {
-		r.expect(c, "PING", pong)
+		c.Expect("PING", rig.Pong)
 	}
 }
 
 func TestChecksAreFewWhenEachRequestConnects(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	s, began := sidecartest.Start(t, server.Addr), time.Now()
+	s, began := rig.Start(t, server.Addr), time.Now()
 	for range 400 {
 		c := s.Dial()
 		c.Do("PING")

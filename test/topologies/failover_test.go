@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // failover is a load on a cluster, of which one primary is about to lose its role.
@@ -21,13 +22,13 @@ func startFailover(t *testing.T, cluster *redistest.Cluster, tolerance tolerance
 	tag := tagOn(cluster, primary)
 	f := failover{cluster: cluster, primary: primary, heir: cluster.ReplicaOf(primary), cached: tag + "cached"}
 	r := start(t, cluster.Addr)
-	r.expectCached(r.client("SET "+f.cached+" old"), f.cached, "old")
+	r.expectCached(r.Client("SET "+f.cached+" old"), f.cached, "old")
 
 	// The heir loses the key, which is a change that the primary cannot announce.
 	direct := redistest.Dial(t, f.heir.Addr)
-	r.run(direct, "READONLY")
-	r.await(direct, "GET "+f.cached, bulk("old"))
-	r.run(direct, "CONFIG SET replica-read-only no", "FLUSHALL", "CONFIG SET replica-read-only yes")
+	direct.Run("READONLY")
+	direct.Await("GET "+f.cached, rig.Bulk("old"))
+	direct.Run("CONFIG SET replica-read-only no", "FLUSHALL", "CONFIG SET replica-read-only yes")
 
 	f.load = r.startLoad(tag, tagOn(cluster, cluster.Servers[1]), tolerance)
 	f.awaitHitsAndMerges()
@@ -36,33 +37,33 @@ func startFailover(t *testing.T, cluster *redistest.Cluster, tolerance tolerance
 
 // follow waits for the heir to take over, and checks all that must hold afterwards.
 func (f failover) follow() {
-	f.t.Helper()
-	f.eventually("the election", f.heir.IsPrimary)
+	f.T.Helper()
+	f.Eventually("the election", f.heir.IsPrimary)
 	promotedAt := time.Now()
 	f.awaitPrimary(f.heir.Addr)
-	f.t.Logf("the promotion was followed after %v", time.Since(promotedAt).Round(time.Millisecond))
+	f.T.Logf("the promotion was followed after %v", time.Since(promotedAt).Round(time.Millisecond))
 	f.cluster.AwaitHealthy()
 	f.advance()
 	f.awaitHitsAndMerges()
 	f.finish(f.heir)
 
-	c := f.client()
-	f.expect(c, "GET "+f.cached, null)
-	must(f.t, f.heir, "SET", f.cached, "new")
-	f.await(c, "GET "+f.cached, bulk("new"))
+	c := f.Client()
+	c.Expect("GET "+f.cached, rig.Null)
+	f.heir.Must("SET", f.cached, "new")
+	c.Await("GET "+f.cached, rig.Bulk("new"))
 	f.expectCached(c, f.cached, "new")
 }
 
 func TestManualFailoverUnderLoadShowsClientsNothing(t *testing.T) {
 	t.Parallel()
-	cluster, tolerance := steadyCluster(t, 2, 1), flawless
+	cluster, tolerance := rig.Cluster(t, 2, 1).Cluster, flawless
 	if !cluster.Servers[0].AtLeast(7, 0) {
 		// Redis 6.2.6 holds the paused writes for ten seconds after it has handed
 		// over. The sidecar waits one, and then disconnects their clients.
 		tolerance = crash
 	}
 	f := startFailover(t, cluster, tolerance)
-	must(t, f.heir, "CLUSTER", "FAILOVER")
+	f.heir.Must("CLUSTER", "FAILOVER")
 	f.follow()
 }
 

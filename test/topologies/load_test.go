@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -34,7 +35,7 @@ const (
 // check each reply. They share a counter and a page that nobody writes. Each has
 // a register that it sets and reads, and a log to which it appends rising numbers.
 type load struct {
-	*rig
+	*router
 	tolerance     tolerance
 	counter, page string
 	workers       []*worker
@@ -66,16 +67,16 @@ type step struct {
 	check   func(reply string) bool
 }
 
-func (r *rig) startLoad(tagA, tagB string, tolerance tolerance) *load {
-	r.t.Helper()
-	l := &load{rig: r, tolerance: tolerance, counter: tagA + "counter", page: tagB + "page"}
-	c := r.client("SET "+l.counter+" 0", "SET "+l.page+" "+pageValue)
+func (r *router) startLoad(tagA, tagB string, tolerance tolerance) *load {
+	r.T.Helper()
+	l := &load{router: r, tolerance: tolerance, counter: tagA + "counter", page: tagB + "page"}
+	c := r.Client("SET "+l.counter+" 0", "SET "+l.page+" "+pageValue)
 	for i := range loadClients {
 		w := &worker{load: l, register: fmt.Sprint(tagB, "register", i), log: fmt.Sprint(tagA, "log", i)}
-		r.run(c, "SET "+w.register+" 0")
+		c.Run("SET " + w.register + " 0")
 		l.workers = append(l.workers, w)
 	}
-	r.t.Cleanup(l.stop)
+	r.T.Cleanup(l.stop)
 	for _, w := range l.workers {
 		l.running.Go(w.work)
 	}
@@ -91,22 +92,22 @@ func (l *load) stop() {
 // advance returns when each client has been through all its pipelines, from the
 // start and without an error.
 func (l *load) advance() {
-	l.t.Helper()
+	l.T.Helper()
 	for _, w := range l.workers {
 		goal := w.cycles.Load() + 2
-		l.eventually("the load to advance", func() bool { return w.cycles.Load() >= goal || l.t.Failed() })
+		l.Eventually("the load to advance", func() bool { return w.cycles.Load() >= goal || l.T.Failed() })
 	}
-	if l.t.Failed() {
-		l.t.FailNow()
+	if l.T.Failed() {
+		l.T.FailNow()
 	}
 }
 
 // awaitHitsAndMerges waits until the sidecar has done more of both.
 func (l *load) awaitHitsAndMerges() {
-	l.t.Helper()
+	l.T.Helper()
 	before := l.Stats()
-	l.eventually("hits", func() bool { return l.Traffic().Cache > before.CommandsCache })
-	l.eventually("merging", func() bool { return l.Stats().MergeSaved > before.MergeSaved })
+	l.Eventually("hits", func() bool { return l.Traffic().Cache > before.CommandsCache })
+	l.Eventually("merging", func() bool { return l.Stats().MergeSaved > before.MergeSaved })
 }
 
 func (w *worker) work() {
@@ -117,7 +118,7 @@ func (w *worker) work() {
 			refusals := w.refusals
 			err := w.exchange(steps())
 			if err != nil && (w.tolerance == flawless || errors.Is(err, errWrong) || errors.Is(err, os.ErrDeadlineExceeded)) {
-				w.t.Error(err)
+				w.T.Error(err)
 				return
 			}
 			if err != nil {
@@ -148,7 +149,7 @@ var (
 
 func (w *worker) exchange(steps []step) (err error) {
 	if w.conn == nil {
-		if w.conn, err = redistest.TryDial(w.t, w.Addr, nil); err != nil {
+		if w.conn, err = redistest.TryDial(w.T, w.Addr, nil); err != nil {
 			return err
 		}
 	}
@@ -156,7 +157,7 @@ func (w *worker) exchange(steps []step) (err error) {
 	for _, s := range steps {
 		commands = append(commands, s.command)
 	}
-	err = w.conn.TrySendRaw(pipeline(commands...))
+	err = w.conn.TrySendRaw(redistest.Pipeline(commands...))
 	for i, s := range steps {
 		var reply string
 		if err == nil {
@@ -193,7 +194,7 @@ func (w *worker) reads() []step { return []step{w.getPage(), w.get(), w.getCount
 
 func (w *worker) incr() step {
 	return step{"INCR " + w.counter, func(reply string) bool {
-		n, err := parseNumber(reply)
+		n, err := redistest.ParseNumber(reply)
 		rose := err == nil && n > w.floor
 		w.floor, w.counts = n, append(w.counts, n)
 		return rose
@@ -202,7 +203,7 @@ func (w *worker) incr() step {
 
 func (w *worker) getCounter() step {
 	return step{"GET " + w.counter, func(reply string) bool {
-		n, err := parseNumber(reply)
+		n, err := redistest.ParseNumber(reply)
 		held := err == nil && n >= w.floor
 		w.floor = n
 		return held
@@ -210,7 +211,7 @@ func (w *worker) getCounter() step {
 }
 
 func (w *worker) getPage() step {
-	return step{"GET " + w.page, func(reply string) bool { return reply == bulk(pageValue) }}
+	return step{"GET " + w.page, func(reply string) bool { return reply == rig.Bulk(pageValue) }}
 }
 
 func (w *worker) set() step {
@@ -218,26 +219,26 @@ func (w *worker) set() step {
 	value := w.serial
 	return step{fmt.Sprint("SET ", w.register, " ", value), func(reply string) bool {
 		w.value = value
-		return reply == ok
+		return reply == rig.OK
 	}}
 }
 
 func (w *worker) get() step {
-	return step{"GET " + w.register, func(reply string) bool { return reply == bulk(strconv.Itoa(w.value)) }}
+	return step{"GET " + w.register, func(reply string) bool { return reply == rig.Bulk(strconv.Itoa(w.value)) }}
 }
 
 func (w *worker) push() step {
 	w.serial++
 	return step{fmt.Sprint("RPUSH ", w.log, " ", w.serial), func(reply string) bool {
 		w.logged++
-		return reply == integer(w.logged)
+		return reply == rig.Integer(w.logged)
 	}}
 }
 
 // finish stops the load, and compares what the clients were told with what the
 // primary of the first tag holds.
 func (l *load) finish(primary *redistest.Server) {
-	l.t.Helper()
+	l.T.Helper()
 	l.stop()
 	var counts []int
 	var unknown, refusals, hangUps int
@@ -246,41 +247,41 @@ func (l *load) finish(primary *redistest.Server) {
 		unknown, refusals, hangUps = unknown+w.unknown, refusals+w.refusals, hangUps+w.hangUps
 		w.checkLog(primary)
 	}
-	total, err := parseNumber(must(l.t, primary, "GET", l.counter))
+	total, err := redistest.ParseNumber(primary.Must("GET", l.counter))
 	if err != nil {
-		l.t.Fatal(err)
+		l.T.Fatal(err)
 	}
-	l.t.Logf("%d replies, %d redirects followed, %d refusals, %d disconnections; the counter is %d after %d INCRs and %d unanswered",
+	l.T.Logf("%d replies, %d redirects followed, %d refusals, %d disconnections; the counter is %d after %d INCRs and %d unanswered",
 		l.replies.Load(), l.Traffic().Redirects, refusals, hangUps, total, len(counts), unknown)
 	if total > len(counts)+unknown {
-		l.t.Error("an INCR was applied twice")
+		l.T.Error("an INCR was applied twice")
 	}
 	if l.tolerance == crash {
 		return
 	}
 	if total != len(counts) {
-		l.t.Error("an INCR was lost")
+		l.T.Error("an INCR was lost")
 	}
 	slices.Sort(counts)
 	for i, n := range counts {
 		if n != i+1 {
-			l.t.Fatalf("the replies to INCR have %d in the place of %d", n, i+1)
+			l.T.Fatalf("the replies to INCR have %d in the place of %d", n, i+1)
 		}
 	}
 }
 
 func (w *worker) checkLog(primary *redistest.Server) {
-	w.t.Helper()
-	lines := strings.Fields(must(w.t, primary, "LRANGE", w.log, "0", "-1"))
+	w.T.Helper()
+	lines := strings.Fields(primary.Must("LRANGE", w.log, "0", "-1"))
 	entries, last := 0, 0
 	for i := 2; i < len(lines); i += 2 { // past the array's header and each string's
 		n, err := strconv.Atoi(lines[i])
 		if err != nil || n <= last {
-			w.t.Fatalf("%s has %s after %d", w.log, lines[i], last)
+			w.T.Fatalf("%s has %s after %d", w.log, lines[i], last)
 		}
 		entries, last = entries+1, n
 	}
 	if w.tolerance == flawless && entries != w.logged {
-		w.t.Errorf("%s has %d entries, want %d", w.log, entries, w.logged)
+		w.T.Errorf("%s has %d entries, want %d", w.log, entries, w.logged)
 	}
 }

@@ -5,18 +5,10 @@
 package topologies_test
 
 import (
-	"flag"
-	"log"
 	"testing"
 
-	"go.uber.org/goleak"
+	"heatsink/internal/testutil/rig"
 )
 
-func TestMain(m *testing.M) {
-	// The tests mostly wait for gossip and elections, so the number of cores is
-	// no guide to how many can run at once. A flag still overrides this.
-	if err := flag.Set("test.parallel", "5"); err != nil {
-		log.Fatal(err)
-	}
-	goleak.VerifyTestMain(m)
-}
+// The tests mostly wait for gossip and elections.
+func TestMain(m *testing.M) { rig.Main(m, 5) }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // homeAndAnother returns first the primary that is missed most: the one that has
@@ -23,21 +24,21 @@ func TestOneNodeDownFailsOnlyItsSlotsAndComesBack(t *testing.T) {
 	r := start(t, cluster.Addr)
 	down, up := homeAndAnother(cluster)
 	lost, kept := cluster.KeyOn(down, "lost"), cluster.KeyOn(up, "kept")
-	c := r.client("SET "+lost+" old", "SET "+kept+" 0")
+	c := r.Client("SET "+lost+" old", "SET "+kept+" 0")
 	r.expectCached(c, lost, "old")
 
 	down.Stop()
-	r.eventually("its slots to fail", func() bool { return strings.HasPrefix(do(c, "GET "+lost), "-CLUSTERDOWN") })
+	r.Eventually("its slots to fail", func() bool { return strings.HasPrefix(c.Ask("GET "+lost), "-CLUSTERDOWN") })
 	for i, c := range []*redistest.Conn{c, r.Dial()} {
-		send(c, "INCR "+kept, "INCR "+lost, "MGET "+kept+" "+lost, "INCR "+kept, "PING")
-		r.expectNext(c, integer(2*i+1), "-CLUSTERDOWN", "-CLUSTERDOWN", integer(2*i+2), pong)
+		c.SendPipeline("INCR "+kept, "INCR "+lost, "MGET "+kept+" "+lost, "INCR "+kept, "PING")
+		c.ExpectNext(rig.Integer(2*i+1), "-CLUSTERDOWN", "-CLUSTERDOWN", rig.Integer(2*i+2), rig.Pong)
 	}
 	r.expectCached(c, kept, "4")
 
 	down.Restart()
-	r.await(c, "GET "+lost, null)
-	r.run(c, "SET "+lost+" new")
-	r.joinLaneOf(c, lost)
+	c.Await("GET "+lost, rig.Null)
+	c.Run("SET " + lost + " new")
+	r.RepeatUntilOnLane(c, "TOUCH", lost)
 	r.expectCached(c, lost, "new")
 }
 
@@ -48,22 +49,22 @@ func TestOneNodeFrozenFailsOnlyItsSlotsAndComesBack(t *testing.T) {
 	r := start(t, cluster.Addr)
 	frozen, up := homeAndAnother(cluster)
 	lost, kept := cluster.KeyOn(frozen, "lost"), cluster.KeyOn(up, "kept")
-	c := r.client()
-	r.joinLaneOf(c, lost)
-	r.joinLaneOf(c, kept)
+	c := r.Client()
+	r.RepeatUntilOnLane(c, "TOUCH", lost)
+	r.RepeatUntilOnLane(c, "TOUCH", kept)
 
 	frozen.Freeze()
-	r.eventually("the silence to be noticed", func() bool { return r.Logs.FilterMessageSnippet("does not answer; its slots fail").Len() > 0 })
+	r.Eventually("the silence to be noticed", func() bool { return r.Logs.FilterMessageSnippet("does not answer; its slots fail").Len() > 0 })
 	for i, c := range []*redistest.Conn{c, r.Dial()} {
-		send(c, "INCR "+kept, "INCR "+lost, "INCR "+kept, "PING")
-		r.expectNext(c, integer(2*i+1), "-CLUSTERDOWN", integer(2*i+2), pong)
+		c.SendPipeline("INCR "+kept, "INCR "+lost, "INCR "+kept, "PING")
+		c.ExpectNext(rig.Integer(2*i+1), "-CLUSTERDOWN", rig.Integer(2*i+2), rig.Pong)
 	}
 	if status := r.Status().Upstream; !status.Reachable {
 		t.Errorf("the status is %+v, though two nodes answer", status)
 	}
 
 	frozen.Thaw()
-	r.await(c, "INCR "+lost, integer(1))
+	c.Await("INCR "+lost, rig.Integer(1))
 }
 
 func TestClusterThatIsDownAtTheStartIsRecognisedLater(t *testing.T) {
@@ -75,42 +76,42 @@ func TestClusterThatIsDownAtTheStartIsRecognisedLater(t *testing.T) {
 	}
 	r := start(t, cluster.Addr)
 	turnedAway := r.Dial()
-	r.expectNext(turnedAway, "-ERR heatsink cannot reach Redis")
+	turnedAway.ExpectNext("-ERR heatsink cannot reach Redis")
 	turnedAway.ExpectClosed()
 
 	for _, s := range cluster.Servers {
 		s.Restart()
 	}
-	r.awaitAnew("SET "+key+" v", ok)
-	r.expectCached(r.client(), key, "v")
+	r.awaitAnew("SET "+key+" v", rig.OK)
+	r.expectCached(r.Client(), key, "v")
 }
 
 func TestClusterWithAPasswordLogsEachClientInOnEachNode(t *testing.T) {
 	t.Parallel()
-	cluster := steadyCluster(t, 2, 0, "--requirepass", "secret")
+	cluster := rig.Cluster(t, 2, 0, "--requirepass", "secret").Cluster
 	here, there := cluster.KeyOn(cluster.Servers[0], "here"), cluster.KeyOn(cluster.Servers[1], "there")
 	r := start(t, "redis://:secret@"+cluster.Addr)
-	c := r.client("AUTH secret", "MSET "+here+" 1 "+there+" 2")
+	c := r.Client("AUTH secret", "MSET "+here+" 1 "+there+" 2")
 	r.expectCached(c, here, "1")
 	r.expectCached(c, there, "2")
 
 	stranger := r.Dial()
-	r.expect(stranger, "AUTH wrong", "-WRONGPASS")
+	stranger.Expect("AUTH wrong", "-WRONGPASS")
 	for _, command := range []string{"GET " + here, "GET " + there, "INCR " + there, "MGET " + here + " " + there} {
-		r.expect(stranger, command, "-NOAUTH")
+		stranger.Expect(command, "-NOAUTH")
 	}
 
 	slot := cluster.Slot(here)
 	cluster.BeginMove(slot, cluster.Servers[1])
 	cluster.MoveKeys(slot)
-	r.expect(c, "INCR "+here, integer(2))
+	c.Expect("INCR "+here, rig.Integer(2))
 	cluster.FinishMove(slot)
-	r.expect(c, "INCR "+here, integer(3))
-	r.expect(stranger, "GET "+here, "-NOAUTH")
+	c.Expect("INCR "+here, rig.Integer(3))
+	stranger.Expect("GET "+here, "-NOAUTH")
 }
 
 // startBehindRelay runs a cluster of one node, which announces a relay as its address.
-func startBehindRelay(t *testing.T) (*rig, *redistest.Server, *redistest.Relay) {
+func startBehindRelay(t *testing.T) (*router, *redistest.Server, *redistest.Relay) {
 	t.Helper()
 	relay := redistest.StartRelay(t, "") // its server must know its port first
 	_, port, _ := net.SplitHostPort(relay.Addr)
@@ -125,21 +126,21 @@ func TestALostLaneRepeatsReadsAndNeverWrites(t *testing.T) {
 	r, node, relay := startBehindRelay(t)
 	// loseReplies has Redis run a pipeline, and cuts the lane before it has answered.
 	loseReplies := func(last string, commands ...string) *redistest.Conn {
-		c := r.client("SET k 1")
+		c := r.Client("SET k 1")
 		calls, release := node.Calls(last), relay.Hold(lane, redistest.ToClient)
-		send(c, commands...)
-		r.eventually("Redis to run the pipeline", func() bool { return node.Calls(last) > calls })
+		c.SendPipeline(commands...)
+		r.Eventually("Redis to run the pipeline", func() bool { return node.Calls(last) > calls })
 		relay.Cut(lane)
 		release()
 		return c
 	}
 
-	r.expectNext(loseReplies("strlen", "GET k", "STRLEN k"), bulk("1"), integer(1))
+	loseReplies("strlen", "GET k", "STRLEN k").ExpectNext(rig.Bulk("1"), rig.Integer(1))
 
 	loseReplies("incr", "INCR k").ExpectClosed()
-	r.expect(r.Dial(), "GET k", bulk("2"))
+	r.Dial().Expect("GET k", rig.Bulk("2"))
 
 	// Sent again, the GET would show the INCR that came after it.
 	loseReplies("incr", "GET k", "INCR k").ExpectClosed()
-	r.expect(r.Dial(), "GET k", bulk("2"))
+	r.Dial().Expect("GET k", rig.Bulk("2"))
 }

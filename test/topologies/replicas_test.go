@@ -6,37 +6,37 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // startReadingReplicas runs a sidecar that reads feed:* from replicas, uncached.
-func startReadingReplicas(t *testing.T, upstream string) *rig {
+func startReadingReplicas(t *testing.T, upstream string) *router {
 	t.Helper()
-	config := sidecartest.ConfigFile(t, `rules: [{match: "feed:*", read_from: replica, cache: false}]`)
+	config := rig.ConfigFile(t, `rules: [{match: "feed:*", read_from: replica, cache: false}]`)
 	return start(t, upstream, "--config", config)
 }
 
 // awaitReadsOn reads feed:1 until each of the servers has been asked for it.
-func (r *rig) awaitReadsOn(c *redistest.Conn, servers ...*redistest.Server) {
-	r.t.Helper()
+func (r *router) awaitReadsOn(c *redistest.Conn, servers ...*redistest.Server) {
+	r.T.Helper()
 	for _, s := range servers {
 		before := s.Calls("get")
-		r.eventually("a read to reach "+s.Addr, func() bool {
-			r.run(c, "GET feed:1")
+		r.Eventually("a read to reach "+s.Addr, func() bool {
+			c.Run("GET feed:1")
 			return s.Calls("get") > before
 		})
 	}
 }
 
 // expectReads reads "v" from a key n times, and returns how many reached each server.
-func (r *rig) expectReads(c *redistest.Conn, n int, key string, servers ...*redistest.Server) []int {
-	r.t.Helper()
+func (r *router) expectReads(c *redistest.Conn, n int, key string, servers ...*redistest.Server) []int {
+	r.T.Helper()
 	calls := make([]int, len(servers))
 	for i, s := range servers {
 		calls[i] = -s.Calls("get")
 	}
 	for range n {
-		r.expect(c, "GET "+key, bulk("v"))
+		c.Expect("GET "+key, rig.Bulk("v"))
 	}
 	for i, s := range servers {
 		calls[i] += s.Calls("get")
@@ -58,10 +58,10 @@ func TestReplicaReadsAreSpreadAndFallBackToThePrimary(t *testing.T) {
 		},
 		"sentinel": func(t *testing.T) (string, []*redistest.Server) {
 			servers := withReplicas(t)
-			return sentinelURL("redis", "", redistest.StartSentinels(t, servers[0], "main", 1, "")), servers
+			return rig.SentinelURL("redis", "", redistest.StartSentinels(t, servers[0], "main", 1, "")), servers
 		},
 		"cluster": func(t *testing.T) (string, []*redistest.Server) {
-			cluster := steadyCluster(t, 1, 2)
+			cluster := rig.Cluster(t, 1, 2).Cluster
 			return cluster.Addr, cluster.Servers
 		},
 	} {
@@ -69,10 +69,10 @@ func TestReplicaReadsAreSpreadAndFallBackToThePrimary(t *testing.T) {
 			t.Parallel()
 			upstream, servers := deploy(t)
 			r := startReadingReplicas(t, upstream)
-			c := r.client()
+			c := r.Client()
 			direct := redistest.Dial(t, servers[0].Addr)
-			r.run(direct, "SET feed:1 v", "SET plain v")
-			r.await(direct, "WAIT 2 100", integer(2))
+			direct.Run("SET feed:1 v", "SET plain v")
+			direct.Await("WAIT 2 100", rig.Integer(2))
 			r.awaitReadsOn(c, servers[1:]...)
 
 			if calls := r.expectReads(c, 100, "feed:1", servers...); calls[0] > 0 || min(calls[1], calls[2]) < 40 {
@@ -98,13 +98,13 @@ func TestAReplicaThatRefusesAReadLeavesItToThePrimaryInOrder(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartReplica(t, primary)
 	r := startReadingReplicas(t, primary.Addr)
-	c := r.client("SET feed:1 0")
+	c := r.Client("SET feed:1 0")
 	r.awaitReadsOn(c, replica)
 
-	must(t, replica, "ACL", "SETUSER", "default", "-get")
+	replica.Must("ACL", "SETUSER", "default", "-get")
 	for i := range 10 {
-		send(c, "GET feed:1", "INCR feed:1", "GET feed:1")
-		r.expectNext(c, bulk(strconv.Itoa(i)), integer(i+1), bulk(strconv.Itoa(i+1)))
+		c.SendPipeline("GET feed:1", "INCR feed:1", "GET feed:1")
+		c.ExpectNext(rig.Bulk(strconv.Itoa(i)), rig.Integer(i+1), rig.Bulk(strconv.Itoa(i+1)))
 	}
 }
 
@@ -112,10 +112,10 @@ func TestAReplicaThatRefusesAReadLeavesItToThePrimaryInOrder(t *testing.T) {
 // if it became a replica again.
 func TestAPromotedReplicasLaneLeavesReadOnlyMode(t *testing.T) {
 	t.Parallel()
-	cluster := steadyCluster(t, 1, 1)
+	cluster := rig.Cluster(t, 1, 1).Cluster
 	heir := cluster.Servers[1]
 	r := startReadingReplicas(t, cluster.Addr)
-	c := r.client("SET feed:1 v")
+	c := r.Client("SET feed:1 v")
 	r.awaitReadsOn(c, heir)
 	readOnly := func() bool { return strings.Contains(heir.Do("CLIENT", "LIST"), " flags=r ") }
 	if !readOnly() {
@@ -123,16 +123,16 @@ func TestAPromotedReplicasLaneLeavesReadOnlyMode(t *testing.T) {
 	}
 
 	cluster.Failover(heir)
-	r.eventually("the lane to leave READONLY mode", func() bool { return !readOnly() })
-	r.expect(c, "GET feed:1", bulk("v"))
+	r.Eventually("the lane to leave READONLY mode", func() bool { return !readOnly() })
+	c.Expect("GET feed:1", rig.Bulk("v"))
 	r.awaitReadsOn(c, cluster.Servers[0])
 }
 
 func TestARuleForReplicasReordersNothingAcrossSlots(t *testing.T) {
 	t.Parallel()
 	r := startReadingReplicas(t, redistest.Start(t).Addr)
-	c := r.client()
-	send(c, "MSET a 1 b 1", "SET a 2", "MSET c 3 a 3", "GET a", "MSET a 1 b 1", "SET a 2", "MGET c a",
+	c := r.Client()
+	c.SendPipeline("MSET a 1 b 1", "SET a 2", "MSET c 3 a 3", "GET a", "MSET a 1 b 1", "SET a 2", "MGET c a",
 		"DEL q z", "DEL tmp live", "RPUSH tmp x", "RENAME tmp live", "LLEN live")
-	r.expectNext(c, ok, ok, ok, bulk("3"), ok, ok, redistest.Encode("3", "2"), ":", ":", ":", ok, integer(1))
+	c.ExpectNext(rig.OK, rig.OK, rig.OK, rig.Bulk("3"), rig.OK, rig.OK, redistest.Encode("3", "2"), ":", ":", ":", rig.OK, rig.Integer(1))
 }

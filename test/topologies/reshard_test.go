@@ -5,13 +5,14 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func TestReshardUnderLoadShowsClientsNothing(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 3, 0)
 	empty := cluster.AddPrimary()
-	configure(t, cluster.Servers, "cluster-node-timeout", "60000")
+	rig.Configure(t, cluster.Servers, "cluster-node-timeout", "60000")
 	first, second, third := cluster.Servers[0], cluster.Servers[1], cluster.Servers[2]
 	tagA, tagB := tagOn(cluster, first), tagOn(cluster, second)
 	r := start(t, cluster.Addr)
@@ -45,7 +46,7 @@ func TestReshardUnderLoadShowsClientsNothing(t *testing.T) {
 
 // halfMoved is a slot on its way to another node. One key has gone and one has not.
 type halfMoved struct {
-	*rig
+	*router
 	cluster       *redistest.Cluster
 	slot          int
 	gone, staying string
@@ -54,11 +55,11 @@ type halfMoved struct {
 
 func startHalfMoved(t *testing.T) halfMoved {
 	t.Helper()
-	cluster := steadyCluster(t, 2, 0)
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	tag := tagOn(cluster, cluster.Servers[0])
-	h := halfMoved{rig: start(t, cluster.Addr), cluster: cluster, slot: cluster.Slot(tag), gone: tag + "gone", staying: tag + "staying"}
-	h.c = h.client("SET "+h.gone+" 1", "SET "+h.staying+" 1")
-	h.joinLaneOf(h.c, h.gone)
+	h := halfMoved{router: start(t, cluster.Addr), cluster: cluster, slot: cluster.Slot(tag), gone: tag + "gone", staying: tag + "staying"}
+	h.c = h.Client("SET "+h.gone+" 1", "SET "+h.staying+" 1")
+	h.RepeatUntilOnLane(h.c, "TOUCH", h.gone)
 	h.expectCached(h.c, h.gone, "1")
 	cluster.BeginMove(h.slot, cluster.Servers[1])
 	cluster.MoveKeys(h.slot, h.gone)
@@ -67,52 +68,52 @@ func startHalfMoved(t *testing.T) halfMoved {
 
 // awaitRetries waits until a command has been turned away again and again.
 func (h halfMoved) awaitRetries(since uint64) {
-	h.t.Helper()
-	h.eventually("TRYAGAIN to be retried", func() bool { return h.Traffic().Redirects > since+10 })
+	h.T.Helper()
+	h.Eventually("TRYAGAIN to be retried", func() bool { return h.Traffic().Redirects > since+10 })
 }
 
 func TestAskIsFollowedInOrderAndMovesNoSlot(t *testing.T) {
 	t.Parallel()
 	h := startHalfMoved(t)
 	fresh := h.gone + ":new"
-	send(h.c, "INCR "+h.gone, "INCR "+h.staying, "GET "+h.gone, "SET "+fresh+" a", "INCR "+h.gone,
+	h.c.SendPipeline("INCR "+h.gone, "INCR "+h.staying, "GET "+h.gone, "SET "+fresh+" a", "INCR "+h.gone,
 		"APPEND "+fresh+" b", "GET "+h.staying, "GET "+fresh, "GET "+h.gone)
-	h.expectNext(h.c, integer(2), integer(2), bulk("2"), ok, integer(3), integer(2), bulk("2"), bulk("ab"), bulk("3"))
+	h.c.ExpectNext(rig.Integer(2), rig.Integer(2), rig.Bulk("2"), rig.OK, rig.Integer(3), rig.Integer(2), rig.Bulk("2"), rig.Bulk("ab"), rig.Bulk("3"))
 
 	before := h.Traffic().Redirects
-	h.expect(h.c, "INCR "+h.staying, integer(3))
+	h.c.Expect("INCR "+h.staying, rig.Integer(3))
 	if n := h.Traffic().Redirects - before; before == 0 || n > 0 {
 		t.Errorf("%d redirects for the keys that had gone and %d for the one that had not; want some and none", before, n)
 	}
 
 	h.cluster.FinishMove(h.slot)
 	h.expectCached(h.c, h.gone, "3")
-	must(t, h.cluster.Servers[1], "SET", h.gone, "elsewhere")
-	h.await(h.c, "GET "+h.gone, bulk("elsewhere"))
+	h.cluster.Servers[1].Must("SET", h.gone, "elsewhere")
+	h.c.Await("GET "+h.gone, rig.Bulk("elsewhere"))
 }
 
 func TestTryAgainHoldsBackLaterWritesUntilTheSlotHasMoved(t *testing.T) {
 	t.Parallel()
 	h := startHalfMoved(t)
 	before := h.Traffic().Redirects
-	send(h.c, "MSET "+h.gone+" 10 "+h.staying+" 20", "INCR "+h.staying, "INCR "+h.gone,
+	h.c.SendPipeline("MSET "+h.gone+" 10 "+h.staying+" 20", "INCR "+h.staying, "INCR "+h.gone,
 		"MGET "+h.gone+" "+h.staying, "INCR "+h.staying)
 	h.awaitRetries(before)
-	if got := must(t, h.cluster.Servers[0], "GET", h.staying); got != bulk("1") {
+	if got := h.cluster.Servers[0].Must("GET", h.staying); got != rig.Bulk("1") {
 		t.Fatalf("%s is %q while the MSET before its INCR has not run", h.staying, got)
 	}
-	h.expect(h.Dial(), "STRLEN "+h.gone, integer(1)) // others go on
+	h.Dial().Expect("STRLEN "+h.gone, rig.Integer(1)) // others go on
 
 	h.cluster.FinishMove(h.slot)
-	h.expectNext(h.c, ok, integer(21), integer(11), redistest.Encode("11", "21"), integer(22))
+	h.c.ExpectNext(rig.OK, rig.Integer(21), rig.Integer(11), redistest.Encode("11", "21"), rig.Integer(22))
 }
 
 func TestASlotThatStaysHalfMovedFailsOnlyTheCommandThatSpansIt(t *testing.T) {
 	t.Parallel()
 	h := startHalfMoved(t)
 	h.c.Timeout *= 3
-	send(h.c, "MGET "+h.gone+" "+h.staying, "INCR "+h.gone, "INCR "+h.staying)
-	h.expectNext(h.c, "-TRYAGAIN", integer(2), integer(2))
+	h.c.SendPipeline("MGET "+h.gone+" "+h.staying, "INCR "+h.gone, "INCR "+h.staying)
+	h.c.ExpectNext("-TRYAGAIN", rig.Integer(2), rig.Integer(2))
 }
 
 func TestAskToANodeWithoutSlotsNeedsNoRightToReadOnly(t *testing.T) {
@@ -120,13 +121,13 @@ func TestAskToANodeWithoutSlotsNeedsNoRightToReadOnly(t *testing.T) {
 	cluster := redistest.StartCluster(t, 1, 0)
 	empty := cluster.AddPrimary()
 	for _, s := range cluster.Servers {
-		must(t, s, strings.Fields("ACL SETUSER app on >secret ~* +@all -readonly")...)
+		s.Must(strings.Fields("ACL SETUSER app on >secret ~* +@all -readonly")...)
 	}
 	r := start(t, cluster.Addr)
-	c := r.client("AUTH app secret")
+	c := r.Client("AUTH app secret")
 
 	cluster.BeginMove(cluster.Slot("k"), empty)
-	r.expect(c, "INCR k", integer(1))
+	c.Expect("INCR k", rig.Integer(1))
 }
 
 // A primary that loses its last slot turns into a replica of the one that took it,
@@ -136,23 +137,23 @@ func TestANodeThatLosesItsLastSlotAnswersNoReads(t *testing.T) {
 	cluster := redistest.StartCluster(t, 1, 0)
 	first, visited, slot := cluster.Servers[0], cluster.AddPrimary(), cluster.Slot("k")
 	r := start(t, cluster.Addr, "--observe")
-	c := r.client("SET k v")
+	c := r.Client("SET k v")
 
 	cluster.BeginMove(slot, visited)
 	cluster.MoveKeys(slot)
-	r.expect(c, "GET k", bulk("v"))
+	c.Expect("GET k", rig.Bulk("v"))
 	cluster.FinishMove(slot)
-	r.expect(c, "GET k", bulk("v"))
+	c.Expect("GET k", rig.Bulk("v"))
 	cluster.AwaitHealthy()
 
 	cluster.MoveSlot(slot, first)
-	r.expect(c, "GET k", bulk("v"))
+	c.Expect("GET k", rig.Bulk("v"))
 }
 
 func TestRedirectsAreFollowedHoweverTheyNameTheNode(t *testing.T) {
 	t.Parallel()
 	type naming struct{ name, endpointType, hostname, inRedirect string }
-	cluster := steadyCluster(t, 2, 0)
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	namings := []naming{{name: "address", inRedirect: " 127.0.0.1:"}}
 	if cluster.Servers[0].AtLeast(7, 0) { // earlier servers have no other way
 		namings = append(namings,
@@ -163,8 +164,8 @@ func TestRedirectsAreFollowedHoweverTheyNameTheNode(t *testing.T) {
 	for _, n := range namings {
 		t.Log(n.name)
 		if n.endpointType != "" {
-			configure(t, cluster.Servers, "cluster-announce-hostname", n.hostname)
-			configure(t, cluster.Servers, "cluster-preferred-endpoint-type", n.endpointType)
+			rig.Configure(t, cluster.Servers, "cluster-announce-hostname", n.hostname)
+			rig.Configure(t, cluster.Servers, "cluster-preferred-endpoint-type", n.endpointType)
 		}
 		from, to := cluster.Servers[0], cluster.Servers[1]
 		key, other := cluster.KeyOn(from, "key"), cluster.KeyOn(to, "other")
@@ -172,15 +173,15 @@ func TestRedirectsAreFollowedHoweverTheyNameTheNode(t *testing.T) {
 			return strings.Contains(from.Do("GET", other), n.inRedirect) && strings.Contains(to.Do("GET", key), n.inRedirect)
 		})
 		r := start(t, cluster.Addr)
-		c := r.client("SET " + key + " 0")
-		r.joinLaneOf(c, key)
+		c := r.Client("SET " + key + " 0")
+		r.RepeatUntilOnLane(c, "TOUCH", key)
 
 		slot := cluster.Slot(key)
 		cluster.BeginMove(slot, to)
 		cluster.MoveKeys(slot)
-		r.expect(c, "INCR "+key, integer(1))
+		c.Expect("INCR "+key, rig.Integer(1))
 		cluster.FinishMove(slot)
-		r.expect(c, "INCR "+key, integer(2))
+		c.Expect("INCR "+key, rig.Integer(2))
 		r.expectCached(c, key, "2")
 		if nodes := r.Nodes(); len(nodes) != 2 {
 			t.Errorf("the sidecar knows of %v, want two nodes", nodes)

@@ -8,11 +8,8 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
-
-func sentinelURL(scheme, credentials string, s *redistest.Sentinels) string {
-	return scheme + "+sentinel://" + credentials + strings.Join(s.Addrs, ",") + "/" + s.Name
-}
 
 // writeFile replaces a file's content, and returns its path.
 func writeFile(t *testing.T, path, content string) string {
@@ -35,22 +32,22 @@ func TestSentinelPromotionDropsTheOldPrimarysCache(t *testing.T) {
 	primary := redistest.Start(t, "--requirepass", "for-redis")
 	heir := redistest.StartReplica(t, primary, "--replica-read-only", "no")
 	sentinels := redistest.StartSentinels(t, primary, "main", 3, "for-sentinels")
-	r := start(t, sentinelURL("redis", ":for-redis@", sentinels), "--sentinel-password-file", secretFile(t, "for-sentinels\n"))
-	c := r.client("AUTH for-redis", "SET k old")
+	r := start(t, rig.SentinelURL("redis", ":for-redis@", sentinels), "--sentinel-password-file", secretFile(t, "for-sentinels\n"))
+	c := r.Client("AUTH for-redis", "SET k old")
 	r.expectCached(c, "k", "old")
-	r.eventually("the replica to have the key", func() bool { return heir.Do("GET", "k") == bulk("old") })
-	must(t, heir, "SET", "k", "new")
+	r.Eventually("the replica to have the key", func() bool { return heir.Do("GET", "k") == rig.Bulk("old") })
+	heir.Must("SET", "k", "new")
 
 	sentinels.Failover()
 	namedAt := time.Now()
 	r.awaitPrimary(heir.Addr)
 	c.ExpectClosed()
-	c = r.client("AUTH for-redis")
-	r.expect(c, "GET k", bulk("new"))
+	c = r.Client("AUTH for-redis")
+	c.Expect("GET k", rig.Bulk("new"))
 	t.Logf("a client read from the new primary %v after a sentinel named it", time.Since(namedAt).Round(time.Millisecond))
 
-	r.expect(c, "INCR n", integer(1))
-	if got := heir.Do("GET", "n"); got != bulk("1") {
+	c.Expect("INCR n", rig.Integer(1))
+	if got := heir.Do("GET", "n"); got != rig.Bulk("1") {
 		t.Errorf("the new primary has %q of a write", got)
 	}
 	r.expectCached(c, "k", "new")
@@ -58,16 +55,14 @@ func TestSentinelPromotionDropsTheOldPrimarysCache(t *testing.T) {
 
 func TestSentinelFailoverUnderLoadHangsNobodyAndDoublesNothing(t *testing.T) {
 	t.Parallel()
-	primary := redistest.Start(t)
-	heir := redistest.StartReplica(t, primary)
-	sentinels := redistest.StartSentinels(t, primary, "main", 1, "")
-	r := start(t, sentinelURL("redis", "", sentinels))
+	redis, heir := rig.Sentinel(t, 1)
+	primary, r := redis.Servers[0], start(t, redis.Addr)
 	l := r.startLoad("a:", "b:", crash)
-	r.eventually("replication to begin", func() bool { return heir.Do("GET", l.page) == bulk(pageValue) })
+	r.Eventually("replication to begin", func() bool { return heir.Do("GET", l.page) == rig.Bulk(pageValue) })
 	l.advance()
 
 	primary.Stop()
-	r.eventually("the promotion", heir.IsPrimary)
+	r.Eventually("the promotion", heir.IsPrimary)
 	promotedAt := time.Now()
 	r.awaitPrimary(heir.Addr)
 	t.Logf("the promotion was followed after %v", time.Since(promotedAt).Round(time.Millisecond))
@@ -80,12 +75,12 @@ func TestSentinelPasswordFileIsReadAgainOnReload(t *testing.T) {
 	t.Parallel()
 	sentinels := redistest.StartSentinels(t, redistest.Start(t), "main", 1, "right")
 	file := secretFile(t, "mistaken")
-	r := start(t, sentinelURL("redis", "", sentinels), "--sentinel-password-file", file)
+	r := start(t, rig.SentinelURL("redis", "", sentinels), "--sentinel-password-file", file)
 	if refusal := r.Dial().Read(); !strings.Contains(refusal, "WRONGPASS") || strings.Contains(refusal, "mistaken") {
 		t.Fatalf("got %q, want the reason without the password", refusal)
 	}
 
 	writeFile(t, file, "right")
 	r.Reload()
-	r.awaitAnew("PING", pong)
+	r.awaitAnew("PING", rig.Pong)
 }

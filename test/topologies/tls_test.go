@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 func upstreamTLS(certs *redistest.Certs, more ...string) []string {
@@ -28,25 +29,25 @@ func overwrite(t *testing.T, pairs ...string) {
 	}
 }
 
-func (r *rig) dialTLS(config *tls.Config) *redistest.Conn {
-	r.t.Helper()
-	c, err := redistest.TryDial(r.t, r.Addr, config)
+func (r *router) dialTLS(config *tls.Config) *redistest.Conn {
+	r.T.Helper()
+	c, err := redistest.TryDial(r.T, r.Addr, config)
 	if err != nil {
-		r.t.Fatal(err)
+		r.T.Fatal(err)
 	}
-	r.t.Cleanup(c.Close)
+	r.T.Cleanup(c.Close)
 	return c
 }
 
 // admits reports whether a client with these settings, or nil for none, is served.
-func (r *rig) admits(config *tls.Config) bool {
-	c, err := redistest.TryDial(r.t, r.Addr, config)
+func (r *router) admits(config *tls.Config) bool {
+	c, err := redistest.TryDial(r.T, r.Addr, config)
 	if err != nil {
 		return false
 	}
 	defer c.Close()
 	reply, _ := c.TryDo("PING")
-	return reply == pong
+	return reply == rig.Pong
 }
 
 func TestTLSToRedisChecksBothSides(t *testing.T) {
@@ -72,10 +73,10 @@ func TestTLSToRedisChecksBothSides(t *testing.T) {
 				}
 				return
 			}
-			c := r.client("SET k old")
+			c := r.Client("SET k old")
 			r.expectCached(c, "k", "old")
-			must(t, redis, "SET", "k", "new")
-			r.await(c, "GET k", bulk("new"))
+			redis.Must("SET", "k", "new")
+			c.Await("GET k", rig.Bulk("new"))
 		})
 	}
 }
@@ -83,7 +84,7 @@ func TestTLSToRedisChecksBothSides(t *testing.T) {
 func TestReshardUnderLoadOverTLS(t *testing.T) {
 	t.Parallel()
 	certs := redistest.Certificates(t)
-	cluster := steadyCluster(t, 2, 0, certs.Args()...)
+	cluster := rig.Cluster(t, 2, 0, certs.Args()...).Cluster
 	from, to := cluster.Servers[0], cluster.Servers[1]
 	r := start(t, "rediss://"+cluster.Addr, upstreamTLS(certs)...)
 	l := r.startLoad(tagOn(cluster, from), tagOn(cluster, to), flawless)
@@ -102,8 +103,8 @@ func TestSentinelsOverTLS(t *testing.T) {
 	t.Parallel()
 	certs := redistest.Certificates(t)
 	sentinels := redistest.StartSentinels(t, redistest.Start(t, certs.Args()...), "main", 1, "")
-	r := start(t, sentinelURL("rediss", "", sentinels), upstreamTLS(certs)...)
-	r.expectCached(r.client("SET k v"), "k", "v")
+	r := start(t, rig.SentinelURL("rediss", "", sentinels), upstreamTLS(certs)...)
+	r.expectCached(r.Client("SET k v"), "k", "v")
 }
 
 func TestTLSFromClientsCarriesEveryPath(t *testing.T) {
@@ -121,17 +122,17 @@ func TestTLSFromClientsCarriesEveryPath(t *testing.T) {
 	c := r.dialTLS(certs.ClientConfig())
 	r.JoinLane(c)
 	large := strings.Repeat("x", 2<<20)
-	r.run(c, "SET k v", "SET large "+large)
+	c.Run("SET k v", "SET large "+large)
 	r.expectCached(c, "k", "v")
 
 	// All of it is written, and the end announced, before any reply is read.
 	const rounds = 2000
-	send(c, append(slices.Repeat([]string{"GET k", "INCR n"}, rounds), "GET large", "MULTI", "GET n", "EXEC")...)
+	c.SendPipeline(append(slices.Repeat([]string{"GET k", "INCR n"}, rounds), "GET large", "MULTI", "GET n", "EXEC")...)
 	c.CloseWrite()
 	for i := range rounds {
-		r.expectNext(c, bulk("v"), integer(i+1))
+		c.ExpectNext(rig.Bulk("v"), rig.Integer(i+1))
 	}
-	r.expectNext(c, bulk(large), ok, "+QUEUED", redistest.Encode("2000"))
+	c.ExpectNext(rig.Bulk(large), rig.OK, "+QUEUED", redistest.Encode("2000"))
 	c.ExpectClosed()
 }
 
@@ -140,7 +141,7 @@ func TestCertificateForClientsIsReadAgainOnReload(t *testing.T) {
 	old, next := redistest.Certificates(t), redistest.Certificates(t)
 	r := start(t, redistest.Start(t).Addr, "--tls-cert", old.ServerCert, "--tls-key", old.ServerKey, "--tls-client-ca", old.CA)
 	open := r.dialTLS(old.ClientConfig())
-	r.expect(open, "PING", pong)
+	open.Expect("PING", rig.Pong)
 
 	overwrite(t, old.ServerCert, next.ServerCert)
 	r.Reload()
@@ -153,37 +154,37 @@ func TestCertificateForClientsIsReadAgainOnReload(t *testing.T) {
 	if r.admits(old.ClientConfig()) || !r.admits(next.ClientConfig()) {
 		t.Error("new clients are not held to the new files")
 	}
-	r.expect(open, "PING", pong)
+	open.Expect("PING", rig.Pong)
 }
 
 func TestCertificatesForRedisAreReadAgainOnReload(t *testing.T) {
 	t.Parallel()
 	right, used := redistest.Certificates(t), redistest.Certificates(t)
 	r := start(t, "rediss://"+redistest.Start(t, right.Args()...).Addr, upstreamTLS(used)...)
-	r.expectNext(r.Dial(), "-ERR heatsink cannot reach Redis")
+	r.Dial().ExpectNext("-ERR heatsink cannot reach Redis")
 
 	overwrite(t, used.CA, right.CA, used.ClientCert, right.ClientCert, used.ClientKey, right.ClientKey)
 	r.Reload()
-	r.awaitAnew("SET k v", ok)
-	r.expectCached(r.client(), "k", "v")
+	r.awaitAnew("SET k v", rig.OK)
+	r.expectCached(r.Client(), "k", "v")
 }
 
 func TestUpstreamPasswordFileIsReadAgainOnReload(t *testing.T) {
 	t.Parallel()
-	cluster := steadyCluster(t, 2, 0)
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	everywhere := func(command string) {
 		for _, s := range cluster.Servers {
-			must(t, s, strings.Fields(command)...)
+			s.Must(strings.Fields(command)...)
 		}
 	}
 	everywhere("ACL SETUSER heatsink on >old +@all")
 	file := secretFile(t, "old")
 	r := start(t, "redis://heatsink:@"+cluster.Addr, "--upstream-password-file", file)
-	r.client()
+	r.Client()
 
 	everywhere("ACL SETUSER heatsink resetpass >new")
 	everywhere("CLIENT KILL USER heatsink")
-	r.eventually("the old password to fail", func() bool { return r.Logs.FilterMessage("cannot learn the topology").Len() > 0 })
+	r.Eventually("the old password to fail", func() bool { return r.Logs.FilterMessage("cannot learn the topology").Len() > 0 })
 	added := cluster.AddPrimary()
 	everywhere("ACL SETUSER heatsink on >new +@all")
 	cluster.MoveSlot(0, added)
@@ -197,8 +198,8 @@ func TestATLSClientIsToldOfMaxClients(t *testing.T) {
 	t.Parallel()
 	certs := redistest.Certificates(t)
 	r := start(t, redistest.Start(t).Addr, "--tls-cert", certs.ServerCert, "--tls-key", certs.ServerKey, "--max-clients", "1")
-	r.expect(r.dialTLS(certs.ClientConfig()), "PING", pong)
-	r.eventually("a second client to hear why it is refused", func() bool {
+	r.dialTLS(certs.ClientConfig()).Expect("PING", rig.Pong)
+	r.Eventually("a second client to hear why it is refused", func() bool {
 		reply, _ := r.dialTLS(certs.ClientConfig()).TryRead()
 		return strings.HasPrefix(reply, "-ERR max number of clients")
 	})

@@ -44,14 +44,14 @@ func StartCluster(t testing.TB, primaries, replicasEach int, args ...string) *Cl
 	c.Addr = c.Servers[0].Addr
 	for i, s := range c.Servers {
 		// Equal epochs would take some rounds of gossip to settle.
-		s.must("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
+		s.Must("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 	}
 	for i, s := range c.Servers[:primaries] {
 		command := []string{"CLUSTER", "ADDSLOTS"}
 		for slot := i * slotCount / primaries; slot < (i+1)*slotCount/primaries; slot++ {
 			command = append(command, strconv.Itoa(slot))
 		}
-		s.must(command...)
+		s.Must(command...)
 	}
 	for i, s := range c.Servers {
 		meet(s, c.Servers[:i])
@@ -79,7 +79,7 @@ func (c *Cluster) startServer() *Server {
 	c.t.Helper()
 	s := Start(c.t, c.args...)
 	c.Servers = append(c.Servers, s)
-	c.ids[s] = bulks(s.must("CLUSTER", "MYID"))[0]
+	c.ids[s] = Bulks(s.Must("CLUSTER", "MYID"))[0]
 	return s
 }
 
@@ -87,14 +87,14 @@ func (c *Cluster) startServer() *Server {
 func meet(s *Server, others []*Server) {
 	s.t.Helper()
 	for _, other := range others {
-		s.must("CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.Port))
+		s.Must("CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.Port))
 	}
 }
 
 // Slot returns the slot of a key.
 func (c *Cluster) Slot(key string) int {
 	c.t.Helper()
-	slot, err := strconv.Atoi(strings.Trim(firstRunning(c.Servers).must("CLUSTER", "KEYSLOT", key), ":\r\n"))
+	slot, err := strconv.Atoi(strings.Trim(firstRunning(c.Servers).Must("CLUSTER", "KEYSLOT", key), ":\r\n"))
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -154,7 +154,7 @@ func (c *Cluster) ReplicaOf(primary *Server) *Server {
 // healthy cluster. For the other kind, Stop the primary and AwaitHealthy.
 func (c *Cluster) Failover(replica *Server) {
 	c.t.Helper()
-	replica.must("CLUSTER", "FAILOVER")
+	replica.Must("CLUSTER", "FAILOVER")
 	Eventually(c.t, "the replica to take over", replica.IsPrimary)
 	c.AwaitHealthy()
 }
@@ -184,10 +184,10 @@ func (c *Cluster) AwaitHealthy() {
 // agrees reports whether s is well, and sees the others as they see themselves.
 func (c *Cluster) agrees(s *Server, selves map[*Server]clusterNode) bool {
 	c.t.Helper()
-	if !strings.Contains(s.must("CLUSTER", "INFO"), "cluster_state:ok") || selves[s].primaryID != "" && !s.inSync() {
+	if !strings.Contains(s.Must("CLUSTER", "INFO"), "cluster_state:ok") || selves[s].primaryID != "" && !s.inSync() {
 		return false
 	}
-	seen, listed := c.nodes(s), s.must("CLUSTER", "SLOTS")
+	seen, listed := c.nodes(s), s.Must("CLUSTER", "SLOTS")
 	for other, self := range selves {
 		n := seen[other]
 		if !n.well || n.primaryID != self.primaryID || !slices.Equal(n.slots, self.slots) {
@@ -216,7 +216,7 @@ func (n clusterNode) serves(slot int) bool {
 func (c *Cluster) nodes(asked *Server) map[*Server]clusterNode {
 	c.t.Helper()
 	nodes := map[*Server]clusterNode{}
-	for line := range strings.Lines(bulks(asked.must("CLUSTER", "NODES"))[0]) {
+	for line := range strings.Lines(Bulks(asked.Must("CLUSTER", "NODES"))[0]) {
 		fields := strings.Fields(line)
 		i := slices.IndexFunc(c.Servers, func(s *Server) bool { return c.ids[s] == fields[0] })
 		if i < 0 {

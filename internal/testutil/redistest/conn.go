@@ -208,13 +208,32 @@ func Bulk(s string) string {
 	return "$" + strconv.Itoa(len(s)) + "\r\n" + s + "\r\n"
 }
 
+// Bulks returns the strings in a reply, however they are nested.
+func Bulks(reply string) (values []string) {
+	for reply != "" {
+		header, rest, _ := strings.Cut(reply, "\r\n")
+		reply = rest
+		if n, err := strconv.Atoi(header[1:]); header[0] == '$' && err == nil && n >= 0 {
+			values, reply = append(values, rest[:n]), rest[n+2:]
+		}
+	}
+	return values
+}
+
 // Number reads an integer reply, or a bulk string that holds one.
 func Number(t testing.TB, reply string) int {
-	t.Helper()
-	lines := strings.Fields(strings.TrimPrefix(reply, ":"))
-	n, err := strconv.Atoi(lines[len(lines)-1])
+	n, err := ParseNumber(reply)
 	if err != nil {
+		t.Helper()
 		t.Fatalf("got %q, want a number", reply)
 	}
 	return n
+}
+
+// ParseNumber is Number, but returns the error instead of failing the test.
+func ParseNumber(reply string) (int, error) {
+	if strings.HasPrefix(reply, "$") {
+		_, reply, _ = strings.Cut(reply, "\n")
+	}
+	return strconv.Atoi(strings.Trim(reply, ":\r\n"))
 }

@@ -16,8 +16,8 @@ func (c *Cluster) MoveSlot(slot int, to *Server) {
 func (c *Cluster) BeginMove(slot int, to *Server) {
 	c.t.Helper()
 	from := c.SlotOwner(slot)
-	to.must("CLUSTER", "SETSLOT", strconv.Itoa(slot), "IMPORTING", c.ids[from])
-	from.must("CLUSTER", "SETSLOT", strconv.Itoa(slot), "MIGRATING", c.ids[to])
+	to.Must("CLUSTER", "SETSLOT", strconv.Itoa(slot), "IMPORTING", c.ids[from])
+	from.Must("CLUSTER", "SETSLOT", strconv.Itoa(slot), "MIGRATING", c.ids[to])
 	c.moves[slot] = slotMove{from, to}
 }
 
@@ -33,7 +33,7 @@ func (c *Cluster) MoveKeys(slot int, keys ...string) {
 		return
 	}
 	for {
-		keys = bulks(move.from.must("CLUSTER", "GETKEYSINSLOT", strconv.Itoa(slot), "100"))
+		keys = Bulks(move.from.Must("CLUSTER", "GETKEYSINSLOT", strconv.Itoa(slot), "100"))
 		if len(keys) == 0 {
 			return
 		}
@@ -47,7 +47,7 @@ func (m slotMove) migrate(keys []string) {
 	if m.to.Password != "" {
 		command = append(command, "AUTH", m.to.Password)
 	}
-	m.from.must(append(append(command, "KEYS"), keys...)...)
+	m.from.Must(append(append(command, "KEYS"), keys...)...)
 }
 
 // FinishMove moves the keys that are left and hands the slot over. From now on
@@ -63,7 +63,7 @@ func (c *Cluster) FinishMove(slot int) {
 	})
 
 	command := []string{"CLUSTER", "SETSLOT", strconv.Itoa(slot), "NODE", c.ids[move.to]}
-	move.to.must(command...)
+	move.to.Must(command...)
 	move.from.Do(command...) // refused if losing its last slot has made it a replica
 	for _, s := range running(c.Servers) {
 		if s != move.from && s != move.to {

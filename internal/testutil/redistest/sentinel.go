@@ -19,7 +19,7 @@ func StartReplica(t testing.TB, primary *Server, args ...string) *Server {
 	replica := Start(t, slices.Concat(primary.args, own, args)...)
 	online := fmt.Sprintf("port=%d,state=online", replica.Port)
 	Eventually(t, "the replica to come online", func() bool {
-		return replica.inSync() && strings.Contains(primary.must("INFO", "replication"), online)
+		return replica.inSync() && strings.Contains(primary.Must("INFO", "replication"), online)
 	})
 	return replica
 }
@@ -34,7 +34,7 @@ func (s *Server) IsPrimary() bool {
 
 func (s *Server) inSync() bool {
 	s.t.Helper()
-	return strings.Contains(s.must("INFO", "replication"), "master_link_status:up")
+	return strings.Contains(s.Must("INFO", "replication"), "master_link_status:up")
 }
 
 // Sentinels watch one primary under one name.
@@ -74,11 +74,11 @@ func StartSentinels(t testing.TB, primary *Server, name string, n int, password 
 		server := start(&Server{t: t, args: args, sentinel: config})
 		s.Servers, s.Addrs = append(s.Servers, server), append(s.Addrs, server.Addr)
 	}
-	replicas := strings.Count(primary.must("INFO", "replication"), "state=online")
+	replicas := strings.Count(primary.Must("INFO", "replication"), "state=online")
 	for _, server := range s.Servers {
 		Eventually(t, "the sentinels to know each other and the replicas", func() bool {
-			return strings.Count(server.must("SENTINEL", "SENTINELS", name), Bulk("flags")+Bulk("sentinel")) == n-1 &&
-				strings.Count(server.must("SENTINEL", "REPLICAS", name), Bulk("master-link-status")+Bulk("ok")) == replicas
+			return strings.Count(server.Must("SENTINEL", "SENTINELS", name), Bulk("flags")+Bulk("sentinel")) == n-1 &&
+				strings.Count(server.Must("SENTINEL", "REPLICAS", name), Bulk("master-link-status")+Bulk("ok")) == replicas
 		})
 	}
 	return s
@@ -88,7 +88,7 @@ func StartSentinels(t testing.TB, primary *Server, name string, n int, password 
 func (s *Sentinels) Primary() string {
 	server := firstRunning(s.Servers)
 	server.t.Helper()
-	return strings.Join(bulks(server.must("SENTINEL", "GET-MASTER-ADDR-BY-NAME", s.Name)), ":")
+	return strings.Join(Bulks(server.Must("SENTINEL", "GET-MASTER-ADDR-BY-NAME", s.Name)), ":")
 }
 
 // Failover makes the first running sentinel promote a replica, and waits until
@@ -114,16 +114,4 @@ func firstRunning(servers []*Server) *Server {
 		servers[0].t.Fatal("every server is stopped or frozen")
 	}
 	return up[0]
-}
-
-// bulks returns the strings in a bulk string, or in a flat array of them.
-func bulks(reply string) (values []string) {
-	for reply != "" {
-		header, rest, _ := strings.Cut(reply, "\r\n")
-		reply = rest
-		if n, err := strconv.Atoi(header[1:]); header[0] == '$' && err == nil && n >= 0 {
-			values, reply = append(values, rest[:n]), rest[n+2:]
-		}
-	}
-	return values
 }

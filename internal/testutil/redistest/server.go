@@ -149,8 +149,8 @@ func (s *Server) tryDo(args ...string) (string, error) {
 	return c.TryDo(args...)
 }
 
-// must is Do for a command that has to succeed.
-func (s *Server) must(args ...string) string {
+// Must is Do for a command that has to succeed.
+func (s *Server) Must(args ...string) string {
 	s.t.Helper()
 	reply := s.Do(args...)
 	if reply[0] == '-' {
@@ -171,26 +171,46 @@ func (s *Server) option(name string) string {
 
 // Calls returns how often the server has run a command, such as "get" or
 // "client". From Redis 7 on, it can also count a subcommand: "client|id".
-func (s *Server) Calls(command string) int {
+func (s *Server) Calls(command string) (total int) {
 	s.t.Helper()
-	info := s.Do("INFO", "commandstats")
-	if info[0] != '$' {
-		s.t.Fatalf("INFO commandstats: %q", info)
-	}
-
-	want, total := "cmdstat_"+strings.ToLower(command), 0
-	for line := range strings.Lines(info) {
-		name, stats, _ := strings.Cut(line, ":")
-		if name != want && !strings.HasPrefix(name, want+"|") {
-			continue
+	command = strings.ToLower(command)
+	for name, calls := range s.CallsByName() {
+		if name == command || strings.HasPrefix(name, command+"|") {
+			total += calls
 		}
-		var calls int
-		if _, err := fmt.Sscanf(stats, "calls=%d", &calls); err != nil {
-			s.t.Fatalf("INFO commandstats: %q: %v", line, err)
-		}
-		total += calls
 	}
 	return total
+}
+
+// CallsByName returns the count of each command or subcommand that has run.
+func (s *Server) CallsByName() map[string]int {
+	s.t.Helper()
+	all := map[string]int{}
+	for line := range strings.Lines(s.Must("INFO", "commandstats")) {
+		if line, isCount := strings.CutPrefix(line, "cmdstat_"); isCount {
+			name, stats, _ := strings.Cut(line, ":calls=")
+			calls, _, _ := strings.Cut(stats, ",")
+			all[name] = Number(s.t, calls)
+		}
+	}
+	return all
+}
+
+// Info returns a number from a section of INFO.
+func (s *Server) Info(section, field string) int {
+	s.t.Helper()
+	_, rest, found := strings.Cut(s.Must("INFO", section), "\n"+field+":")
+	if !found {
+		s.t.Fatalf("INFO %s has no %s", section, field)
+	}
+	value, _, _ := strings.Cut(rest, "\r")
+	return Number(s.t, value)
+}
+
+// Keys returns the names that match a pattern.
+func (s *Server) Keys(pattern string) []string {
+	s.t.Helper()
+	return Bulks(s.Must("KEYS", pattern))
 }
 
 // identify finds the server binary and learns its version.

@@ -1,8 +1,6 @@
-// Package sale runs the manual's flash sale, on three sidecars and a cluster of three nodes.
 package sale
 
 import (
-	"flag"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -13,21 +11,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
-
-func TestMain(m *testing.M) {
-	sidecartest.ServeIfSpawned()
-	_ = flag.Set("test.parallel", "4") // the tests often wait for a cluster or a schedule
-	goleak.VerifyTestMain(m)
-}
 
 const (
 	key           = "stock:7"
@@ -47,8 +37,7 @@ func manual(t *testing.T, language string) string {
 
 // shop is Redis and the database.
 type shop struct {
-	t       *testing.T
-	nodes   []*redistest.Server
+	*rig.Redis
 	home    *redistest.Server // of the key
 	db      *origintest.Database
 	deduct  string
@@ -58,16 +47,14 @@ type shop struct {
 
 func newShop(t *testing.T, nodes int) *shop {
 	t.Parallel()
-	p := &shop{t: t, deduct: manual(t, "lua"), db: new(origintest.Servers).Database(t, origintest.SQLite)}
+	p := &shop{deduct: manual(t, "lua"), db: new(origintest.Servers).Database(t, origintest.SQLite)}
 	if nodes == 1 {
-		p.home = redistest.Start(t)
-		p.nodes = []*redistest.Server{p.home}
+		p.Redis = rig.Single(t)
 	} else {
-		cluster := redistest.StartCluster(t, nodes, 0)
-		p.nodes, p.home = cluster.Servers, cluster.Owner(key)
+		p.Redis = rig.Cluster(t, nodes, 0)
 	}
-	for _, node := range p.nodes {
-		node.Do("CONFIG", "SET", "cluster-node-timeout", "60000")
+	p.home = p.Owner(key)
+	for _, node := range p.Servers {
 		node.Do("SCRIPT", "LOAD", p.deduct)
 	}
 	p.db.Exec(manual(t, "sql"))
@@ -77,62 +64,38 @@ func newShop(t *testing.T, nodes int) *shop {
 }
 
 func (p *shop) flags(rules string) []string {
-	return []string{"--config", sidecartest.ConfigFile(p.t, rules), "--threshold", "20", "--drain-timeout", "20s"}
+	return []string{rig.Config(p.T, rules), "--threshold", "20", "--drain-timeout", "20s"}
 }
 
-type fleet []*sidecartest.Sidecar
-
-func (p *shop) start(rules ...string) (f fleet) {
+func (p *shop) start(rules ...string) (f rig.Fleet) {
 	for _, r := range rules {
-		f = append(f, sidecartest.Start(p.t, p.nodes[0].Addr, p.flags(r)...))
+		f = append(f, p.Start(p.flags(r)...))
 	}
 	return f
 }
 
-func (p *shop) three(rules string) fleet { return p.start(rules, rules, rules) }
+func (p *shop) three(rules string) rig.Fleet { return p.start(rules, rules, rules) }
 
-func (f fleet) addrs() (addrs []string) {
-	for _, s := range f {
-		addrs = append(addrs, s.Addr)
-	}
-	return addrs
-}
-
-func (f fleet) stop() {
-	for _, s := range f {
-		s.Stop()
-	}
-}
-
-func (f fleet) observe(t *testing.T) {
-	for _, s := range f {
-		if err := s.SetMode(t.Context(), admin.ModeObserve); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-func (f fleet) givenUp() (units int) {
+func unitsGivenUp(f rig.Fleet) (units int) {
 	for _, s := range f {
 		units += int(s.Stats().Counters.GivenUp)
 	}
 	return units
 }
 
-func (f fleet) inBuckets() bool {
-	return !slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool { return s.Stats().Counters.Keys == 0 })
+func inBuckets(f rig.Fleet) bool {
+	return !slices.ContainsFunc(f, func(s *rig.Sidecar) bool { return s.Stats().Counters.Keys == 0 })
 }
 
-func (f fleet) told(detail string) bool {
-	return slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool {
-		log, _ := s.Events().After(0)
+func told(f rig.Fleet, detail string) bool {
+	return slices.ContainsFunc(f, func(s *rig.Sidecar) bool {
 		return s.Logs.FilterMessageSnippet(detail).Len() > 0 &&
-			slices.ContainsFunc(log, func(e events.Event) bool { return e.Kind == "stock" && strings.Contains(e.Detail, detail) })
+			s.Recorded(func(e events.Event) bool { return e.Kind == "stock" && strings.Contains(e.Detail, detail) })
 	})
 }
 
-func (f fleet) givesReason(reason string) bool {
-	return slices.ContainsFunc(f, func(s *sidecartest.Sidecar) bool {
+func givesReason(f rig.Fleet, reason string) bool {
+	return slices.ContainsFunc(f, func(s *rig.Sidecar) bool {
 		return slices.ContainsFunc(s.Keys(), func(k admin.KeyReport) bool { return strings.Contains(k.Reason, reason) })
 	})
 }
@@ -144,21 +107,8 @@ func (p *shop) stock(units int) {
 }
 
 func (p *shop) awaitRow(units int) {
-	p.t.Helper()
-	redistest.Eventually(p.t, "the row has "+strconv.Itoa(units), func() bool { return p.db.Text("SELECT units FROM products") == strconv.Itoa(units) })
-}
-
-// commands returns how many each node runs during f, with those inside scripts.
-func (p *shop) commands(f func()) (each []int) {
-	for _, node := range p.nodes {
-		node.Do("CONFIG", "RESETSTAT")
-	}
-	f()
-	for _, node := range p.nodes {
-		_, rest, _ := strings.Cut(node.Do("INFO", "stats"), "total_commands_processed:")
-		each = append(each, number(p.t, strings.Fields(rest)[0]))
-	}
-	return each
+	p.T.Helper()
+	redistest.Eventually(p.T, "the row has "+strconv.Itoa(units), func() bool { return p.db.Text("SELECT units FROM products") == strconv.Itoa(units) })
 }
 
 func sum(each []int) (total int) {
@@ -168,8 +118,6 @@ func sum(each []int) (total int) {
 	return total
 }
 
-var number = redistest.Number
-
 func (p *shop) take(units string) []string {
 	return []string{"EVALSHA", script.SHA([]byte(p.deduct)), "1", key, units}
 }
@@ -178,27 +126,21 @@ func (p *shop) take(units string) []string {
 // It returns how many of the last replies were 1.
 func (p *shop) visit(addrs []string, clients, times int, page ...[]string) int {
 	var ones atomic.Int64
-	var visitors sync.WaitGroup
-	for _, addr := range slices.Repeat(addrs, clients) {
-		c := redistest.Dial(p.t, addr)
-		visitors.Go(func() {
-			defer c.Close()
-			for range times {
-				var reply string
-				var err error
-				for _, command := range page {
-					if reply, err = c.TryDo(command...); err != nil || reply[0] == '-' {
-						p.t.Errorf("%s: got %q, %v", command, reply, err)
-						return
-					}
-				}
-				if reply == sold {
-					ones.Add(1)
+	rig.AtOnce(p.T, clients*len(addrs), addrs, func(_ int, c *redistest.Conn) {
+		for range times {
+			var reply string
+			var err error
+			for _, command := range page {
+				if reply, err = c.TryDo(command...); err != nil || reply[0] == '-' {
+					p.T.Errorf("%s: got %q, %v", command, reply, err)
+					return
 				}
 			}
-		})
-	}
-	visitors.Wait()
+			if reply == sold {
+				ones.Add(1)
+			}
+		}
+	})
 	return int(ones.Load())
 }
 
@@ -214,14 +156,14 @@ type crowd struct {
 
 func (p *shop) crowd() *crowd {
 	c := &crowd{shop: p}
-	p.t.Cleanup(c.stop)
+	p.T.Cleanup(c.stop)
 	return c
 }
 
 func (c *crowd) add(addr string, buyers int, scriptOnly bool) {
 	for i := range buyers {
 		random := rand.New(rand.NewPCG(uint64(i), 0))
-		conn := redistest.Dial(c.t, addr)
+		conn := redistest.Dial(c.T, addr)
 		c.buyers.Go(func() {
 			defer conn.Close()
 			for !c.stopping.Load() {
@@ -249,7 +191,7 @@ func (c *crowd) buy(conn *redistest.Conn, take []string, n int64) (goOn bool) {
 		c.refusals.Add(1)
 	case reply == refused:
 	case !c.mayFail:
-		c.t.Errorf("a take got %q, %v", reply, err)
+		c.T.Errorf("a take got %q, %v", reply, err)
 		return false
 	default:
 		c.unknown.Add(n)
@@ -267,25 +209,25 @@ func (c *crowd) between(f func()) {
 
 // await fails only if the sale stalls, and not on a slow machine.
 func (c *crowd) await(what string, done func() bool) {
-	c.t.Helper()
+	c.T.Helper()
 	for steps := 0; !done(); steps++ {
 		if steps == 400 {
-			c.t.Fatalf("%s: not after %d units", what, c.sold.Load())
+			c.T.Fatalf("%s: not after %d units", what, c.sold.Load())
 		}
 		next := c.sold.Load() + 500
-		redistest.Eventually(c.t, what, func() bool { return done() || c.sold.Load() >= next })
+		redistest.Eventually(c.T, what, func() bool { return done() || c.sold.Load() >= next })
 	}
 }
 
 func (c *crowd) awaitMore(units int64) {
-	c.t.Helper()
+	c.T.Helper()
 	goal := c.sold.Load() + units
 	c.await("more is sold", func() bool { return c.sold.Load() >= goal })
 }
 
 // awaitSoldOut ends the sale, and returns the units sold.
 func (c *crowd) awaitSoldOut() int {
-	c.t.Helper()
+	c.T.Helper()
 	c.refusals.Store(0)
 	c.await("it is sold out", func() bool {
 		return c.refusals.Load() > 100 && c.home.Do("GET", key) == redistest.Bulk("0") && c.home.Do("KEYS", "heatsink:counter:*") == "*0\r\n"

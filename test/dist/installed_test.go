@@ -8,13 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 const (
@@ -22,17 +22,10 @@ const (
 	native     = "linux_" + runtime.GOARCH
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	rig.Must(t, err)
 	return string(text)
 }
 
@@ -52,7 +45,7 @@ func run(t *testing.T, dir string, command ...string) string {
 func built(t *testing.T, pattern string) []string {
 	t.Helper()
 	dist, err := filepath.Abs(filepath.Join(repository, "dist"))
-	must(t, err)
+	rig.Must(t, err)
 	files, _ := filepath.Glob(filepath.Join(dist, pattern))
 	if len(files) == 0 {
 		t.Fatalf("make dist has built no %s", pattern)
@@ -82,26 +75,14 @@ func confined(root string, command ...string) []string {
 
 // sidecar is an installed heatsink, running in front of a Redis of its own.
 type sidecar struct {
-	*redistest.Program
-	redis       *redistest.Server
-	addr, admin string
+	*rig.Process
+	redis *redistest.Server
 }
 
 func start(t *testing.T, command ...string) sidecar {
 	t.Helper()
-	s := sidecar{redis: redistest.Start(t)}
-	s.Program = redistest.StartProgram(t, command[0], append(command[1:],
-		"--upstream", s.redis.Addr, "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--log-format", "json")...)
-	var ports []string
-	redistest.Eventually(t, "the sidecar listens", func() bool {
-		ports = regexp.MustCompile(`"listen":\["(.*?)"\],"admin":"(.*?)"`).FindStringSubmatch(s.Output())
-		return ports != nil || s.Exited()
-	})
-	if ports == nil {
-		t.Fatal("the sidecar did not start")
-	}
-	s.addr, s.admin = ports[1], ports[2]
-	return s
+	redis := redistest.Start(t)
+	return sidecar{rig.SpawnInstalled(t, command, redis.Addr, "--log-format", "json"), redis}
 }
 
 // expectMainJob reads a key until the cache answers for Redis, sees a write made
@@ -110,7 +91,7 @@ func (s sidecar) expectMainJob(t *testing.T) {
 	t.Helper()
 	const key, reads = "product:7", 200
 	s.redis.Do("SET", key, "old")
-	client := redistest.Dial(t, s.addr)
+	client := s.Dial()
 	redistest.Eventually(t, "the cache answers nine reads in ten", func() bool {
 		before := s.redis.Calls("get")
 		for range reads {
@@ -121,7 +102,7 @@ func (s sidecar) expectMainJob(t *testing.T) {
 		return s.redis.Calls("get")-before < reads/10
 	})
 	s.redis.Do("SET", key, "new")
-	redistest.Eventually(t, "the new value shows", func() bool { return client.Do("GET", key) == redistest.Bulk("new") })
+	client.Await("GET "+key, rig.Bulk("new"))
 
 	s.Signal(syscall.SIGTERM)
 	redistest.Eventually(t, "the sidecar stops", s.Exited)

@@ -1,41 +1,17 @@
-// Package persist tests persist rules with several sidecars, on real Redis
-// servers and real databases.
 package persist
 
 import (
-	"encoding/json"
-	"flag"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
-
-// One test at a time stops the servers of crashing. The others share the rest.
-var servers, crashing origintest.Servers
-
-func TestMain(m *testing.M) {
-	sidecartest.ServeIfSpawned()
-	_ = flag.Set("test.parallel", "6") // the tests mostly wait for a schedule
-	goleak.VerifyTestMain(thenStopServers{m})
-}
-
-type thenStopServers struct{ *testing.M }
-
-func (m thenStopServers) Run() int {
-	defer servers.Close()
-	defer crashing.Close()
-	return m.M.Run()
-}
 
 // The ends of a persist section. With never, only a stop writes a key.
 const (
@@ -73,18 +49,15 @@ const stats = `
 
 // world is a Redis and a database with posts 1 to 10, each with 200 views and no likes.
 type world struct {
-	t       *testing.T
-	db      *origintest.Database
-	addr    string
-	nodes   []*redistest.Server
-	cluster *redistest.Cluster
+	*rig.Redis
+	db *origintest.Database
 
 	url, timeout string // of the origin
 	sentinel     int    // the views that awaitWritten has added
 }
 
-func newWorld(t *testing.T, db *origintest.Database, nodes ...*redistest.Server) *world {
-	w := &world{t: t, db: db, addr: nodes[0].Addr, nodes: nodes, url: db.URL, timeout: "30s"}
+func newWorld(db *origintest.Database, redis *rig.Redis) *world {
+	w := &world{Redis: redis, db: db, url: db.URL, timeout: "30s"}
 	db.Exec("CREATE TABLE posts (id INTEGER PRIMARY KEY, views BIGINT CHECK (views >= 0), likes BIGINT, visitors BIGINT)")
 	db.Fill("posts", 10, func(i int) string { return fmt.Sprintf("%d, 200, 0, 0", i) })
 	return w
@@ -92,13 +65,13 @@ func newWorld(t *testing.T, db *origintest.Database, nodes ...*redistest.Server)
 
 func onEachDatabase(t *testing.T, test func(*world)) {
 	t.Parallel()
-	servers.Each(t, func(t *testing.T, db *origintest.Database) { test(newWorld(t, db, redistest.Start(t))) })
+	servers.Each(t, func(t *testing.T, db *origintest.Database) { test(newWorld(db, rig.Single(t))) })
 }
 
 // onSQLite is for what does not depend on the database.
 func onSQLite(t *testing.T) *world {
 	t.Parallel()
-	return newWorld(t, servers.Database(t, origintest.SQLite), redistest.Start(t))
+	return newWorld(servers.Database(t, origintest.SQLite), rig.Single(t))
 }
 
 // onEachServer is for what SQLite lacks: users, and locks of single rows.
@@ -107,7 +80,7 @@ func onEachServer(t *testing.T, test func(*world)) {
 	for _, kind := range []origintest.Kind{origintest.MariaDB, origintest.Postgres} {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			test(newWorld(t, servers.Database(t, kind), redistest.Start(t)))
+			test(newWorld(servers.Database(t, kind), rig.Single(t)))
 		})
 	}
 }
@@ -115,12 +88,11 @@ func onEachServer(t *testing.T, test func(*world)) {
 // onACluster gives the databases one cluster in turn, since it is slow to start.
 func onACluster(t *testing.T, test func(*world)) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 3, 0, "--cluster-node-timeout", "60000")
+	cluster := rig.Cluster(t, 3, 0)
 	for _, kind := range origintest.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {
-			w := newWorld(t, servers.Database(t, kind), cluster.Servers...)
-			w.cluster = cluster
-			for _, node := range w.nodes {
+			w := newWorld(servers.Database(t, kind), cluster)
+			for _, node := range w.Servers {
 				node.Do("FLUSHALL")
 				node.Do("CONFIG", "RESETSTAT")
 			}
@@ -139,38 +111,38 @@ func (w *world) yaml(rules string) string {
 }
 
 func (w *world) flags(yaml string, more ...string) []string {
-	return append([]string{"--config", sidecartest.ConfigFile(w.t, yaml), "--threshold", "5", "--drain-timeout", "2m"}, more...)
+	return append([]string{rig.Config(w.T, yaml), "--threshold", "5", "--drain-timeout", "2m"}, more...)
 }
 
 // start returns once each rule has had its first repair pass, which could
 // otherwise write a key that a test expects to be written for another reason.
-func (w *world) start(rules string, more ...string) *sidecartest.Sidecar {
-	s := sidecartest.Start(w.t, w.addr, w.flags(w.yaml(rules), more...)...)
+func (w *world) start(rules string, more ...string) *rig.Sidecar {
+	s := w.Start(w.flags(w.yaml(rules), more...)...)
 	w.awaitFirstPasses(rules)
 	return s
 }
 
-func (w *world) spawn(rules string) *sidecartest.Process {
-	p := sidecartest.Spawn(w.t, w.addr, w.flags(w.yaml(rules))...)
+func (w *world) spawn(rules string) *rig.Process {
+	p := w.Spawn(w.flags(w.yaml(rules))...)
 	w.awaitFirstPasses(rules)
 	return p
 }
 
 func (w *world) awaitFirstPasses(rules string) {
-	w.t.Helper()
+	w.T.Helper()
 	w.await("the first repair passes end", func() bool {
 		ended := 0
 		for _, name := range w.stored("state") {
-			ended += number(w.t, w.direct("HEXISTS "+name+" ended"))
+			ended += redistest.Number(w.T, w.Ask("HEXISTS "+name+" ended"))
 		}
-		return ended >= strings.Count(rules, "persist:")*len(w.nodes)
+		return ended >= strings.Count(rules, "persist:")*len(w.Servers)
 	})
 }
 
 func (w *world) await(what string, done func() bool) {
-	w.t.Helper()
+	w.T.Helper()
 	asked := time.Tick(25 * time.Millisecond) // each look costs a query, or a connection
-	redistest.Eventually(w.t, what, func() bool {
+	redistest.Eventually(w.T, what, func() bool {
 		if done() {
 			return true
 		}
@@ -179,18 +151,9 @@ func (w *world) await(what string, done func() bool) {
 	})
 }
 
-// direct runs a command, whose key comes first, past the sidecars.
-func (w *world) direct(command string) string {
-	args, node := strings.Fields(command), w.nodes[0]
-	if w.cluster != nil {
-		node = w.cluster.Owner(args[1])
-	}
-	return node.Do(args...)
-}
-
 // stored returns the names of persist's keys that end in what.
 func (w *world) stored(what string) (names []string) {
-	for _, node := range w.nodes {
+	for _, node := range w.Servers {
 		found := node.Do("SCAN", "0", "COUNT", "100000", "MATCH", "heatsink:persist:v2:*:"+what)
 		names = append(names, regexp.MustCompile(`heatsink:[^\r]*`).FindAllString(found, -1)...)
 	}
@@ -199,33 +162,33 @@ func (w *world) stored(what string) (names []string) {
 
 // awaitWritten returns when all that was acknowledged before is in the rows. A mark is
 // made a tick after its write, so it first sees one of its own through.
-func (w *world) awaitWritten(s *sidecartest.Sidecar) {
-	w.t.Helper()
-	send(w.t, s.Dial(), "INCR views:10")
+func (w *world) awaitWritten(s *rig.Sidecar) {
+	w.T.Helper()
+	s.Dial().RunPipeline("INCR views:10")
 	w.sentinel++
 	w.awaitColumn("views", 10, 200+w.sentinel)
 	w.awaitNoMarks()
 }
 
 func (w *world) awaitNoMarks() {
-	w.t.Helper()
+	w.T.Helper()
 	w.await("no mark is left", func() bool { return len(w.stored("[dt][ua]*")) == 0 })
 }
 
 func (w *world) column(name string, id int) string {
-	w.t.Helper()
+	w.T.Helper()
 	return w.db.Text(fmt.Sprintf("SELECT %s FROM posts WHERE id = %d", name, id))
 }
 
 func (w *world) awaitColumn(name string, id, want int) {
-	w.t.Helper()
+	w.T.Helper()
 	w.await(fmt.Sprintf("post %d has %d %s", id, want, name), func() bool { return w.column(name, id) == strconv.Itoa(want) })
 }
 
 func (w *world) expectColumn(name string, id, want int) {
-	w.t.Helper()
+	w.T.Helper()
 	if got := w.column(name, id); got != strconv.Itoa(want) {
-		w.t.Fatalf("post %d has %s %s, want %d", id, got, name, want)
+		w.T.Fatalf("post %d has %s %s, want %d", id, got, name, want)
 	}
 }
 
@@ -236,66 +199,9 @@ func (w *world) lockPost(id int) (unlock func()) {
 		_, err = tx.Exec(fmt.Sprintf("UPDATE posts SET likes = 1 WHERE id = %d", id))
 	}
 	if err != nil {
-		w.t.Fatal(err)
+		w.T.Fatal(err)
 	}
 	unlock = func() { _ = tx.Rollback() }
-	w.t.Cleanup(unlock)
+	w.T.Cleanup(unlock)
 	return unlock
-}
-
-// send runs commands as one pipeline, fails at an error, and returns the last reply.
-func send(t *testing.T, c *redistest.Conn, commands ...string) (last string) {
-	t.Helper()
-	var raw strings.Builder
-	for _, command := range commands {
-		raw.WriteString(redistest.Encode(strings.Fields(command)...))
-	}
-	c.SendRaw(raw.String())
-	for _, command := range commands {
-		if last = c.Read(); last[0] == '-' {
-			t.Fatalf("%s: %s", command, last)
-		}
-	}
-	return last
-}
-
-func expect(t *testing.T, c *redistest.Conn, command, want string) {
-	t.Helper()
-	if got := c.Do(strings.Fields(command)...); got != want {
-		t.Fatalf("%s: got %q, want %q", command, got, want)
-	}
-}
-
-var number = redistest.Number
-
-// stat reads a figure of /api/v1/status.
-func stat(t *testing.T, adminURL, name string) int {
-	t.Helper()
-	request, _ := http.NewRequest(http.MethodGet, adminURL+"/api/v1/status", nil)
-	request.Close = true
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer reply.Body.Close()
-	var status struct{ Stats map[string]int }
-	err = json.NewDecoder(reply.Body).Decode(&status)
-	value, ok := status.Stats[name]
-	if err != nil || !ok {
-		t.Fatalf("the status has no %s: %v", name, err)
-	}
-	return value
-}
-
-func (w *world) awaitEvent(s *sidecartest.Sidecar, detail string) {
-	w.t.Helper()
-	w.await("the event "+detail, func() bool {
-		events, _ := s.Events().After(0)
-		for _, e := range events {
-			if e.Kind == "persist" && strings.Contains(e.Detail, detail) {
-				return true
-			}
-		}
-		return false
-	})
 }

@@ -1,0 +1,11 @@
+// Package refresh tests the stampede rules with several sidecars, on real servers
+// and clusters.
+package refresh
+
+import (
+	"testing"
+
+	"heatsink/internal/testutil/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m, 0) }
