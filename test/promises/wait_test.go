@@ -105,7 +105,8 @@ func TestWaitCountsOnlyReplicasThatHaveTheWrite(t *testing.T) {
 	narrow.Expect("WAIT 1 0", rig.Integer(1))
 }
 
-func TestWaitAOFCountsOnlyFilesThatHaveTheWrite(t *testing.T) {
+// Before Redis 7.2 this shows only that the refusal is Redis's own.
+func TestWaitAOFAgreesWithTheServersOwnFiles(t *testing.T) {
 	t.Parallel()
 	r, replica := startReplicated(t, "--appendonly", "yes", "--appendfsync", "always")
 	if !r.redis.AtLeast(7, 2) {

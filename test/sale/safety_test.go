@@ -301,10 +301,7 @@ func TestARestockDoesNotWaitForOtherSidecars(t *testing.T) {
 	p.home.Do("EVAL", `local r = cjson.decode(redis.call('GET', KEYS[1]))
 		r.sale = r.sale:gsub('^(%d+ %w+ %S+) %d+', '%1 99999999999999') -- a pause that never ends
 		redis.call('SET', KEYS[1], cjson.encode(r))`, "1", record)
-	began := time.Now()
-	if got := c.Do("INCRBY", key, "1"); got != ":12\r\n" || time.Since(began) > 20*time.Second {
-		t.Errorf("got %q after %v", got, time.Since(began))
-	}
+	c.Expect("INCRBY "+key+" 1", rig.Integer(12)) // one that waited would time out
 }
 
 func TestAFoldDoesNotStartADeletedCounterFromZero(t *testing.T) {

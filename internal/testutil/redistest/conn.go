@@ -43,12 +43,20 @@ func Dial(t testing.TB, addr string) *Conn {
 	return c
 }
 
+// Accepted takes the server's end of a connection, for a test that plays a server.
+// A command is read as a reply is. The caller closes it.
+func Accepted(t testing.TB, socket *net.TCPConn) *Conn { return newConn(t, socket) }
+
+func newConn(t testing.TB, socket halfCloser) *Conn {
+	return &Conn{Timeout: patience, t: t, socket: socket, reader: bufio.NewReader(socket)}
+}
+
 func dial(t testing.TB, addr string) (*Conn, error) {
 	socket, err := dialSocket(addr)
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Timeout: patience, t: t, socket: socket, reader: bufio.NewReader(socket)}, nil
+	return newConn(t, socket), nil
 }
 
 func dialSocket(addr string) (halfCloser, error) {

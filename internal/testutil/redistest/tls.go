@@ -1,7 +1,6 @@
 package redistest
 
 import (
-	"bufio"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -73,7 +72,7 @@ func TryDial(t testing.TB, addr string, config *tls.Config) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Timeout: patience, t: t, socket: socket, reader: bufio.NewReader(socket)}, nil
+	return newConn(t, socket), nil
 }
 
 type identity struct {

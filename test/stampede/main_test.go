@@ -1,6 +1,6 @@
-// Package refresh tests the stampede rules with several sidecars, on real servers
+// Package stampede tests the stampede rules with several sidecars, on real servers
 // and clusters.
-package refresh
+package stampede
 
 import (
 	"testing"

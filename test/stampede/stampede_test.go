@@ -1,4 +1,4 @@
-package refresh
+package stampede
 
 import (
 	"testing"
