@@ -5,7 +5,7 @@
 // them, but is never trusted to forget one. An entry is good only while all of
 // these hold, and each is checked on every hit:
 //
-//   - its View is open: the connections that filled and tracked it are alive;
+//   - its View is open: the connection that tracks it is alive;
 //   - the cache's epoch is the one its fill was sent under;
 //   - its key's generation is the one its fill was sent under;
 //   - it is younger than max_age and the key's TTL, counted from that sending.
@@ -140,7 +140,7 @@ func (c *Cache) frontSlot(id uint64) *atomic.Pointer[Entry] { return &c.front[id
 
 // noRoomFor is told of an entry that had to go, or stay out, for the cache's size.
 func (c *Cache) noRoomFor(e *Entry) {
-	if e != nil && e.Good(time.Duration(c.lastPut.Load())) {
+	if e != nil && e.Fresh(time.Duration(c.lastPut.Load())) {
 		e.key.verdict.Store(uint32(NoRoom))
 	}
 }

@@ -95,7 +95,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, ignoring writes %t", name, ignoring), func(t *testing.T) {
 				stored := newBench(t)
 				stored.read.IgnoresWrites = ignoring
-				stored.start(0).Store([]byte("v"), forever)
+				stored.start(0).Store([]byte("v"))
 				stored.expect(1, hit)
 				ending.end(stored)
 				stored.expect(1, want)
@@ -104,7 +104,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 				late.read.IgnoresWrites = ignoring
 				fill := late.start(0)
 				ending.end(late)
-				fill.Store([]byte("v"), forever)
+				fill.Store([]byte("v"))
 				late.expect(1, want)
 			})
 		}
@@ -113,7 +113,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 
 func TestAgeCountsFromTheSendingAndOneReaderRefills(t *testing.T) {
 	b := newBench(t)
-	b.start(time.Second).Store([]byte("v"), forever)
+	b.start(time.Second).Store([]byte("v"))
 	b.expect(48*time.Second, hit)
 	b.expect(49*time.Second, aging)
 	b.expect(50*time.Second, hit)
@@ -123,7 +123,9 @@ func TestAgeCountsFromTheSendingAndOneReaderRefills(t *testing.T) {
 
 func TestAnEntryEndsWithItsKeyAndIsNotRefilled(t *testing.T) {
 	b := newBench(t)
-	b.start(0).Store([]byte("v"), 30*time.Second)
+	fill := b.start(0)
+	fill.Limit(30 * time.Second)
+	fill.Store([]byte("v"))
 	b.expect(30*time.Second-1, hit)
 	b.expect(30*time.Second, miss)
 }
@@ -152,7 +154,7 @@ func TestNoFillStartsWhileAWriteIsInFlight(t *testing.T) {
 
 func TestViewsAndRequestsDoNotShareEntries(t *testing.T) {
 	b := newBench(t)
-	b.start(0).Store([]byte("v"), forever)
+	b.start(0).Store([]byte("v"))
 	other := b.NewView()
 	other.salt = b.view.salt // as if their hashes collided
 	if reply, _ := other.Get(b.read.Request, 0, 1); reply != nil {
@@ -168,7 +170,7 @@ func TestViewsAndRequestsDoNotShareEntries(t *testing.T) {
 
 func TestAfterAHandOverOnlyABarrierOrANewFillGivesHits(t *testing.T) {
 	b := newBench(t)
-	b.start(0).Store([]byte("v"), forever)
+	b.start(0).Store([]byte("v"))
 	first := b.HandOver()
 	b.expect(1, early)
 	second := b.HandOver()
@@ -179,16 +181,16 @@ func TestAfterAHandOverOnlyABarrierOrANewFillGivesHits(t *testing.T) {
 
 	fill := b.start(1)
 	b.HandOver()
-	fill.Store([]byte("v"), forever)
+	fill.Store([]byte("v"))
 	b.expect(2, early)
-	b.start(2).Store([]byte("v"), forever)
+	b.start(2).Store([]byte("v"))
 	b.expect(3, hit)
 }
 
 func TestNoBarrierVouchesForAnUntrackedEntry(t *testing.T) {
 	b := newBench(t)
 	b.read.Tracked = false
-	b.start(0).Store([]byte("v"), forever)
+	b.start(0).Store([]byte("v"))
 	b.expect(1, hit)
 	b.view.SetSynced(b.HandOver())
 	b.expect(1, miss)
@@ -202,7 +204,7 @@ func TestNoBarrierVouchesForAnUntrackedEntry(t *testing.T) {
 func TestAnEntryThatIgnoresWritesIgnoresHandOvers(t *testing.T) {
 	b := newBench(t)
 	b.read.IgnoresWrites, b.read.Tracked = true, false
-	b.start(0).Store([]byte("v"), forever)
+	b.start(0).Store([]byte("v"))
 	b.HandOver()
 	b.expect(1, hit)
 }
@@ -212,7 +214,7 @@ func TestHitsAreReportedWhenManyOrOld(t *testing.T) {
 	serve := func(key string, hits int) {
 		if b.view.Last([]byte(key), 0) == nil {
 			b.read = Read{Request: []byte(key), Key: []byte(key), Hash: b.Hash([]byte(key)), MaxAge: maxAge}
-			b.start(0).Store([]byte("v"), forever)
+			b.start(0).Store([]byte("v"))
 		}
 		for range hits {
 			b.view.Last([]byte(key), 0).Served()
@@ -272,7 +274,7 @@ func (b *bench) traffic(reads int, between func(i int) (now time.Duration)) (fil
 			reply.Served()
 		} else if fill := b.view.StartFill(b.read, now); fill != nil {
 			fills++
-			fill.Store([]byte("v"), forever)
+			fill.Store([]byte("v"))
 		}
 	}
 	return fills, hits
@@ -335,7 +337,7 @@ func TestSizeHoldsAsEntriesComeAndGrow(t *testing.T) {
 	for _, size := range []int{10, b.LargestReply()} {
 		for i := range 200 {
 			b.read = Read{Request: fmt.Append(nil, i), Hash: uint64(i), MaxAge: maxAge}
-			b.start(0).Store([]byte(strings.Repeat("v", size)), forever)
+			b.start(0).Store([]byte(strings.Repeat("v", size)))
 			if got := b.Stats().Bytes; got > b.size {
 				t.Fatalf("holds %d bytes of %d", got, b.size)
 			}

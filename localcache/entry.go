@@ -43,10 +43,10 @@ func (e *Entry) Request() []byte { return e.request }
 // Reply returns the answer. It must not be changed.
 func (e *Entry) Reply() []byte { return e.reply }
 
-// Good reports whether the reply may be given now.
-func (e *Entry) Good(now time.Duration) bool {
+// Fresh reports whether the reply may be given now.
+func (e *Entry) Fresh(now time.Duration) bool {
 	if e.parts != nil {
-		return now < e.expiresAt && !slices.ContainsFunc(e.parts, func(part *Entry) bool { return !part.Good(now) })
+		return now < e.expiresAt && !slices.ContainsFunc(e.parts, func(part *Entry) bool { return !part.Fresh(now) })
 	}
 	return now < e.expiresAt && e.current()
 }
@@ -67,14 +67,23 @@ func (e *Entry) Served() {
 	}
 }
 
+// Wasted records that Redis was sent n commands again, because the reply was invalidated
+// while it waited its turn.
+func (e *Entry) Wasted(n int) {
+	if e.parts != nil {
+		e = e.parts[0]
+	}
+	e.key.credit.Store(max(e.key.credit.Load()-int32(n)*hitCredit, -firstCredit))
+}
+
 // Consulted is Served for a reply that has answered another command, and so is no read that Redis must be told of.
 func (e *Entry) Consulted() { e.key.earn(hitCredit) }
 
-// Stands is Good for when Redis cannot be reached. The entry may then be as old as
+// UsableStale is Fresh for when Redis cannot be reached. The entry may then be as old as
 // its Read allowed, and its View closed.
-func (e *Entry) Stands(now time.Duration) bool {
+func (e *Entry) UsableStale(now time.Duration) bool {
 	if e.parts != nil {
-		return !slices.ContainsFunc(e.parts, func(part *Entry) bool { return !part.Stands(now) })
+		return !slices.ContainsFunc(e.parts, func(part *Entry) bool { return !part.UsableStale(now) })
 	}
 	return now < e.staleUntil && e.unchanged()
 }

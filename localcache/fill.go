@@ -2,16 +2,17 @@ package localcache
 
 import (
 	"bytes"
+	"math"
 	"time"
 )
 
 // A fill must pay for itself. Each key has a credit, from which a fill takes the
-// three commands it costs Redis and to which a hit adds the one it saves. A miss
-// adds a little too, so a key that has run dry is tried again after 96 misses.
+// two commands it costs Redis and to which a hit adds the one it saves. A miss
+// adds a little too, so a key that has run dry is tried again after 64 misses.
 const (
 	missCredit  = 1
 	hitCredit   = 32
-	fillCost    = 3 * hitCredit
+	fillCost    = 2 * hitCredit
 	firstCredit = 8 * fillCost
 	maxCredit   = 128 * fillCost
 )
@@ -24,7 +25,7 @@ type Read struct {
 	Request, Key  []byte // borrowed
 	Hash          uint64
 	MaxAge        time.Duration
-	Stale         time.Duration // how long past MaxAge it still Stands
+	Stale         time.Duration // how long past MaxAge it still UsableStale
 	IgnoresWrites bool
 	Tracked       bool // Redis will announce every change to the key
 	Unasked       bool // no client has sent it yet, so it neither needs nor takes credit
@@ -32,8 +33,9 @@ type Read struct {
 
 // Fill is a read on its way to Redis. End it with Store or Abandon.
 type Fill struct {
-	maxAge, stale time.Duration
-	entry         Entry
+	maxAge, stale, ttl time.Duration
+	unasked            bool
+	entry              Entry
 }
 
 // StartFill returns a Fill if the read is worth fetching now, and nil if not.
@@ -77,7 +79,7 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 	}
 	k.noteRefill(k.filledIn.Swap(generation) != generation && !r.IgnoresWrites)
 	k.keepUntil(now + r.MaxAge + r.Stale)
-	return &Fill{maxAge: r.MaxAge, stale: r.Stale, entry: Entry{
+	return &Fill{maxAge: r.MaxAge, stale: r.Stale, ttl: math.MaxInt64, unasked: r.Unasked, entry: Entry{
 		id: id, view: v, key: k, request: bytes.Clone(r.Request), usage: &usage{name: string(r.Key), key: k},
 		epoch: epoch, generation: generation, evictions: evictions, handOvers: handOvers,
 		ignoresWrites: r.IgnoresWrites, tracked: r.Tracked, sentAt: now,
@@ -87,9 +89,18 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 // Untrack takes back the Read's Tracked.
 func (f *Fill) Untrack() { f.entry.tracked = false }
 
-// Store keeps reply, which it takes over, for max_age or for ttl if that is less.
-func (f *Fill) Store(reply []byte, ttl time.Duration) {
-	e := &f.entry
+// Request returns the read, which must not be changed.
+func (f *Fill) Request() []byte { return f.entry.request }
+
+// Key returns the read's key.
+func (f *Fill) Key() string { return f.entry.usage.name }
+
+// Limit says that the key had this TTL at some time since the Fill began.
+func (f *Fill) Limit(ttl time.Duration) { f.ttl = min(f.ttl, ttl) }
+
+// Store keeps reply, which it takes over, for max_age or for the key's TTL if that is less.
+func (f *Fill) Store(reply []byte) {
+	e, ttl := &f.entry, f.ttl
 	defer e.view.release(e.id)
 
 	e.reply = reply
@@ -113,6 +124,9 @@ func (f *Fill) Store(reply []byte, ttl time.Duration) {
 // Abandon ends a fill that brought nothing to keep.
 func (f *Fill) Abandon(why Verdict) {
 	k := f.entry.key
+	if f.unasked { // a wrong guess says nothing of the clients' reads
+		why = NotRead
+	}
 	k.verdict.Store(uint32(why))
 	if why == TooLarge {
 		k.credit.Store(-firstCredit) // a costly thing to find out: wait longer
@@ -122,11 +136,11 @@ func (f *Fill) Abandon(why Verdict) {
 
 // Forbid is Abandon for a read that the user may not make, whose last reply must
 // not stand either.
-func (f *Fill) Forbid() {
-	if f.stale > 0 {
+func (f *Fill) Forbid(why Verdict) {
+	if f.stale > 0 && !f.unasked {
 		f.entry.key.evictions.Add(1)
 	}
-	f.Abandon(Refused)
+	f.Abandon(why)
 }
 
 func (c *Cache) put(e *Entry, life time.Duration) {

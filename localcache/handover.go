@@ -28,7 +28,7 @@ func (v *View) SetSynced(handOvers uint64) { v.synced.Store(handOvers) }
 func (v *View) Synced(handOvers uint64) bool { return v.synced.Load() >= handOvers }
 
 // Reflects reports whether every change from before so many hand-overs is in the
-// reply or has ended the entry. Ask it before Good, or an announcement and the
+// reply or has ended the entry. Ask it before Fresh, or an announcement and the
 // end of a barrier could both come between the two.
 func (e *Entry) Reflects(handOvers uint64) bool {
 	if e.parts != nil {

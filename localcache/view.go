@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// View is the part of the cache that one scope sees, for as long as one fill
-// connection and its listener live. No entry is ever seen through another View.
+// View is the part of the cache that one scope sees, for as long as one tracking
+// connection lives. No entry is ever seen through another View.
 type View struct {
 	cache *Cache
 	salt  uint64

@@ -10,16 +10,11 @@ import (
 	"heatsink/internal/redis/upstream"
 )
 
-const (
-	outageEvent events.Kind = "outage"
-	// maxRedials bounds the clients that connect at a time when a node is back.
-	maxRedials = 16
-)
+const outageEvent events.Kind = "outage"
 
 // breakers has one for each primary, while a rule has stale_on_error.
 type breakers struct {
-	running   sync.WaitGroup
-	redialing chan struct{}
+	running sync.WaitGroup
 
 	mu     sync.Mutex
 	byNode map[*upstream.Node]breaker
@@ -36,15 +31,15 @@ func (b *breakers) of(node *upstream.Node) *upstream.Breaker {
 	return b.byNode[node].Breaker
 }
 
-// outlasts reports whether clients are carried through an outage.
-func (s *Server) outlasts() bool { return s.Rules().ServesStale() && !s.Observing() }
+// staleOnError reports whether clients are carried through an outage.
+func (s *Server) staleOnError() bool { return s.Rules().ServesStale() && !s.Observing() }
 
 // tendBreakers starts and stops breakers to match the rules and the topology.
 func (s *Server) tendBreakers(ctx context.Context) {
 	b, m := &s.breakers, s.cfg.Topology.Map()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	wanted := m != nil && ctx.Err() == nil && s.outlasts()
+	wanted := m != nil && ctx.Err() == nil && s.staleOnError()
 	for node, old := range b.byNode {
 		if !wanted || node.Retired() {
 			old.stop()
@@ -64,9 +59,8 @@ func (s *Server) tendBreakers(ctx context.Context) {
 	}
 }
 
-// noteOutage tells of a breaker that has opened or closed, and wakes the clients that
-// wait for its node to be back. ctx is the breaker's: one that is stopped closes too,
-// whether or not its node answers.
+// noteOutage tells of a breaker that has opened or closed. ctx is the breaker's: one that is
+// stopped closes too, whether or not its node answers.
 func (s *Server) noteOutage(ctx context.Context, node *upstream.Node, cause error) {
 	if cause != nil {
 		s.counts.outages.Add(1)
@@ -81,17 +75,4 @@ func (s *Server) noteOutage(ctx context.Context, node *upstream.Node, cause erro
 		s.cfg.Log.Info("no longer serving stale replies for a node", zap.String("node", node.Address))
 		s.cfg.Events.Note(outageEvent, "no longer serving stale replies for "+node.Address)
 	}
-	s.scopes.eachBranch(func(b *branch) {
-		if b.node == node {
-			b.retryNow()
-		}
-	})
-	s.eachClient((*client).wake)
-}
-
-// retryNow lets the branch's connections be opened again at once.
-func (b *branch) retryNow() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.laneTurn.retryAt, b.feedTurn.retryAt = 0, 0
 }

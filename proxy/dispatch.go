@@ -1,83 +1,120 @@
 package proxy
 
 import (
-	"errors"
 	"slices"
+	"time"
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
 	"heatsink/localcache"
 )
 
 const (
-	// largeCommand is the longest command that may take a lane.
-	largeCommand = 64 << 10
-	// stayRun is how many plain commands in a row follow an outstanding one on
-	// the own connection before the client waits to leave it. A pipeline that
-	// mixes the two kinds would otherwise pay a round trip at each change.
+	// stayRun is how many plain commands in a row follow an outstanding one on a dedicated
+	// connection before the client waits to leave it. A pipeline that mixes the two kinds
+	// would otherwise pay a round trip at each change.
 	stayRun = 128
-	// keptKeys and keptStaged are the most scratch room that a client keeps.
-	keptKeys   = 256
-	keptStaged = 16 << 10
+	// keptKeys is the most room for keys that a client keeps.
+	keptKeys = 256
 )
 
-// errEnded stops the reading of commands once the client has ended.
-var errEnded = errors.New("client has ended")
+// batch is the commands that have arrived together. What they send goes out in one write,
+// and so does what the cache answers.
+type batch struct {
+	number       uint64
+	cut          bool          // the last one may go on in this
+	now          time.Duration // read once, and after each wait
+	arrivedAt    time.Duration
+	rules        *rules.Set
+	staleOnError bool   // clients are carried through an outage
+	handOvers    uint64 // the count that the next read must reflect
+	hitWaits     int    // times that a write has waited for queued hits
+	plainRun     int    // plain commands in a row that stayed on a dedicated connection
+	tally        tally
+}
 
 // request is the command being dispatched. Its bytes are borrowed.
 type request struct {
 	*resp.Command
-	spec     *command.Spec
-	effect   command.Effect
-	handOver command.HandOver
-	reach    reach
-	names    []command.Key
-	keys     []requestKey // one for each name
+	spec        *command.Spec
+	handOver    command.HandOver
+	sideEffects sideEffects
+	names       []command.Key
+	keys        []keyUse // one for each name
+	muted       bool     // by CLIENT REPLY
+	featured    bool     // a key's policy has features
+	note        *note    // for its slot; nil unless noted is called
 
 	// What looking in the cache has found.
-	alone        bool               // see aloneAfterHandOver
-	needsBarrier bool               // an entry is from before a hand-over
-	permit       *localcache.Permit // to grant if Redis accepts the read
-
-	unadmitted  bool     // its client has yet to log in
-	featured    bool     // a key's policy has features
-	after       []func() // of those, for when it is answered
-	replacement []byte   // for the reply from the own connection
+	alone        bool // see localcache.Reads.Alone
+	needsBarrier bool // an entry is from before a hand-over
+	fills        bool // its own reply is to be the fill
 }
 
-type requestKey struct {
-	keyUse
-	policy *rules.Policy
+// keyUse is a key of a command.
+type keyUse struct {
+	hash    uint64
+	policy  *rules.Policy
+	ref     detector.Ref
+	written bool
+	paid    bool // a barrier was sent for its hit, which so saves Redis nothing
+}
+
+// sideEffects is what a command may change besides the keys it names.
+type sideEffects uint8
+
+const (
+	everyKey    sideEffects = 1 << iota // any key, or who may read it
+	unnamedKeys                         // keys that only Redis's invalidations will name
+)
+
+func (r *request) noted() *note {
+	if r.note == nil {
+		r.note = new(note)
+	}
+	return r.note
 }
 
 // readCommands dispatches commands until the input ends, and returns why it did.
-func (c *client) readCommands() error {
-	defer c.finishHeld()
-	for {
-		if err := c.awaitInput(); err != nil {
-			return err
+func (c *client) readCommands() (err error) {
+	for err == nil {
+		if err = c.fill(); err == nil {
+			c.beginBatch()
+			err = c.dispatchBatch()
+			c.endBatch()
 		}
-		if err := c.dispatchBuffered(); err != nil {
-			return err
-		}
+	}
+	return err
+}
+
+func (c *client) beginBatch() {
+	b := &c.batch
+	b.rules, b.hitWaits = c.server.rules.Load(), 0
+	b.staleOnError = b.rules.ServesStale() && !c.server.Observing()
+	if c.noteArrival(); !b.cut {
+		b.number++
+		c.yieldHeld()
+	}
+	if !c.backend.Connected() || c.login.carried {
+		c.confirmLogin()
 	}
 }
 
-// dispatchBuffered handles the commands that have arrived as one batch: what
-// they send goes out in one write, and so does what the cache answers.
-func (c *client) dispatchBuffered() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer c.endBatch()
-	c.now, c.rules, c.waitedForHits = clock.Now(), c.server.rules.Load(), false
-	c.outlasting = c.ownLost || c.server.outlasts()
-	c.noteArrival()
-	c.beginBatch()
+// noteArrival follows each read of the client's socket.
+func (c *client) noteArrival() {
+	b := &c.batch
+	b.now, b.handOvers = clock.Now(), c.server.cfg.Cache.HandOvers()
+	b.arrivedAt = b.now
+}
+
+func (c *client) dispatchBatch() error {
 	for c.phase == serving {
-		cmd, err := c.commands.Next()
+		cmd, err := c.in.commands.Next()
 		if cmd == nil {
 			return err
 		}
@@ -89,86 +126,118 @@ func (c *client) dispatchBuffered() error {
 }
 
 func (c *client) endBatch() {
-	c.leaveOnlyHeld()
-	sharing := c.tally.cache+c.tally.lane+c.tally.rule > 0
-	if c.node != nil && c.tally.own > 0 {
-		c.node.Commands.Add(c.tally.own)
-	}
-	c.server.counts.add(&c.tally)
+	b, r := &c.batch, &c.request
+	b.cut = !c.in.commands.Drained()
+	c.active = c.active || b.tally.cache+b.tally.lane+b.tally.rule > 0 || c.cluster != nil
+	c.server.counts.add(&b.tally)
 	c.send()
-	if c.onLane == 0 { // or else the hits go out with the lane's replies
-		c.flush()
+	c.leaveOnlyHeld()
+	if c.session.Access == session.Unproven && c.phase == serving && !c.server.cfg.Pool {
+		c.settle()
+		c.probeOnce()
 	}
-	if sharing {
-		c.keepOwnAlive()
+	c.backend.ReleaseIdle()
+	if c.flushReady(); c.queue.dedicated > 0 {
+		c.Await(0, func() bool { return !c.backend.Backlogged() })
 	}
 
 	// The names point into the read buffer, which must be free to shrink.
-	r := &c.request
 	if cap(r.names) > keptKeys {
 		r.names, r.keys = nil, nil
 	}
 	clear(r.names[:cap(r.names)])
-	c.seam.call, c.seam.run = call{}, run{}
-	if cap(c.staged) > keptStaged {
-		c.staged = nil
+	c.features.forgetCall()
+}
+
+// send passes on the commands that have been submitted.
+func (c *client) send() {
+	c.backend.Flush()
+	if c.cluster != nil && c.cluster.Flush() != nil {
+		c.abandonQueued()
 	}
+	c.readAgain()
 }
 
 func (c *client) dispatch(cmd *resp.Command) error {
-	if cmd.Partial && c.hidesKeys(cmd) {
-		return c.awaitWhole(cmd)
+	spec := command.Lookup(cmd.Args)
+	if c.queue.settling > 0 || c.session.Access == session.Unproven || cmd.Partial || spec.Flags.Has(command.Unknown) {
+		c.settle()
+		if !session.LogsIn(spec.Effect, cmd.Args) && spec.Effect != command.Quit {
+			c.probeOnce()
+		}
+		if spec = c.learn(spec, cmd); cmd.Partial {
+			if again, err := c.retake(cmd, spec); again || err != nil {
+				return err
+			}
+		}
 	}
-	r := c.describe(cmd)
-	if c.outlasting && c.answerInOutage(r) {
-		return nil
+	if c.queue.unanswered == 0 { // Redis may have refused what the transaction was guessed from
+		c.txn.open = c.session.Multi || c.txn.refused
 	}
-	if r.featured || !c.seam.idle() {
+	r := c.describe(cmd, spec)
+	if c.batch.staleOnError {
+		if reply := c.staleInOutage(r); reply != nil {
+			return c.answer(r, reply)
+		} else if c.cutOff(r) {
+			return c.answer(r, c.staleOrError(nil, nil))
+		}
+	}
+	if r.featured || !c.features.idle() {
 		return c.dispatchWithFeatures(r)
 	}
-	if c.mayShare(r) && (c.giveHit(r, c.cached(r)) || c.stageOnLane(r)) {
-		return nil
+	if !c.mayShare(r) {
+		return c.sendDedicated(r)
 	}
-	return c.forward(r)
+	if !c.giveHit(r, c.cached(r)) {
+		return c.sendShared(r)
+	}
+	return nil
 }
 
-// describe classifies a command and counts its keys.
-func (c *client) describe(cmd *resp.Command) *request {
-	cfg, r := &c.server.cfg, &c.request
-	spec := command.Lookup(cmd.Args)
-	names, complete := spec.AppendKeys(r.names[:0], cmd.Args, cmd.Argc)
-	r.Command, r.spec, r.effect, r.reach, r.names, r.keys = cmd, spec, spec.Effect, 0, names, r.keys[:0]
-	r.featured, r.after, r.replacement = false, nil, nil
-	r.handOver, r.needsBarrier, r.permit = c.handOverOf(spec.HandOver(cmd.Args, cmd.Argc)), false, nil
+// settle waits until the session is exact, as far as it decides about the next command.
+func (c *client) settle() { c.await(func() bool { return c.queue.settling == 0 }) }
 
-	if r.unadmitted = c.session.access == accessDenied && r.effect == command.None; r.unadmitted {
-		// Redis will refuse it, so it heats no key, ends no reply and hands nothing over.
-		r.featured = slices.ContainsFunc(names, func(key command.Key) bool { return c.rules.For(key.Name).HasFeatures() })
-		r.names, r.handOver = names[:0], command.NoHandOver
-		return r
+// describe classifies a command and counts its keys.
+func (c *client) describe(cmd *resp.Command, spec *command.Spec) *request {
+	cfg, r := &c.server.cfg, &c.request
+	names, complete := spec.AppendKeys(r.names[:0], cmd.Args, cmd.Argc)
+	r.Command, r.spec, r.sideEffects, r.names, r.keys = cmd, spec, 0, names, r.keys[:0]
+	r.muted, r.featured, r.note, r.needsBarrier, r.fills = false, false, nil, false, false
+	if r.handOver = spec.HandOver(cmd.Args, cmd.Argc); r.handOver == command.OnScriptReply && cfg.TrustScriptKeys {
+		r.handOver = command.NoHandOver
+	}
+	if c.session.Replies != session.RepliesOn {
+		if cmd.AfterEmpty { // an empty command uses up CLIENT REPLY SKIP
+			c.session.Begin()
+		}
+		r.noted().skipped = c.session.Replies == session.SkipNext
+		r.muted = c.session.Begin()
 	}
 	flags := spec.Flags
+	if c.session.Access == session.Denied && spec.Effect == command.None {
+		// Redis will refuse it, so it heats no key, invalidates nothing and hands nothing over.
+		r.featured = slices.ContainsFunc(names, func(key command.Key) bool { return c.batch.rules.For(key.Name).HasFeatures() })
+		if !r.featured || c.refusal() != nil {
+			r.handOver, r.noted().denied = command.NoHandOver, true
+			return r
+		}
+	}
+	r.featured = spec.Effect == command.Exec && c.txn.open && len(c.txn.keys) > 0
 	if flags.Has(command.WritesAll) || flags.Has(command.Write) && !complete {
-		r.reach |= everyKey
+		r.sideEffects |= everyKey
 	}
-	if flags.Has(command.Script) && (flags.Has(command.Unknown) || !cfg.TrustScriptKeys) {
-		r.reach |= unnamedKeys
-	}
-	if c.slots.Len() == 0 {
-		c.trustSession()
+	if flags.Has(command.Script) && (r.handOver == command.OnAnyReply || !cfg.TrustScriptKeys) {
+		r.sideEffects |= unnamedKeys
 	}
 	size := shareOf(len(cmd.Raw), len(names))
 	for _, name := range names {
-		r.keys = append(r.keys, requestKey{}) // filled in place, since a copy stalls the processor
-		key, p := &r.keys[len(r.keys)-1], c.matches.For(c.rules, name.Name)
+		r.keys = append(r.keys, keyUse{}) // filled in place, since a copy stalls the processor
+		key, p := &r.keys[len(r.keys)-1], c.matches.For(c.batch.rules, name.Name)
 		key.hash, key.written, key.policy = cfg.Cache.Hash(name.Name), name.Written, p
 		r.featured = r.featured || p.HasFeatures()
-		// An unknown command's arguments may be values, which are never listed.
-		if !flags.Has(command.Unknown) {
-			key.ref = cfg.Detector.Observe(
-				detector.Access{Key: name.Name, Hash: key.hash, DB: c.countedDB, Write: name.Written, Bytes: size},
-				detector.Policy{Threshold: p.Threshold, Window: p.Window, Hold: p.Hold}, c.now)
-		}
+		key.ref = cfg.Detector.Observe(
+			detector.Access{Key: name.Name, Hash: key.hash, DB: c.login.db, Write: name.Written, Bytes: size},
+			detector.Policy{Threshold: p.Threshold, Window: p.Window, Hold: p.Hold}, c.batch.now)
 	}
 	return r
 }
@@ -181,65 +250,87 @@ func shareOf(bytes, keys int) int {
 	return bytes
 }
 
-// trustSession replaces what was guessed from the commands sent, all now answered.
-func (c *client) trustSession() {
-	c.multiSent = c.session.multi
-	if c.selectQueued = c.selectQueued && c.multiSent; !c.selectQueued {
-		c.countedDB = c.session.scope.DB
-	}
+// shareable reports whether a lane of the session's scope would answer a command as the client's
+// own connection would. It is the one choice between the paths, and depends on nothing else.
+func shareable(s *session.State, spec *command.Spec, cmd *resp.Command) bool {
+	return s.Plain() && !spec.Flags.Has(command.Own) && len(cmd.Raw) <= backend.LargestOnLane && !cmd.Irregular
 }
 
-// mayShare reports whether a command may use the scope's cache and lane, and
+// mayShare reports whether a command may use the scope's cache and lanes, and
 // makes room for one more reply there. It may wait.
 func (c *client) mayShare(r *request) bool {
-	plain := c.session.plain()
-	if !plain {
+	q, b := &c.queue, &c.batch
+	if c.txn.open || !shareable(&c.session, r.spec, r.Command) {
+		b.plainRun = 0
 		c.declineForState(r)
-	}
-	if r.spec.Flags.Has(command.Own) || len(r.Raw) > largeCommand || r.Irregular || !plain {
-		c.plainRun = 0
 		return false
 	}
-	if c.path == ownPath && c.slots.Len() > 0 {
-		if c.plainRun++; c.plainRun < stayRun || !c.awaitOwn() || !c.session.plain() {
+	if q.dedicated > 0 { // the session may be about to change
+		if b.plainRun++; b.plainRun < stayRun || !c.awaitUnblocked() || !c.session.Plain() {
 			return false
 		}
 	}
-	c.plainRun = 0
-	if c.slots.Len() >= c.window {
-		c.awaitLane()
-		c.window = min(2*c.window, maxWindow)
+	if b.plainRun = 0; q.unanswered-len(c.features.yielded) >= q.window {
+		c.awaitWindow()
 	}
-	// The own connection may have spoken during any of the waits.
-	return c.admitted() && c.session.plain() && c.phase == serving && c.enterScope()
+	return c.login.scope != nil || c.enterScope()
 }
 
-// enterScope reports whether the client has a place in the scope of its session.
-func (c *client) enterScope() bool {
-	if c.scope != nil && !c.session.moved {
-		return true
+// sendShared sends a command that mayShare, on a lane unless it would hold that up.
+func (c *client) sendShared(r *request) error {
+	if c.congested() || c.hasHugeReplies(r) || c.mustWriteDedicated(r) || c.cluster != nil && c.cluster.Takes(r.spec) {
+		return c.sendDedicated(r)
 	}
-	if c.session.moved {
-		c.leaveScope(c.now)
-		c.session.moved, c.scopeRetryAt = false, 0
+	if r.fills {
+		c.armFill(r)
 	}
-	if c.now >= c.scopeRetryAt {
-		c.scope, c.scopeRetryAt = c.server.scopes.join(c.session.scope, application), c.now+retryPause
+	s := c.submit(r, false)
+	c.batch.tally.lane++
+	if len(r.keys) == 1 && r.keys[0].ref.Hot() && r.keys[0].policy.Merge && !r.fills && !c.server.Observing() && s.MayMerge(r.Command, r.keys[0].hash) {
+		c.server.mergeable.add(r.keys[0].hash)
 	}
-	if c.scope != nil && c.node != nil {
-		c.branch = c.scope.on(c.node)
+	if c.batch.rules.ReadsReplicas() {
+		s.Replica = c.replicaFor(r)
 	}
-	return c.scope != nil
+	return nil
 }
 
-// send passes on the commands that are staged. It may wait.
-func (c *client) send() {
-	if c.path == lanePath && c.routed {
-		c.sendRouted()
-	} else if c.path == lanePath {
-		c.sendOnLane()
+// submit gives a command its place in the reply queue, and hands it to the backend.
+func (c *client) submit(r *request, dedicated bool) *slot {
+	q := &c.queue
+	if q.hits > 0 && !backend.Repeatable(r.spec) { // it must not run before a hit that Redis answers after all
+		c.batch.hitWaits++
+		c.await(func() bool { return q.hits == 0 })
 	}
-	if c.path == ownPath { // also when the lane turned out to be closed
-		c.sendOnOwn()
+	s := c.expect(r)
+	c.backend.Describe(&s.Request, r.spec, r.Command, r.names)
+	if s.To, s.Dedicated = s, dedicated; len(r.Raw) > resp.WholeCommand {
+		c.in.commands.Detach()
+		s.Kept = true
 	}
+	if r.Partial && !c.session.Raw {
+		c.in.streaming = s
+	} else {
+		c.beginWrites(s)
+	}
+	c.track(s, dedicated)
+	c.backend.Submit(&s.Request)
+	return s
 }
+
+// answer gives a reply, which it takes over, in place of Redis's.
+func (c *client) answer(r *request, reply []byte) error {
+	if r.Partial {
+		return errRefusedPartly
+	}
+	c.batch.tally.rule++
+	r.handOver, r.sideEffects = command.NoHandOver, 0
+	if r.note != nil {
+		*r.note = note{}
+	}
+	c.expect(r).fill(reply)
+	return nil
+}
+
+// fresh is Entry.Fresh as of the batch's clock.
+func (c *client) fresh(hit *localcache.Entry) bool { return hit.Fresh(c.batch.now) }

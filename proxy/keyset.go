@@ -19,3 +19,22 @@ func (s *keySet) clear() {
 		s[i].Store(0)
 	}
 }
+
+// noteLarge remembers a key whose reply is at least largeReply.
+func (s *Server) noteLarge(key *keyUse, size int) {
+	if key.ref.Hot() {
+		s.large.add(key.hash)
+	}
+	if size >= hugeReply {
+		s.huge.add(key.hash)
+	}
+}
+
+func (c *client) hasHugeReplies(r *request) bool {
+	for i := range r.keys {
+		if c.server.huge.has(r.keys[i].hash) {
+			return true
+		}
+	}
+	return false
+}

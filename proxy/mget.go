@@ -3,14 +3,12 @@ package proxy
 import (
 	"bytes"
 	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/upstream"
 	"heatsink/localcache"
 )
 
@@ -28,26 +26,20 @@ const (
 	restrictedPause = 10 * time.Minute
 )
 
-// permits is what one scope knows of its user's MGETs.
-type permits struct {
-	localcache.Permits
-	askAt atomic.Int64 // when the empty key is next tried
-}
-
 // lookUpAll is lookUp for an MGET. Its permit may be no older than its entries.
 func (c *client) lookUpAll(r *request) *localcache.Entry {
 	cache, maxAge := c.server.cfg.Cache, r.maxAge()
 	c.askForAnyKeys(r, maxAge)
 	sentAt, permitted := c.permitFor(r)
-	if !permitted || c.now >= sentAt+maxAge {
-		r.permit = cache.AskPermit(&c.scope.permits.Permits, r.hashOfKeys(), c.now)
+	if !permitted || c.batch.now >= sentAt+maxAge {
+		r.noted().permit = cache.AskPermit(&c.login.scope.Reads.Permits, r.hashOfKeys(), c.batch.now)
 		for i := range r.keys {
-			cache.Decline(r.keys[i].hash, localcache.ReadRarely, c.now)
+			cache.Decline(r.keys[i].hash, localcache.ReadRarely, c.batch.now)
 		}
 		return nil
 	}
-	// All must be good at one moment, or the reply could show half of an MSET.
-	if joined := join(r, sentAt+maxAge, c.lookUp); joined != nil && joined.Good(c.now) {
+	// All must be fresh at one moment, or the reply could show half of an MSET.
+	if joined := join(r, sentAt+maxAge, c.lookUp); joined != nil && c.fresh(joined) {
 		return joined
 	}
 	return nil
@@ -56,7 +48,7 @@ func (c *client) lookUpAll(r *request) *localcache.Entry {
 // permitFor returns when the latest permit that covers r was asked for.
 func (c *client) permitFor(r *request) (sentAt time.Duration, permitted bool) {
 	for _, keys := range [...]uint64{anyKeys, r.hashOfKeys()} {
-		if at, ok := c.server.cfg.Cache.Permitted(&c.scope.permits.Permits, keys); ok {
+		if at, ok := c.server.cfg.Cache.Permitted(&c.login.scope.Reads.Permits, keys); ok {
 			sentAt, permitted = max(sentAt, at), true
 		}
 	}
@@ -82,40 +74,27 @@ func (r *request) hashOfKeys() (sum uint64) {
 
 // askForAnyKeys renews that permit in the background, before it is maxAge old.
 func (c *client) askForAnyKeys(r *request, maxAge time.Duration) {
-	cache, p := c.server.cfg.Cache, &c.scope.permits
+	cache, p := c.server.cfg.Cache, &c.login.scope.Reads
 	sentAt, permitted := cache.Permitted(&p.Permits, anyKeys)
-	due := p.askAt.Load()
-	if int64(c.now) < due || permitted && c.now < sentAt+maxAge-maxAge/5 {
+	due := p.AskAt.Load()
+	if int64(c.batch.now) < due || permitted && c.batch.now < sentAt+maxAge-maxAge/5 {
 		return
 	}
-	b, permit := c.branchOf(r.names[0].Name), cache.AskPermit(&p.Permits, anyKeys, c.now)
-	if !c.laneIsReady(b) || permit == nil || !p.askAt.CompareAndSwap(due, int64(c.now+retryPause)) {
+	conns, permit := c.backend.ConnsOf(r.names[0].Name), cache.AskPermit(&p.Permits, anyKeys, c.batch.now)
+	if conns == nil || permit == nil || !p.AskAt.CompareAndSwap(due, int64(c.batch.now+time.Second)) {
 		return
 	}
-	if lane := b.shared.Load(); lane != nil && lane.Send(&anyKeysAnswer{p, permit}, upstream.AppendCommand(nil, "MGET", ""), 1) == nil {
-		c.server.counts.permitChecks.Add(1)
-	}
+	c.server.counts.permitChecks.Add(1)
+	c.server.backend.Go(func() {
+		switch reply, _ := conns.Read(resp.AppendCommand(nil, "MGET", ""), maxJoined); {
+		case resp.HasPrefix(reply, "*"), resp.HasPrefix(reply, "-MOVED "): // a redirect comes after the ACL
+			permit.Grant()
+			p.AskAt.Store(0)
+		case resp.HasPrefix(reply, "-NOPERM"):
+			p.AskAt.Store(int64(clock.Now() + restrictedPause))
+		}
+	})
 }
-
-type anyKeysAnswer struct {
-	*permits
-	permit *localcache.Permit
-}
-
-func (a *anyKeysAnswer) Receive(piece resp.Piece) {
-	switch reply := piece.Bytes; {
-	case !piece.First:
-	case reply[0] == '*', resp.HasPrefix(reply, "-MOVED "): // a redirect comes after the ACL
-		a.permit.Grant()
-		a.askAt.Store(0)
-	case resp.HasPrefix(reply, "-NOPERM"):
-		a.askAt.Store(int64(clock.Now() + restrictedPause))
-	}
-}
-
-func (*anyKeysAnswer) Flush() {}
-
-func (*anyKeysAnswer) Fail() {}
 
 // join answers an MGET from an entry for each key, or not at all. Those entries are
 // of MGET too: GET differs on a key of another type, and in who may run it.

@@ -4,23 +4,10 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
-	"heatsink/internal/clock"
 	"heatsink/internal/fifo"
-	"heatsink/internal/redis/resp"
 )
 
-const (
-	blockSize = 64 << 10
-	// congested is the unread output past which a client is a slow reader. Its
-	// commands take its own connection, where Redis holds the replies.
-	congested = 512 << 10
-	// graceTime is how long a client past ClientBuffer has to read some of it.
-	graceTime = time.Second
-	// lastReplyGrace is how long in all a lane waits on the last reply that it owes.
-	lastReplyGrace = 10 * time.Second
-)
+const blockSize = 64 << 10
 
 type block [blockSize]byte
 
@@ -33,38 +20,20 @@ type output struct {
 	tail   chunk
 	size   int
 
+	written int           // bytes so far
 	writing bool          // the socket is full, and writeBacklog has the output
-	lagging bool          // the client did not keep pace with a huge reply
-	spared  time.Duration // how long the lane has waited, over the replies it now owes
+	lagging bool          // the client did not keep pace with a lane
+	spared  time.Duration // how long lanes have waited, over the replies that they now owe
 	dropped bool          // nothing more reaches the client
+
+	// When it was last within client-buffer or reading, and how far it had got.
+	okAt      time.Duration
+	okWritten int
 }
 
 type chunk struct {
 	unsent []byte
-	block  *block // nil if unsent is shared with the cache
-	gap    *gap
-}
-
-// gap is the place of a reply that comes later than those behind it.
-type gap struct {
-	reply  []byte
-	filled bool
-}
-
-func (o *output) leaveGap() *gap {
-	g := new(gap)
-	o.closeTail()
-	o.full.Push(chunk{gap: g})
-	return g
-}
-
-func (o *output) fillGap(g *gap, piece resp.Piece) {
-	if o.dropped {
-		return
-	}
-	g.reply = append(g.reply, piece.Bytes...)
-	o.size += len(piece.Bytes)
-	g.filled = piece.Last
+	block  *block // nil if unsent is shared
 }
 
 // append copies p.
@@ -87,7 +56,7 @@ func (o *output) append(p []byte) {
 
 // share is append for bytes that never change, and does not copy many.
 func (o *output) share(p []byte) {
-	if len(p) < blockSize || o.dropped {
+	if len(p) < blockSize/2 || o.dropped {
 		o.append(p)
 		return
 	}
@@ -113,16 +82,13 @@ func (o *output) first() *chunk {
 // next returns what can be written next, if anything. Appending does not disturb it.
 func (o *output) next() []byte {
 	first := o.first()
-	if first.gap != nil && first.gap.filled {
-		*first = chunk{unsent: first.gap.reply}
-	}
 	return first.unsent[:min(len(first.unsent), 4*blockSize)]
 }
 
 // advance removes the first n bytes of next.
 func (o *output) advance(n int) {
 	first := o.first()
-	o.size -= n
+	o.size, o.written = o.size-n, o.written+n
 	if first.unsent = first.unsent[n:]; len(first.unsent) > 0 {
 		return
 	}
@@ -140,9 +106,6 @@ func (o *output) advance(n int) {
 func (c *client) flush() {
 	for o := &c.out; o.size > 0 && !o.writing; {
 		p := o.next()
-		if len(p) == 0 {
-			return
-		}
 		n, err := c.conn.TryWrite(p)
 		if err != nil {
 			c.dropOutput()
@@ -150,7 +113,7 @@ func (c *client) flush() {
 		}
 		if o.advance(n); n < len(p) {
 			o.writing = true
-			go c.writeBacklog() // deliverLast waits for it
+			go c.writeBacklog() // close waits for it
 		}
 	}
 }
@@ -168,10 +131,11 @@ func (c *client) writeBacklog() {
 			break
 		}
 		o.advance(len(p))
-		c.changed.Broadcast()
+		c.charge()
+		c.progress.Broadcast()
 	}
 	o.writing, o.lagging = false, false
-	c.changed.Broadcast()
+	c.progress.Broadcast()
 }
 
 // dropOutput discards all replies, now and later. Commands that the client sent
@@ -179,39 +143,9 @@ func (c *client) writeBacklog() {
 // may be in a write.
 func (c *client) dropOutput() {
 	c.out = output{writing: c.out.writing, dropped: true}
-	c.changed.Broadcast()
-}
-
-// awaitBacklog waits, for at most limit, until the output is down to size.
-func (c *client) awaitBacklog(size int, limit time.Duration) bool {
-	return c.waitFor(limit, func() bool { return c.out.size <= size })
-}
-
-// enforceBufferLimit disconnects a client that is past ClientBuffer and not
-// reading, as Redis does at its own output buffer limit.
-func (c *client) enforceBufferLimit() { c.enforceBufferLimitWithin(graceTime) }
-
-// enforceBufferLimitOnLane gives the replies that a lane owes one graceTime in all,
-// since its other clients wait too. The last of them, which may be one large value,
-// has lastReplyGrace while the client keeps reading.
-func (c *client) enforceBufferLimitOnLane() {
-	if c.out.size > c.server.cfg.ClientBuffer {
-		began, allowed := clock.Now(), graceTime
-		if c.onLane <= 1 {
-			allowed = lastReplyGrace
-		}
-		c.enforceBufferLimitWithin(min(allowed-c.out.spared, graceTime))
-		c.out.spared += clock.Now() - began
+	for s := c.queue.head; s != nil; s = s.next {
+		c.unpark(s, nil)
 	}
-}
-
-func (c *client) enforceBufferLimitWithin(grace time.Duration) {
-	cfg := &c.server.cfg
-	if c.out.size <= cfg.ClientBuffer || c.awaitBacklog(cfg.ClientBuffer-congested, grace) {
-		return
-	}
-	c.server.counts.slowClients.Add(1)
-	cfg.Log.Warn("disconnected a client that does not read its replies",
-		zap.Stringer("client", c.conn.RemoteAddr()), zap.Int("client_buffer", cfg.ClientBuffer))
-	c.disconnect()
+	c.charge()
+	c.progress.Broadcast()
 }

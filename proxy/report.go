@@ -3,12 +3,15 @@ package proxy
 import (
 	"sync/atomic"
 
+	"heatsink/internal/redis/backend"
 	"heatsink/localcache"
 )
 
 // Stats is what a Server holds and has done.
 type Stats struct {
 	Clients, Scopes, Lanes int
+	// Dedicated counts the connections that clients have to themselves, and Buffered the bytes of total-buffer in use.
+	Dedicated, Buffered int64
 
 	Accepted                                                  uint64
 	RefusedMaxClients, RefusedProtectedMode, RefusedRedisDown uint64
@@ -21,22 +24,24 @@ type Stats struct {
 	Barriers, HitReports, PermitChecks uint64
 
 	Outages, StaleReplies, OutageErrors                       uint64
-	Redirects, ReplicaReads                                   uint64
+	Redirects, ReplicaReads, RepeatedReads                    uint64
 	ScopeOverflows, LaneFailures, ProtocolErrors, SlowClients uint64
 }
 
 type counters struct {
 	accepted                                                  atomic.Uint64
 	refusedMaxClients, refusedProtectedMode, refusedRedisDown atomic.Uint64
-	cache, lane, own, rule, sentByRules, replicaReads         atomic.Uint64
-	barriers, hitReports, permitChecks                        atomic.Uint64
+	cache, lane, own, rule                                    atomic.Uint64
+	barriers, permitChecks                                    atomic.Uint64
 	outages, staleReplies, outageErrors                       atomic.Uint64
-	scopeOverflows, laneFailures, protocolErrors, slowClients atomic.Uint64
+	protocolErrors, slowClients                               atomic.Uint64
 }
 
 // tally counts a batch's commands by path, so that the shared counters are
 // touched once for a batch.
 type tally struct{ cache, lane, own, rule uint64 }
+
+func (t *tally) sum() uint64 { return t.cache + t.lane + t.own + t.rule }
 
 func (c *counters) add(t *tally) {
 	if t.cache > 0 {
@@ -56,8 +61,12 @@ func (c *counters) add(t *tally) {
 
 // Stats returns the current figures.
 func (s *Server) Stats() Stats {
-	c := &s.counts
+	c, b := &s.counts, s.backend
 	stats := Stats{
+		Scopes:               len(b.Scopes()),
+		Dedicated:            b.Dedicated.Load(),
+		Buffered:             s.budget.used.Load(),
+		RepeatedReads:        b.RepeatedReads.Load(),
 		Accepted:             c.accepted.Load(),
 		RefusedMaxClients:    c.refusedMaxClients.Load(),
 		RefusedProtectedMode: c.refusedProtectedMode.Load(),
@@ -66,40 +75,43 @@ func (s *Server) Stats() Stats {
 		Lane:                 c.lane.Load(),
 		Own:                  c.own.Load(),
 		Rule:                 c.rule.Load(),
-		SentByRules:          c.sentByRules.Load(),
+		SentByRules:          b.RunnerCommands.Load(),
 		Barriers:             c.barriers.Load(),
-		HitReports:           c.hitReports.Load(),
+		HitReports:           b.HitReports.Load(),
 		PermitChecks:         c.permitChecks.Load(),
 		Outages:              c.outages.Load(),
 		StaleReplies:         c.staleReplies.Load(),
 		OutageErrors:         c.outageErrors.Load(),
-		Redirects:            s.cluster.Redirects.Load(),
-		ReplicaReads:         c.replicaReads.Load(),
-		ScopeOverflows:       c.scopeOverflows.Load(),
-		LaneFailures:         c.laneFailures.Load(),
+		Redirects:            b.Redirects.Load(),
+		ReplicaReads:         b.ReplicaReads.Load(),
+		ScopeOverflows:       b.ScopeOverflows.Load(),
+		LaneFailures:         b.LaneFailures.Load(),
 		ProtocolErrors:       c.protocolErrors.Load(),
 		SlowClients:          c.slowClients.Load(),
 	}
 	s.eachClient(func(*client) { stats.Clients++ })
-	s.scopes.each(func(*scope) { stats.Scopes++ })
-	s.scopes.eachBranch(func(b *branch) {
-		if b.shared.Load() != nil {
-			stats.Lanes++
-		}
-	})
+	b.EachNode(func(n *backend.NodeConns) { stats.Lanes += n.Lanes() })
 	return stats
+}
+
+// FlushMatches brings the rules' match counts up to date. Each client keeps its
+// own until it is asked, or ends.
+func (s *Server) FlushMatches() {
+	s.eachClient(func(c *client) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.matches.Flush()
+	})
 }
 
 // Tracking reports whether any scope hears of changes from Redis, and if one
 // that tried does not, why.
 func (s *Server) Tracking() (on bool, problem string) {
-	s.scopes.eachBranch(func(b *branch) {
-		if f := b.feed.Load(); f != nil && f.filler.Untracked == nil {
+	s.backend.EachNode(func(n *backend.NodeConns) {
+		if t := n.Tracking(); t != nil && t.Untracked == nil {
 			on = true
 		}
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if err := b.feedTurn.problem; err != nil && !b.node.Retired() {
+		if err := n.TrackingProblem(); err != nil && !n.Node.Retired() {
 			problem = max(problem, err.Error()) // any one, but always the same
 		}
 	})

@@ -1,14 +1,10 @@
 // Package proxy serves Redis clients: it reads a command, chooses its path, and
 // keeps the replies in order.
 //
-// There are three paths. A hot read may be answered from the cache. A plain
-// command takes the lane that the client's scope shares. Everything else takes
-// the client's own connection to Redis, which exists for as long as the client
-// does. A client has commands outstanding on one path only, and changes path
-// when their replies are in, so Redis runs them in the order they were sent.
-//
-// A command on a key whose rule has features is first shown to them, and they may
-// answer it themselves. See feature.Feature.
+// A hot read may be answered from the cache. Any other command gets a slot in its client's
+// reply queue, and is submitted to the backend: for a lane that the client's scope shares if
+// it is plain, and otherwise for a dedicated connection. A command on a key whose rule has
+// features is first shown to them, and they may answer it themselves.
 //
 // A Server's methods may be called from any goroutine.
 package proxy
@@ -16,21 +12,26 @@ package proxy
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/redcon"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
-	"heatsink/internal/redis/cluster"
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/script"
+	"heatsink/internal/redis/session"
 	"heatsink/internal/redis/sock"
 	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
@@ -38,18 +39,19 @@ import (
 )
 
 const (
-	acceptPause   = 50 * time.Millisecond
-	sweepInterval = 5 * time.Second
+	// reportInterval is how often Redis may be told of hits.
+	reportInterval = 100 * time.Millisecond
+	acceptPause    = 50 * time.Millisecond
+	sweepInterval  = 5 * time.Second
 	// maxRefusing bounds the clients being told of MaxClients. More are just closed.
 	maxRefusing = 256
-	// bulkyMemory is how long a key with a huge reply is kept off the lane.
-	bulkyMemory = time.Minute
+	// hugeMemory is how long a key with a huge reply is kept off the lane.
+	hugeMemory = time.Minute
 )
 
 // Config is what a Server works with.
 type Config struct {
 	Topology *topology.Topology
-	Upstream upstream.Options
 	Detector *detector.Detector
 	Cache    *localcache.Cache
 	Rules    *rules.Set
@@ -62,6 +64,7 @@ type Config struct {
 
 	Observe         bool // the mode to start in; see SetObserve
 	TrustScriptKeys bool // scripts declare every key they write, and are no hand-overs
+	Pool            bool // a client has a connection of its own only while it needs one
 	ProtectedMode   bool // refuse other hosts while Redis asks for no password
 
 	// Announce is the address that cluster clients are told, or "" for the one they used.
@@ -73,7 +76,9 @@ type Config struct {
 	MaxClients   int
 	MaxScopes    int
 	ClientBuffer int // bytes of replies held for a client that does not read them
-	DrainTimeout time.Duration
+	TotalBuffer  int // bytes held for all clients
+
+	ConnectTimeout, KeepAlive, DrainTimeout time.Duration
 }
 
 // Server is the sidecar's Redis port.
@@ -82,15 +87,16 @@ type Server struct {
 
 	cfg      Config
 	rules    atomic.Pointer[rules.Set]
-	scopes   *scopes
+	backend  *backend.Backend
 	breakers breakers
+	modules  modules
 	blocks   sync.Pool // of *block
+	slots    sync.Pool // of *slot
 	counts   counters
+	budget   budget
+	slowLog  rate.Sometimes
 
-	cluster     cluster.Env
-	replicaTurn atomic.Uint32
-
-	bulky     keySet // keys whose replies would hold up a lane
+	huge      keySet // keys whose replies would hold up a lane
 	large     keySet // hot keys whose replies cost Redis far more than a barrier
 	mergeable keySet // hot keys that have had a command that can merge, or that a feature batches
 	redisDown atomic.Bool
@@ -106,10 +112,12 @@ type Server struct {
 // New returns a Server that Run will start.
 func New(cfg Config) *Server {
 	s := &Server{cfg: cfg, clients: make(map[*client]struct{}), refusing: make(chan struct{}, maxRefusing)}
-	s.scopes = newScopes(&s.cfg, &s.counts, &s.cluster)
-	s.scopes.appeared = s.warmNew
-	s.cluster.Topology, s.cluster.MaxHeld = cfg.Topology, cfg.Limits.MaxBulk+cfg.ClientBuffer
-	s.breakers.byNode, s.breakers.redialing = make(map[*upstream.Node]breaker), make(chan struct{}, maxRedials)
+	s.backend = backend.New(backend.Config{
+		Topology: cfg.Topology, Cache: cfg.Cache, Log: cfg.Log, MaxScopes: cfg.MaxScopes, Pool: cfg.Pool, Appeared: s.warmNew,
+	})
+	s.breakers.byNode, s.modules = make(map[*upstream.Node]breaker), newModules()
+	s.budget.limit, s.budget.alarmed = int64(cfg.TotalBuffer), make(chan struct{}, 1)
+	s.slowLog.First, s.slowLog.Interval = 10, time.Second
 	s.rules.Store(cfg.Rules)
 	cfg.Topology.SetReplicaAge(replicaAge(cfg.Rules))
 	s.observe.Store(cfg.Observe)
@@ -127,6 +135,19 @@ func (s *Server) SetRules(set *rules.Set) {
 	s.cfg.Cache.InvalidateAll()
 }
 
+// Observing reports whether keys are only counted, and nothing is cached or merged.
+func (s *Server) Observing() bool { return s.observe.Load() }
+
+// SetObserve changes the mode for every later command, and invalidates what was cached.
+func (s *Server) SetObserve(observe bool) {
+	if s.observe.Swap(observe) != observe {
+		s.cfg.Cache.InvalidateAll()
+	}
+}
+
+// Runner returns a Runner for the sidecar's own work. It works until Run returns.
+func (s *Server) Runner(id session.Scope) script.Transactor { return s.backend.OwnRunner(id) }
+
 // Run serves the listeners until ctx ends. Then it closes them, and returns when all
 // of its goroutines have ended. The commands it has accepted get half of DrainTimeout,
 // so that no client can use up the time of Drained. The connections to Redis are cut
@@ -137,6 +158,7 @@ func (s *Server) Run(ctx context.Context, listeners ...net.Listener) {
 	defer abort()
 	var accepting, tending sync.WaitGroup
 	tending.Go(func() { s.tend(working) })
+	tending.Go(func() { s.shed(working) })
 	for _, ln := range listeners {
 		accepting.Go(func() { s.accept(working, ln) })
 	}
@@ -156,7 +178,7 @@ func (s *Server) Run(ctx context.Context, listeners ...net.Listener) {
 	abort()
 	tending.Wait()
 	s.breakers.running.Wait()
-	s.scopes.wait()
+	s.backend.Wait()
 }
 
 func (s *Server) accept(ctx context.Context, ln net.Listener) {
@@ -186,7 +208,7 @@ func (s *Server) admit(ctx context.Context, accepted net.Conn) error {
 		select {
 		case s.refusing <- struct{}{}:
 			s.serving.Go(func() { // under TLS it takes a handshake
-				c.refuse(redcon.AppendError(nil, "ERR max number of clients reached"))
+				refuse(conn, redcon.AppendError(nil, "ERR max number of clients reached"))
 				<-s.refusing
 			})
 		default:
@@ -196,7 +218,6 @@ func (s *Server) admit(ctx context.Context, accepted net.Conn) error {
 	}
 	s.serving.Go(func() {
 		defer s.unregister(c)
-		defer c.flushMatches()
 		c.serve(ctx)
 	})
 	return nil
@@ -220,30 +241,37 @@ func (s *Server) unregister(c *client) {
 
 func (s *Server) eachClient(f func(*client)) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c := range s.clients {
+	clients := slices.AppendSeq(make([]*client, 0, len(s.clients)), maps.Keys(s.clients))
+	s.mu.Unlock()
+	for _, c := range clients {
 		f(c)
 	}
 }
 
 // tend does the timed work until ctx ends, and then cuts whatever is left.
 func (s *Server) tend(ctx context.Context) {
-	tick, sweep, forget := time.Tick(upstream.TickInterval), time.Tick(sweepInterval), time.Tick(bulkyMemory)
+	tick, sweep, forget := time.Tick(upstream.TickInterval), time.Tick(sweepInterval), time.Tick(hugeMemory)
 	for report := time.Tick(reportInterval); ; {
 		select {
 		case <-report:
-			s.scopes.reportHits(clock.Now())
+			s.backend.EachNode(func(n *backend.NodeConns) {
+				if t := n.Tracking(); t != nil {
+					t.ReportHits(clock.Now())
+				}
+			})
 		case <-tick:
-			s.scopes.tick(clock.Now())
+			now := clock.Now()
+			s.backend.Tick(now)
+			s.eachClient(func(c *client) { c.tick(now) })
 			s.tendBreakers(ctx)
 		case <-sweep:
 			s.cfg.Cache.Sweep(clock.Now())
 		case <-forget:
-			s.bulky.clear()
+			s.huge.clear()
 			s.large.clear()
 		case <-ctx.Done():
 			s.eachClient((*client).abort)
-			s.scopes.close()
+			s.backend.Close()
 			return
 		}
 	}

@@ -75,7 +75,6 @@ func New(cfg *config.Config, log *zap.Logger) (_ *App, err error) {
 	a.health = &health{address: cfg.Upstream.String(), topology: a.topology}
 	a.proxy = proxy.New(proxy.Config{
 		Topology:        a.topology,
-		Upstream:        nodes.Options,
 		Announce:        cfg.ClusterAnnounce,
 		WarmKeys:        a.warmKeys,
 		Detector:        a.detector,
@@ -92,6 +91,10 @@ func New(cfg *config.Config, log *zap.Logger) (_ *App, err error) {
 		MaxClients:      cfg.MaxClients,
 		MaxScopes:       cfg.MaxScopes,
 		ClientBuffer:    cfg.ClientBuffer,
+		TotalBuffer:     cfg.TotalBuffer,
+		Pool:            cfg.Pool,
+		ConnectTimeout:  cfg.ConnectTimeout,
+		KeepAlive:       cfg.Keepalive,
 		DrainTimeout:    cfg.DrainTimeout,
 	})
 	a.wireControls()

@@ -19,7 +19,7 @@ import (
 	"heatsink/internal/feature/persist"
 	"heatsink/internal/feature/stampede"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/upstream"
+	"heatsink/internal/redis/session"
 )
 
 // foldTime is how long a reload or a change of mode waits for split keys to be folded.
@@ -73,7 +73,7 @@ func (a *App) makeFeatures() []feature.Feature {
 
 // ownRunner runs commands with the sidecar's credentials, as they are now.
 func (a *App) ownRunner(db int) script.Runner {
-	scope := upstream.Scope{DB: db}
+	scope := session.Scope{DB: db}
 	if user, password := a.secrets.Upstream(); user != "" || password != "" {
 		scope.LoggedIn, scope.User, scope.Password = true, cmp.Or(user, "default"), password
 	}

@@ -106,7 +106,7 @@ func queueRead(ctx context.Context, node *upstream.Node) (reply []byte, err erro
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err := conn.Write(upstream.AppendCommand(upstream.AppendCommand(nil, "MULTI"), "GET", strangersKey)); err != nil {
+	if _, err := conn.Write(resp.AppendCommand(resp.AppendCommand(nil, "MULTI"), "GET", strangersKey)); err != nil {
 		return nil, err
 	}
 	replies := resp.NewReplyReader(conn)

@@ -21,6 +21,13 @@ func (q *Queue[T]) Len() int { return q.n }
 // Push adds v at the back.
 func (q *Queue[T]) Push(v T) { *q.Extend() = v }
 
+// PushFront adds v at the front.
+func (q *Queue[T]) PushFront(v T) {
+	q.Extend()
+	q.head = (q.head - 1) & (len(q.ring) - 1)
+	q.ring[q.head] = v
+}
+
 // Extend adds a zero value at the back and returns it, as Front does. Filling
 // that in is faster than a Push of a struct with many small fields.
 func (q *Queue[T]) Extend() *T {

@@ -69,7 +69,7 @@ func serveBy(t *testing.T, way route, redis *redistest.Server, flags ...string) 
 	options := upstream.Options{ConnectTimeout: cfg.ConnectTimeout}
 	nodes := topology.New(topology.Config{Network: "tcp", Address: redis.Addr, Options: options})
 	server := proxy.New(proxy.Config{
-		Topology: nodes, Upstream: options,
+		Topology: nodes, ConnectTimeout: cfg.ConnectTimeout, TotalBuffer: cfg.TotalBuffer,
 		Detector: detector.New(), Cache: cache, Rules: cfg.Rules, Log: zap.NewNop(), Drained: func() {},
 		ProtectedMode: cfg.ProtectedMode,
 		Limits:        resp.Limits{MaxArgs: cfg.MaxArgs, MaxBulk: cfg.MaxBulk, MaxInline: cfg.MaxInline},

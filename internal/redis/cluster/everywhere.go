@@ -6,34 +6,27 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/upstream"
 )
+
+const unservedError = "CLUSTERDOWN Hash slot not served"
 
 // everywhere returns a handler that runs a command on all primaries, and makes
 // one reply of theirs.
 func everywhere(combine func(replies [][]byte) []byte) handler {
-	return func(s *Session, cmd Command) error {
+	return func(s *Session, cmd Command) ([]byte, error) {
 		nodes := s.primaries()
 		if len(nodes) == 0 {
-			return s.sayError("CLUSTERDOWN Hash slot not served")
+			return errorReply(unservedError)
 		}
-		for _, node := range nodes {
-			s.router.addAt(node, cmd.Raw)
-			if name := cmd.Spec.Name; cmd.Spec.Flags.Has(command.Write) || strings.HasPrefix(name, "flush") || strings.HasPrefix(name, "function|") {
-				s.writes.note(node, nil)
-			}
+		replies, err := s.askEach(nodes, cmd.Raw)
+		if err != nil {
+			return nil, err
 		}
-		replies, err := s.run()
-		if err == nil {
-			s.say(combine(replies))
-		}
-		return err
+		return combine(replies), nil
 	}
 }
 
@@ -95,10 +88,11 @@ func allHave(replies [][]byte) []byte {
 	return all
 }
 
-// least and greatest choose each integer among replies of one shape.
-func least(replies [][]byte) []byte {
+// Least chooses each integer among replies of one shape, or returns their first error.
+func Least(replies [][]byte) []byte {
 	return eachInteger(replies, func(n, had int64) bool { return n < had })
 }
+
 func greatest(replies [][]byte) []byte {
 	return eachInteger(replies, func(n, had int64) bool { return n > had })
 }
@@ -124,16 +118,14 @@ func eachInteger(replies [][]byte, better func(n, had int64) bool) []byte {
 const shardBits = 10
 
 // scan goes through the primaries in turn.
-func (s *Session) scan(cmd Command) error {
+func (s *Session) scan(cmd Command) ([]byte, error) {
 	cursor, err := strconv.ParseUint(string(cmd.Args[min(1, len(cmd.Args)-1)]), 10, 64)
 	if err != nil {
-		s.router.Add(cmd) // for Redis's own error
-		return nil
+		return s.ask(cmd) // for Redis's own error
 	}
 	nodes, at := s.primaries(), cursor%(1<<shardBits)
 	if at >= uint64(len(nodes)) {
-		s.say([]byte("*2\r\n$1\r\n0\r\n*0\r\n"))
-		return nil
+		return []byte("*2\r\n$1\r\n0\r\n*0\r\n"), nil
 	}
 	request := redcon.AppendArray(nil, len(cmd.Args))
 	request = redcon.AppendBulkUint(redcon.AppendBulk(request, cmd.Args[0]), cursor>>shardBits)
@@ -142,49 +134,27 @@ func (s *Session) scan(cmd Command) error {
 	}
 	reply, err := s.askAt(nodes[at], request)
 	if err != nil || resp.IsError(reply) {
-		s.say(reply)
-		return err
+		return reply, err
 	}
 
 	lines := bytes.SplitN(reply, []byte("\r\n"), 4) // *2, $length, the cursor, the keys
 	next, _ := strconv.ParseUint(string(lines[2]), 10, 64)
 	if bits.Len64(next)+shardBits > 64 {
-		return s.sayError("ERR a node's SCAN cursor is too large for heatsink")
+		return errorReply("ERR a node's SCAN cursor is too large for heatsink")
 	}
 	if next == 0 {
 		at = (at + 1) % uint64(len(nodes))
 	}
-	s.say(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next<<shardBits|at))
-	s.say(lines[3])
-	return nil
+	return append(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next<<shardBits|at), lines[3]...), nil
 }
 
-// clusterScan goes by its cursor, which Valkey hashes like a key.
-func (s *Session) clusterScan(cmd Command) error {
-	if len(cmd.Args) > 1 {
-		cmd.Keys = []command.Key{{Name: cmd.Args[1]}}
-	}
-	s.router.Add(cmd)
-	return nil
-}
-
-func (s *Session) randomKey(cmd Command) (err error) {
-	nodes, reply := s.primaries(), unreachableError(nil, nil, errUnserved)
+func (s *Session) randomKey(cmd Command) (reply []byte, err error) {
+	nodes := s.primaries()
+	reply, _ = errorReply(unservedError)
 	for _, i := range rand.Perm(len(nodes)) {
-		reply, err = s.askAt(nodes[i], cmd.Raw)
-		if err != nil || reply[0] != '_' && !resp.HasPrefix(reply, "$-1") {
+		if reply, err = s.askAt(nodes[i], cmd.Raw); err != nil || !resp.IsNil(reply) {
 			break
 		}
 	}
-	s.say(reply)
-	return err
-}
-
-func (s *Session) askAt(node *upstream.Node, request []byte) ([]byte, error) {
-	s.router.addAt(node, request)
-	replies, err := s.run()
-	if err != nil {
-		return nil, err
-	}
-	return replies[0], nil
+	return reply, err
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -13,9 +12,9 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/topology"
-	"heatsink/internal/redis/upstream"
 )
 
 // countTime is how long INFO waits for the other primaries.
@@ -31,70 +30,62 @@ var (
 // describeSelf answers as the one node of a cluster, so that no client learns an
 // address behind the sidecar. A real node is asked first, and decides whether the
 // client may know.
-func (s *Session) describeSelf(cmd Command) error {
-	digest := sha256.Sum256([]byte(s.announce))
+func (s *Session) describeSelf(cmd Command) ([]byte, error) {
+	digest := sha256.Sum256([]byte(s.Announce))
 	id := hex.EncodeToString(digest[:20])
 	aboutSelf := len(cmd.Args) == 3 && string(cmd.Args[2]) == id
 
 	reply, err := s.ask(cmd)
 	if err != nil || resp.IsError(reply) && (!aboutSelf || !resp.HasPrefix(reply, "-ERR Unknown node")) {
-		s.say(reply)
-		return err
+		return reply, err
 	}
-	host, portText, _ := net.SplitHostPort(s.announce)
+	host, portText, _ := net.SplitHostPort(s.Announce)
 	port, _ := strconv.Atoi(portText)
 	const lastSlot = topology.Slots - 1
 
+	w := s.write()
 	switch cmd.Spec.Name {
 	case "info":
 		text := addressLine.ReplaceAll(textOf(reply), nil)
 		if count, shown := replicasIn(text); shown {
 			text = replicaCount.ReplaceAllLiteral(text, fmt.Appendf(nil, "connected_slaves:%d", s.leastReplicas(count)))
 		}
-		s.sayText(portLine.ReplaceAllLiteral(text, []byte("tcp_port:"+portText)))
+		w.verbatim(portLine.ReplaceAllLiteral(text, []byte("tcp_port:"+portText)))
 	case "cluster|info":
-		s.sayText(nodeCount.ReplaceAll(textOf(reply), []byte("$1:1")))
+		w.verbatim(nodeCount.ReplaceAll(textOf(reply), []byte("$1:1")))
 	case "cluster|nodes":
-		s.sayText(fmt.Appendf(nil, "%s %s:%d@0 myself,master - 0 0 1 connected 0-%d\n", id, host, port, lastSlot))
+		w.verbatim(fmt.Appendf(nil, "%s %s:%d@0 myself,master - 0 0 1 connected 0-%d\n", id, host, port, lastSlot))
 	case "cluster|myid", "cluster|myshardid":
-		s.write().text(id)
+		w.text(id)
 	case "role":
-		s.write().array(3).text("master").number(0).array(0)
+		w.array(3).text("master").number(0).array(0)
 	case "cluster|slots":
-		s.write().array(1).array(3).number(0).number(lastSlot).array(3).text(host).number(port).text(id)
+		w.array(1).array(3).number(0).number(lastSlot).array(3).text(host).number(port).text(id)
 	case "cluster|shards":
-		s.write().array(1).pairs(2).text("slots").array(2).number(0).number(lastSlot).text("nodes").array(1).pairs(7).
+		w.array(1).pairs(2).text("slots").array(2).number(0).number(lastSlot).text("nodes").array(1).pairs(7).
 			text("id").text(id).text("port").number(port).text("ip").text(host).text("endpoint").text(host).
 			text("role").text("master").text("replication-offset").number(0).text("health").text("online")
 	default: // its replicas and links
-		s.write().array(0)
+		w.array(0)
 	}
-	return nil
+	return w.reply, nil
 }
 
 // leastReplicas returns how many replicas every primary has, which is what WAIT can
 // count wherever the client writes. Redisson reads it to decide whether to wait at all.
 // A primary that does not say in time is left out, as no write succeeds there.
 func (s *Session) leastReplicas(atHome int) int {
-	request := upstream.AppendCommand(nil, "INFO", "replication")
-	ctx, cancel := context.WithTimeout(s.closed, countTime)
-	defer cancel()
-	home := s.homeNode(s.env.Topology.Map())
-	var asked []*leg
+	var calls []*backend.Call
 	for _, node := range s.primaries() {
-		if node == home || node.Down() != nil {
-			continue
-		}
-		if l, err := s.link(node, commandRole); err == nil {
-			asked = append(asked, l.begin(request, 1, s.env.MaxHeld))
+		if node != s.Conn.Home() {
+			calls = append(calls, s.Conn.CallAt(node, resp.AppendCommand(nil, "INFO", "replication")))
 		}
 	}
+	_ = s.Conn.Do(countTime, calls...) // one without a reply shows no count
 	least := atHome
-	for _, question := range asked {
-		if replies, err := question.await(ctx); err == nil {
-			if count, shown := replicasIn(replies[0]); shown {
-				least = min(least, count)
-			}
+	for _, call := range calls {
+		if count, shown := replicasIn(call.Reply); shown {
+			least = min(least, count)
 		}
 	}
 	return least
@@ -118,38 +109,41 @@ func textOf(reply []byte) []byte {
 	return text
 }
 
-func (s *Session) sayText(text []byte) {
-	if s.scope.RESP3 {
-		s.unsent = fmt.Appendf(s.unsent, "=%d\r\ntxt:%s\r\n", len("txt:")+len(text), text)
-	} else {
-		s.unsent = redcon.AppendBulk(s.unsent, text)
-	}
+// writer makes a reply value by value, in the client's protocol.
+type writer struct {
+	reply []byte
+	resp3 bool
 }
 
-// writer says a reply value by value, in the client's protocol.
-type writer struct{ s *Session }
+func (s *Session) write() *writer { return &writer{resp3: s.State.Scope.RESP3} }
 
-func (s *Session) write() writer { return writer{s} }
-
-func (w writer) array(n int) writer {
-	w.s.unsent = redcon.AppendArray(w.s.unsent, n)
+func (w *writer) array(n int) *writer {
+	w.reply = redcon.AppendArray(w.reply, n)
 	return w
 }
 
-func (w writer) pairs(n int) writer {
-	if !w.s.scope.RESP3 {
+func (w *writer) pairs(n int) *writer {
+	if !w.resp3 {
 		return w.array(2 * n)
 	}
-	w.s.unsent = fmt.Appendf(w.s.unsent, "%%%d\r\n", n)
+	w.reply = fmt.Appendf(w.reply, "%%%d\r\n", n)
 	return w
 }
 
-func (w writer) text(text string) writer {
-	w.s.unsent = redcon.AppendBulkString(w.s.unsent, text)
+func (w *writer) text(text string) *writer {
+	w.reply = redcon.AppendBulkString(w.reply, text)
 	return w
 }
 
-func (w writer) number(n int) writer {
-	w.s.unsent = redcon.AppendInt(w.s.unsent, int64(n))
+func (w *writer) verbatim(text []byte) {
+	if w.resp3 {
+		w.reply = fmt.Appendf(w.reply, "=%d\r\ntxt:%s\r\n", len("txt:")+len(text), text)
+	} else {
+		w.reply = redcon.AppendBulk(w.reply, text)
+	}
+}
+
+func (w *writer) number(n int) *writer {
+	w.reply = redcon.AppendInt(w.reply, int64(n))
 	return w
 }

@@ -1,281 +1,207 @@
+// Package cluster makes many Redis nodes answer as one that owns every slot.
+//
+// The backend routes whatever goes to one node. A Session carries out the rest: commands
+// that cover all primaries or describe them, connection state, subscriptions, and
+// transactions, whose node is not known when they begin. It has no connection of its own.
+//
+// A Session runs on the goroutine that reads its client's commands, under that client's
+// mutex, and when the client has nothing else outstanding.
 package cluster
 
 import (
-	"context"
 	"errors"
-	"io"
-	"math"
-	"sync"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/clock"
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
+	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 )
 
-const (
-	// A batch's replies are held whole, so its length follows their size.
-	firstBatch = 16
-	maxBatch   = 1024
-	largeBatch = 512 << 10 // bytes of replies
+const replyOK = "+OK\r\n"
 
-	replyOK = "+OK\r\n"
-)
+var errHangUp = errors.New("the client is to be closed")
 
-// errQuit ends a Session in good order.
-var errQuit = errors.New("quit")
+// Command is a client's command. Its bytes are borrowed.
+type Command struct {
+	*resp.Command
+	Spec *command.Spec
+	Keys []command.Key
+}
 
-// Session is a client's own connection to a whole cluster: commands are written
-// to it and replies read from it, as with a connection to one Redis. It opens a
-// real connection to each node when that is first needed.
-//
-// One goroutine may write while one other reads. Anyone may close.
+// Session is what one client has on a cluster besides its backend.Conn.
 type Session struct {
-	env      *Env
-	announce string // the address that the client is told this node has
-	in       *inbox
-	out      *io.PipeWriter
-	replies  *io.PipeReader
-	closed   context.Context
-	close    context.CancelFunc
-	parted   context.Context // no more commands will come
-	part     context.CancelFunc
-	running  sync.WaitGroup
-	pulse    pulse
-	hearing  sync.Mutex // held while a subscriber's frame is judged and passed on
+	Backend  *backend.Backend
+	Topology *topology.Topology
+	Conn     *backend.Conn
+	State    *session.State
+	Announce string // the address that the client is told this node has
 
-	// The goroutine of Run only.
-	router   *Router
-	writes   *Writes
-	keys     []command.Key
-	batch    int
-	unsent   []byte
-	scope    upstream.Scope
-	settings upstream.Settings
-	setup    map[string][]string // what else a new link needs, by command name
-	txn      transaction
-	// blocking is not nil during a blocking command. It has the links that the
-	// command went to, each with the stop of its wait for the client to leave.
-	blocking map[*link]func() bool
-
-	mu         sync.Mutex
-	links      map[linkID]*link
-	home       *link
-	tracking   bool
-	monitoring bool
-	holding    bool   // pushes wait, because replies that came before them do
-	held       []byte // those pushes
-	subs       subscriptions
+	txn     transaction
+	covered []*upstream.Node // the primaries that the client listens to, if it must hear all
 }
 
-// OpenSession connects to one node, so that a client learns at once if none
-// answers. Run must follow. writes is shared with the client's other Router.
-func OpenSession(ctx context.Context, env *Env, writes *Writes, announce string) (*Session, error) {
-	s := &Session{
-		env: env, announce: announce, in: newInbox(env.MaxHeld), writes: writes, batch: firstBatch,
-		setup: make(map[string][]string), links: make(map[linkID]*link),
-	}
-	s.replies, s.out = io.Pipe()
-	s.closed, s.close = context.WithCancel(ctx)
-	s.parted, s.part = context.WithCancel(s.closed)
-	s.router = NewRouter(env, s.commandLink, writes)
-	s.router.home = s.homeNode
-	home, err := s.openHome()
-	if err != nil {
-		s.close()
-		return nil, err
-	}
-	s.pulse.every = home.node.KeepAlive
-	return s, nil
+// handler returns a command's reply. With an error, the client is closed after any reply.
+type handler func(*Session, Command) ([]byte, error)
+
+// Handles reports whether a command needs more than routing, in any state.
+func Handles(spec *command.Spec) bool { return handlerOf(spec) != nil }
+
+// Takes reports whether a command is for Serve.
+func (s *Session) Takes(spec *command.Spec) bool {
+	listens := s.State.Subscribed || s.State.Tracking()
+	return s.txn.open || Handles(spec) || spec.Effect == command.Multi || listens && spec.Name == "ping" || s.restricts(spec)
 }
 
-// Write takes commands, and does not wait.
-func (s *Session) Write(p []byte) (int, error) {
-	n, err := s.in.Write(p)
-	if errors.Is(err, errTooMuchInput) {
-		s.Close()
-	}
-	return n, err
-}
+// InTransaction reports whether Serve is taking commands that follow a MULTI.
+func (s *Session) InTransaction() bool { return s.txn.open }
 
-// Read waits for replies.
-func (s *Session) Read(p []byte) (int, error) { return s.replies.Read(p) }
-
-// CloseWrite has the commands written so far answered, up to one that blocks.
-func (s *Session) CloseWrite() error {
-	s.in.close(false)
-	s.part()
-	return nil
-}
-
-// Close makes Run return soon, and never waits.
-func (s *Session) Close() error {
-	s.in.close(true)
-	s.close()
-	return s.out.Close()
-}
-
-// hangUp ends the Session as Redis would end a connection: after the replies to
-// the commands under way.
-func (s *Session) hangUp() {
-	s.in.close(true)
-	s.part()
-}
-
-// Run serves the Session until it ends, and returns when its connections have.
-func (s *Session) Run() {
-	defer s.running.Wait()
-	defer s.Close()
-	commands := resp.NewCommandReader(s.in, resp.Limits{MaxArgs: math.MaxInt, MaxBulk: s.env.MaxHeld, MaxInline: 1})
-	commands.HoldWhole(s.env.MaxHeld)
-	for commands.Fill() == nil {
-		err := s.serve(commands)
-		if s.emit(); err != nil {
-			return
-		}
-	}
-}
-
-// serve carries out the commands that have arrived.
-func (s *Session) serve(commands *resp.CommandReader) error {
-	for idle := true; ; idle = false {
-		raw, err := commands.Next()
-		switch {
-		case raw == nil && idle && err == nil:
-			s.keepAlive()
-			return nil
-		case raw == nil:
-			return errors.Join(s.flush(), err)
-		case raw.Partial:
-			return errTooMuchInput
-		case idle:
-			s.setWorking(true)
-			defer s.setWorking(false)
-		}
-		cmd := Command{Command: raw, Spec: command.Lookup(raw.Args)}
-		s.keys, _ = cmd.Spec.AppendKeys(s.keys[:0], raw.Args, raw.Argc)
-		cmd.Keys = s.keys
-		err = s.dispatch(cmd)
-		if clear(s.keys); err != nil {
+// Serve carries out a command, and calls answer with its reply, which is owned. In a
+// transaction that may happen in a later call, or in Flush. With an error, the client must be
+// closed, and some answers may never come.
+func (s *Session) Serve(cmd Command, answer func(reply []byte)) error {
+	if t := &s.txn; t.open && t.answered == 0 && !t.takesAsItIs(cmd) || t.open && cmd.Spec.Effect == command.Reset {
+		if err := s.Flush(); err != nil { // Redis may yet refuse the MULTI
 			return err
 		}
 	}
-}
-
-func (s *Session) dispatch(cmd Command) error {
-	if cmd.Spec.Name == "post" || cmd.Spec.Name == "host:" {
-		// Redis hangs up on an HTTP request, so that its body is not run. The other
-		// nodes would not know.
-		return errors.Join(s.flush(), errQuit)
-	}
-	if s.txn.open && s.txn.answered == 0 && !s.txn.takesAsItIs(cmd) {
-		if err := s.sendQueued(); err != nil { // Redis may yet refuse the MULTI
-			return err
-		}
-	}
-	if s.txn.open && cmd.Spec.Effect != command.Reset && cmd.Spec.Effect != command.Quit {
-		return s.queue(cmd)
-	}
-	if cmd.Spec.Name == "ping" {
-		if err := s.catchUp(); err != nil {
-			return err
-		}
-	}
-	special := handlerOf(cmd.Spec)
-	if s.restricted(cmd) {
-		special = (*Session).answerSubscriber
-	}
-	if special == nil {
-		if s.router.Add(cmd); s.router.Len() < s.batch {
-			return nil
-		}
-		s.batch = min(2*s.batch, maxBatch)
-		return s.flush()
-	}
-	if err := s.flush(); err != nil {
-		return err
-	}
-	return special(s, cmd)
-}
-
-// flush carries out the commands that were put off to make a batch.
-func (s *Session) flush() error {
-	if s.txn.open {
-		return s.sendQueued()
-	}
-	if s.router.Len() == 0 {
+	handle := handlerOf(cmd.Spec)
+	switch effect := cmd.Spec.Effect; {
+	case s.txn.open && effect != command.Reset:
+		return s.queue(cmd, answer)
+	case s.restricts(cmd.Spec):
+		handle = (*Session).answerSubscriber
+	case effect == command.Multi && len(cmd.Args) == 1:
+		s.txn.open = true
+		s.txn.add(cmd.Raw, "", answer)
 		return nil
+	case cmd.Spec.Name == "ping":
+		handle = (*Session).ping
+	case handle == nil:
+		handle = (*Session).ask
 	}
-	s.holdPushes()
-	err := s.router.Run(clock.Now(), s.say)
-	if len(s.unsent) > largeBatch {
-		s.batch = 1
+	reply, err := handle(s, cmd)
+	if reply != nil || err == nil {
+		answer(reply)
 	}
-	s.emit()
 	return err
 }
 
-// run carries out the Router's batch, and returns copies of the replies.
-func (s *Session) run() (replies [][]byte, err error) {
-	err = s.router.Run(clock.Now(), func(reply []byte) { replies = append(replies, append([]byte(nil), reply...)) })
-	return replies, err
-}
-
-// ask runs one command where its keys are, or at home.
-func (s *Session) ask(cmd Command) ([]byte, error) {
-	s.router.Add(cmd)
-	replies, err := s.run()
-	if err != nil {
-		return nil, err
+// handlerOf returns nil for a command that only has to be routed.
+func handlerOf(spec *command.Spec) handler {
+	if len(spec.Name) <= len("set") { // the commonest, and none is below
+		return nil
 	}
-	return replies[0], nil
-}
-
-func (s *Session) say(reply []byte) { s.unsent = append(s.unsent, reply...) }
-
-func (s *Session) sayError(text string) error {
-	s.unsent = redcon.AppendError(s.unsent, text)
+	switch spec.Name {
+	case "keys", "pubsub|shardchannels":
+		return everywhere(concatenated)
+	case "dbsize":
+		return everywhere(summed)
+	case "pubsub|shardnumsub":
+		return everywhere(greatest)
+	case "script|exists":
+		return everywhere(allHave)
+	case "script|kill", "function|kill":
+		return everywhere(anySuccess)
+	case "flushall", "flushdb", "script|load", "script|flush",
+		"function|load", "function|delete", "function|flush", "function|restore",
+		"config|set", "config|resetstat", "config|rewrite", "acl|setuser", "acl|deluser", "acl|load", "acl|save":
+		return everywhere(firstReply)
+	case "scan":
+		return (*Session).scan
+	case "randomkey":
+		return (*Session).randomKey
+	case "info", "role", "cluster|info", "cluster|myid", "cluster|myshardid", "cluster|nodes", "cluster|slots",
+		"cluster|shards", "cluster|replicas", "cluster|slaves", "cluster|links":
+		return (*Session).describeSelf
+	case "cluster|keyslot", "cluster|countkeysinslot", "cluster|getkeysinslot", "cluster|help":
+		return nil
+	case "readonly", "readwrite", "asking":
+		return (*Session).acceptUnused
+	case "client|caching":
+		return (*Session).acceptCaching
+	case "monitor":
+		return (*Session).monitor
+	case "post", "host:":
+		// Redis hangs up on an HTTP request, so that its body is not run. The other nodes would not know.
+		return func(*Session, Command) ([]byte, error) { return nil, errHangUp }
+	case "shutdown", "failover", "replicaof", "slaveof":
+		return (*Session).refuse
+	}
+	switch effect := spec.Effect; {
+	case !spec.Flags.Has(command.Own):
+	case session.Replays(spec):
+		return (*Session).setState
+	case effect == command.Watch:
+		return (*Session).watch
+	case effect == command.Unwatch:
+		return (*Session).unwatch
+	case effect == command.SSubscribe, effect == command.SUnsubscribe:
+		return (*Session).changeShardSubscriptions
+	case effect.ChangesSubscriptions():
+		return (*Session).changeSubscriptions
+	case effect == command.Takeover, strings.HasPrefix(spec.Name, "cluster|"):
+		return (*Session).refuse
+	}
 	return nil
 }
 
-// holdPushes keeps an invalidation behind the reply that it is about, until emit.
-func (s *Session) holdPushes() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.holding = true
+// ask runs one command where its keys are, or at home.
+func (s *Session) ask(cmd Command) ([]byte, error) { return s.askAt(nil, cmd.Raw) }
+
+func (s *Session) askAt(node *upstream.Node, request []byte) ([]byte, error) {
+	call := s.Conn.CallAt(node, request)
+	err := s.Conn.Do(0, call)
+	return call.Reply, err
 }
 
-// emit waits for the reader to take what has been said, and the pushes behind it.
-func (s *Session) emit() {
-	for {
-		if len(s.unsent) > 0 {
-			_, _ = s.out.Write(s.unsent) // it fails once closed, which Run then finds
-		}
-		s.mu.Lock()
-		s.unsent = append(trimmed(s.unsent), s.held...)
-		s.held, s.holding = nil, len(s.held) > 0
-		s.mu.Unlock()
-		if len(s.unsent) == 0 {
-			return
-		}
+// askEach runs one command on several nodes at once.
+func (s *Session) askEach(nodes []*upstream.Node, request []byte) (replies [][]byte, err error) {
+	calls := make([]*backend.Call, len(nodes))
+	for i, node := range nodes {
+		calls[i] = s.Conn.CallAt(node, request)
 	}
+	if err := s.Conn.Do(0, calls...); err != nil {
+		return nil, err
+	}
+	for _, call := range calls {
+		replies = append(replies, call.Reply)
+	}
+	return replies, nil
 }
 
-// push passes on a whole frame that a node sent unasked. It waits for the reader,
-// so a client that does not read leaves its messages in Redis.
-func (s *Session) push(frame []byte) {
-	s.mu.Lock()
-	holding := s.holding
-	if holding {
-		s.held = append(s.held, frame...)
+func (s *Session) primaries() []*upstream.Node { return backend.Primaries(s.Topology.Map()) }
+
+// nodesWith returns those to which the client has a connection of some kind.
+func (s *Session) nodesWith(has func(backend.Dedicated) bool) (nodes []*upstream.Node) {
+	for _, own := range s.Conn.Dedicated() {
+		if has(own) {
+			nodes = append(nodes, own.Node)
+		}
 	}
-	tooMany := len(s.held) > s.env.MaxHeld
-	s.mu.Unlock()
-	if tooMany {
-		s.Close()
-	} else if !holding {
-		_, _ = s.out.Write(frame)
+	return nodes
+}
+
+// coverAll returns the primaries, for a client that must hear each of them from now on.
+func (s *Session) coverAll() []*upstream.Node {
+	if s.covered == nil {
+		s.covered = s.primaries()
 	}
+	return s.primaries()
+}
+
+// MissesANode reports whether a primary has appeared that the client should hear, and does not.
+func (s *Session) MissesANode() bool {
+	return s.covered != nil && slices.ContainsFunc(s.primaries(), func(n *upstream.Node) bool { return !slices.Contains(s.covered, n) })
+}
+
+func errorReply(text string) ([]byte, error) { return redcon.AppendError(nil, text), nil }
+
+func (s *Session) refuse(cmd Command) ([]byte, error) {
+	return errorReply("ERR '" + cmd.Spec.Name + "' is about one node of the cluster; send it to that node, not through heatsink")
 }

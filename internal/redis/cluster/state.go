@@ -2,121 +2,115 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
-	"strings"
 
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/upstream"
+	"heatsink/internal/redis/session"
 )
 
-// setState runs a command at home, then on the other links, and on those to come.
-func (s *Session) setState(cmd Command) error {
-	var args []string
-	for _, arg := range cmd.Args {
-		args = append(args, string(arg))
-	}
-	has := func(word string) bool {
-		return slices.ContainsFunc(cmd.Args, func(arg []byte) bool { return bytes.EqualFold(arg, []byte(word)) })
-	}
-	isTracking := cmd.Spec.Effect == command.Tracking
-	if isTracking && has("redirect") {
-		return s.sayError("ERR tracking cannot be redirected on a cluster through heatsink; use RESP3")
-	}
-	if isTracking && !has("prefix") {
-		// CLIENT CACHING is about the next command on one node, and does not survive
-		// a redirect. Tracking every read only sends some needless invalidations.
-		args = slices.DeleteFunc(args, func(a string) bool { return strings.EqualFold(a, "optin") || strings.EqualFold(a, "optout") })
-		cmd.Command = &resp.Command{Raw: upstream.AppendCommand(nil, args...), Args: cmd.Args}
-	}
+func hasWord(args [][]byte, word string) bool {
+	return slices.ContainsFunc(args, func(arg []byte) bool { return bytes.EqualFold(arg, []byte(word)) })
+}
 
-	home, err := s.openHome()
-	if err != nil {
-		s.say(unreachableError(s.env.Topology.Map(), Home(s.env.Topology.Map()), err))
+// Adapt returns what a command must become on a cluster, or nil if it stays as it is.
+//
+// CLIENT CACHING is about the next command on one node, and does not survive a redirect.
+// So OPTIN and OPTOUT are left out: tracking every read only sends some needless invalidations.
+func Adapt(spec *command.Spec, args [][]byte) (words []string) {
+	if spec.Effect != command.Tracking || hasWord(args, "prefix") {
 		return nil
 	}
-	replies, err := home.exchange(cmd.Raw, 1, s.env.MaxHeld)
-	if err != nil {
-		return err
-	}
-	if s.say(replies[0]); resp.IsError(replies[0]) {
-		if cmd.Spec.Effect == command.Hello && upstream.MayHaveLoggedIn(cmd.Args, replies[0]) {
-			return s.undoLogin(home)
-		}
-		return nil
-	}
-	before := s.scope
-	s.remember(cmd, args)
-	if s.scope.User != before.User || s.scope.Password != before.Password {
-		if err = s.logInSubscribers(); err != nil {
-			return err
+	for _, arg := range args {
+		if !bytes.EqualFold(arg, []byte("optin")) && !bytes.EqualFold(arg, []byte("optout")) {
+			words = append(words, string(arg))
 		}
 	}
-	s.eachLink(commandRole, func(l *link) {
-		if l != home && err == nil {
-			err = s.repeatOn(l, cmd.Raw)
+	return words
+}
+
+// setState runs a command at home, and then on the other connections that have state to keep.
+// The rest are closed, which is cheaper than a round trip.
+func (s *Session) setState(cmd Command) ([]byte, error) {
+	effect, home := cmd.Spec.Effect, s.Conn.Home()
+	if effect == command.Tracking && hasWord(cmd.Args, "redirect") {
+		return errorReply("ERR tracking cannot be redirected on a cluster through heatsink; use RESP3")
+	}
+	if effect == command.Tracking && hasWord(cmd.Args, "bcast") {
+		replies, err := s.askEach(s.coverAll(), []byte(harmless))
+		if failure := firstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NOPERM") {
+			return failure, err
 		}
+	}
+	reply, err := s.ask(cmd)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.IsError(reply) && effect == command.Hello && session.MayHaveLoggedIn(cmd.Args, reply):
+		if s.State.Tracking() || s.State.Subscribed {
+			return reply, errHangUp
+		}
+		s.Conn.Drop(home) // the next has the login of the others
+		return reply, nil
+	case resp.IsError(reply):
+		return reply, nil
+	case effect == command.Reset:
+		s.txn, s.covered = transaction{}, nil
+	}
+	home = s.Conn.Home()
+	keeps := s.nodesWith(func(own backend.Dedicated) bool {
+		hasState := effect == command.Tracking || s.State.Tracking() || own.Subscriptions.Any() || own.Monitors || own.ID == s.txn.watching.ID
+		if own.Node != home && (!hasState || effect == command.Reset) {
+			s.Conn.Drop(own.Node)
+			return false
+		}
+		return own.Node != home
 	})
-	if err == nil && isTracking && has("bcast") {
-		return s.linkToAll(commandRole, func(*link) error { return nil })
+	replies, err := s.askEach(keeps, cmd.Raw)
+	if firstError(replies) != nil {
+		err = errHangUp
 	}
-	return err
+	return reply, err
 }
 
-// undoLogin replaces the home link with one in the state of the others.
-func (s *Session) undoLogin(home *link) error {
-	if s.setup["client|tracking"] != nil {
-		return ErrLost
+// acceptUnused answers a command that would let a node serve what it should
+// redirect. READWRITE, which changes nothing, gets what Redis says to a login.
+func (s *Session) acceptUnused(cmd Command) ([]byte, error) {
+	if len(cmd.Args) == 1 {
+		cmd.Command = resp.NewCommand("READWRITE")
 	}
-	s.drop(home)
-	_, err := s.openHome()
-	return err
+	reply, err := s.ask(cmd)
+	if resp.HasPrefix(reply, "-NOPERM") {
+		reply = []byte(replyOK)
+	}
+	return reply, err
 }
 
-func (s *Session) remember(cmd Command, args []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch effect := cmd.Spec.Effect; {
-	case effect == command.Auth, effect == command.Hello, effect == command.Select:
-		if s.scope.Apply(effect, cmd.Args); effect == command.Hello {
-			s.settings = s.settings.With(cmd.Args)
-		}
-	case upstream.IsSetting(cmd.Spec.Name):
-		s.settings = s.settings.With(cmd.Args)
-	case effect == command.Tracking && strings.EqualFold(args[2], "off"):
-		delete(s.setup, cmd.Spec.Name)
-	default:
-		s.setup[cmd.Spec.Name] = args
+// acceptCaching has nothing to do, as every read of a tracking client is tracked.
+func (s *Session) acceptCaching(cmd Command) ([]byte, error) {
+	if s.State.Tracking() {
+		return []byte(replyOK), nil
 	}
-	s.tracking = s.setup["client|tracking"] != nil
+	return s.ask(cmd)
 }
 
-// repeatOn brings a link into the client's new state, or gets rid of it.
-func (s *Session) repeatOn(l *link, request []byte) error {
-	if s.setup["client|tracking"] == nil && l != s.txn.watchLink {
-		s.drop(l) // cheaper than a round trip, and it is opened again if needed
-		return nil
-	}
-	replies, err := l.exchange(request, 1, s.env.MaxHeld)
-	if err == nil && resp.IsError(replies[0]) {
-		return ErrLost
-	}
-	return err
-}
-
-func (s *Session) reset(cmd Command) error {
+// monitor shows the commands of all primaries.
+func (s *Session) monitor(cmd Command) ([]byte, error) {
+	monitors := func(own backend.Dedicated) bool { return own.Monitors }
 	if len(cmd.Args) > 1 {
-		return s.sayError("ERR wrong number of arguments for 'reset' command")
+		return s.ask(cmd) // for Redis's own error
 	}
-	for role := range monitorRole + 1 {
-		s.eachLink(role, s.drop)
+	if s.nodesWith(monitors) != nil {
+		return nil, nil // Redis says nothing either
 	}
-	s.mu.Lock()
-	s.scope, s.tracking, s.monitoring, s.subs = upstream.Scope{}, false, false, subscriptions{covering: s.subs.covering}
-	s.mu.Unlock()
-	clear(s.setup)
-	s.settings, s.txn = s.settings.AfterReset(), transaction{}
-	s.say([]byte("+RESET\r\n"))
-	_, err := s.openHome()
-	return err
+	replies, err := s.askEach(s.coverAll(), cmd.Raw)
+	if replies == nil {
+		return nil, cmp.Or(err, errHangUp)
+	}
+	if firstError(replies) != nil && s.nodesWith(monitors) != nil {
+		err = errHangUp
+	}
+	return firstReply(replies), err
 }

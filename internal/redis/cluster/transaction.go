@@ -1,25 +1,31 @@
 package cluster
 
 import (
-	"slices"
+	"bytes"
+	"cmp"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/clock"
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 )
 
 const (
-	crossSlotError = "CROSSSLOT Keys in request don't hash to the same slot"
-
+	asking  = "*1\r\n$6\r\nASKING\r\n"
 	discard = "*1\r\n$7\r\nDISCARD\r\n"
 	unwatch = "*1\r\n$7\r\nUNWATCH\r\n"
 	// harmless is queued in place of a command of another slot, and invalid in
 	// place of one that cannot be queued. Redis then keeps the books.
 	harmless = "*1\r\n$4\r\nPING\r\n"
 	invalid  = "*1\r\n$16\r\nHEATSINK.REFUSED\r\n"
+
+	// abortedByWatch is a place holder in instead, for EXEC's nil reply.
+	abortedByWatch = "nil"
+	// stepSize is about what a step takes, apart from its request.
+	stepSize = 64
 )
 
 // transaction is the state of WATCH and MULTI.
@@ -32,106 +38,98 @@ type transaction struct {
 	hasSlot bool
 	slot    int
 	crossed bool // it has a key of another slot
+	route   backend.Detour
 
-	watchLink *link // nil unless watching
-	route     detour
+	watched  bool
+	watching backend.Dedicated // where, unless that has been undone
+	on       backend.Dedicated // where it is open, if anywhere
 
-	link     *link    // where it is open, if anywhere
-	requests []byte   // MULTI and all that followed
-	count    int      // of requests
-	answered int      // requests whose replies the client has
-	sent     int      // bytes of those
-	instead  []string // for each request not answered, an error in place of its reply, or ""
-	end      []byte   // EXEC or DISCARD, once that has come
+	steps    []step // MULTI and all that followed
+	answered int    // of those
+	size     int
+	ended    bool // the last step is EXEC or DISCARD
 	exec     bool
 }
 
-func (s *Session) watch(cmd Command) error {
+type step struct {
+	request []byte
+	instead string // an error in place of its reply, or ""
+	answer  func([]byte)
+}
+
+// Held returns the bytes that are kept of the open transaction.
+func (s *Session) Held() int { return s.txn.size }
+
+func slotOf(cmd Command) int { return backend.SlotOf(cmd.Spec, cmd.Args, cmd.Keys) }
+
+func (s *Session) watch(cmd Command) ([]byte, error) {
 	t := &s.txn
-	if t.watchLink != nil && len(cmd.Keys) > 0 && slotOf(cmd) != t.slot {
-		return s.sayError(crossSlotError)
+	if t.watched && len(cmd.Keys) > 0 && slotOf(cmd) != t.slot {
+		return errorReply(backend.CrossSlotError)
 	}
-	s.router.Add(cmd)
-	s.router.carry(0)
-	p := s.router.parts[0]
-	if p.state == done && !resp.IsError(p.reply) && t.watchLink == nil {
-		if t.watchLink = s.openLink(p.sentTo); t.watchLink == nil {
-			return ErrLost
-		}
-		t.slot, t.hasSlot, t.route = p.slot, true, detour{p.sentTo, p.via}
-	} else if t.watchLink != nil && p.sentTo != t.watchLink.node {
-		t.route = detour{p.sentTo, p.via} // no one node watches all, so EXEC will fail
+	call := s.Conn.CallAt(nil, cmd.Raw)
+	if err := s.Conn.Do(0, call); err != nil || resp.IsError(call.Reply) {
+		return call.Reply, err
 	}
-	return s.router.collect(s.say)
+	// If that is not where the first key is watched, EXEC will fail.
+	if t.route = call.Route(); !t.watched {
+		t.watched, t.watching, t.slot, t.hasSlot = true, s.Conn.DedicatedTo(t.route.Node), slotOf(cmd), true
+	} else if t.route.Node != t.watching.Node && !s.State.Tracking() && !s.State.Subscribed {
+		s.Conn.Drop(t.route.Node) // or it would go on watching
+	}
+	return call.Reply, nil
 }
 
-func (s *Session) openLink(node *upstream.Node) *link {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.links[linkID{node, commandRole}]
-}
-
-func (s *Session) unwatch(cmd Command) error {
+func (s *Session) unwatch(cmd Command) ([]byte, error) {
 	if len(cmd.Args) == 1 {
 		s.endTransaction()
 	}
-	s.router.Add(cmd)
-	return nil
+	return s.ask(cmd)
 }
 
 // endTransaction forgets the transaction, and leaves no key watched.
 func (s *Session) endTransaction() {
-	if l := s.txn.watchLink; l != nil && l.Pipe != nil && l != s.txn.link {
-		_, _ = l.exchange([]byte(unwatch), 1, s.env.MaxHeld) // a lost link watches nothing
+	t := s.txn
+	if s.txn = (transaction{}); s.isOpen(t.watching) && t.watching.ID != t.on.ID {
+		_, _ = s.askAt(t.watching.Node, []byte(unwatch)) // a lost connection watches nothing
 	}
-	s.txn = transaction{}
 }
 
-func (s *Session) multi(cmd Command) error {
-	if len(cmd.Args) > 1 {
-		s.router.Add(cmd) // for Redis's own error
-		return nil
-	}
-	s.txn.open = true
-	s.txn.add(cmd.Raw, "")
-	return nil
+func (s *Session) isOpen(own backend.Dedicated) bool {
+	return own.ID != nil && s.Conn.DedicatedTo(own.Node).ID == own.ID
 }
 
-func (t *transaction) add(request []byte, instead string) {
-	t.requests, t.instead = append(t.requests, request...), append(t.instead, instead)
-	t.count++
+func (t *transaction) add(request []byte, instead string, answer func([]byte)) {
+	t.steps = append(t.steps, step{bytes.Clone(request), instead, answer})
+	t.size += len(request) + stepSize
 }
 
 // queue takes a command that follows MULTI.
-func (s *Session) queue(cmd Command) error {
+func (s *Session) queue(cmd Command, answer func([]byte)) error {
 	t := &s.txn
 	switch slot, effect := slotOf(cmd), cmd.Spec.Effect; {
 	case effect == command.Exec, effect == command.Discard && len(cmd.Args) == 1:
-		t.end, t.exec = cmd.Raw, effect == command.Exec
-		return s.sendQueued()
-	case len(t.requests)+len(cmd.Raw) > s.env.MaxHeld:
-		return errTooMuchInput
+		t.add(cmd.Raw, "", answer)
+		t.ended, t.exec = true, effect == command.Exec
+		return s.Flush()
 	case !queueable(cmd):
-		t.add([]byte(invalid), "ERR '"+cmd.Spec.Name+"' cannot be in a transaction on a cluster through heatsink")
-	case slot == noSlot || effect == command.Watch:
-		t.add(cmd.Raw, "")
+		t.add([]byte(invalid), "ERR '"+cmd.Spec.Name+"' cannot be in a transaction on a cluster through heatsink", answer)
+	case slot == backend.NoSlot || effect == command.Watch:
+		t.add(cmd.Raw, "", answer)
 	case t.hasSlot && slot != t.slot:
 		t.crossed = true
-		t.add([]byte(harmless), "")
+		t.add([]byte(harmless), "", answer)
 	default:
 		t.slot, t.hasSlot = slot, true
-		t.add(cmd.Raw, "")
+		t.add(cmd.Raw, "", answer)
 	}
 	return nil
 }
 
 // takesAsItIs reports whether queue sends the command itself, and no stand-in.
 func (t *transaction) takesAsItIs(cmd Command) bool {
-	if cmd.Spec.Effect == command.Exec {
-		return true
-	}
 	slot := slotOf(cmd)
-	return queueable(cmd) && (slot == noSlot || !t.hasSlot || slot == t.slot)
+	return cmd.Spec.Effect == command.Exec || queueable(cmd) && (slot == backend.NoSlot || !t.hasSlot || slot == t.slot)
 }
 
 // queueable reports whether a command means the same when one node runs it.
@@ -139,140 +137,120 @@ func queueable(cmd Command) bool {
 	switch cmd.Spec.Effect {
 	case command.Multi, command.Discard, command.Watch, command.Unwatch:
 		return true
-	case command.None:
-		onlyBlocks := cmd.Spec.Flags.Has(command.Blocking) && cmd.Spec.Name != "shutdown"
-		return handlerOf(cmd.Spec) == nil || onlyBlocks
 	}
-	return false
+	return cmd.Spec.Effect == command.None && !Handles(cmd.Spec)
 }
 
-// sendQueued has Redis queue the new commands, and run them if the end has come.
-func (s *Session) sendQueued() error {
+// Flush has Redis queue the transaction's new commands, and run them if its end has come.
+func (s *Session) Flush() error {
 	t := &s.txn
-	if t.count == t.answered && t.end == nil {
+	if t.answered == len(t.steps) {
 		return nil
 	}
-	s.holdPushes()
-	defer s.emit()
-	for patience, tries := (patience{}), 1; ; tries++ {
-		replies, err := s.tryQueued()
+	fresh := t.steps[t.answered:]
+	t.answered = len(t.steps) // so that a wait in here does not flush again
+	for began, tries := clock.Now(), 1; ; tries++ {
+		calls, err := s.tryQueued(fresh)
 		if err != nil {
 			return err
 		}
-		next, again := s.findDetour(replies)
-		if !again {
-			s.sayQueued(replies[len(replies)-len(t.instead):])
+		next, again := s.findDetour(calls, len(fresh))
+		switch {
+		case calls[0].Err != nil:
+			fresh[0].answer(calls[0].Reply)
+			return errHangUp
+		case again && clock.Now()-began >= backend.RetryTime:
+			fresh[0].answer([]byte(backend.UnsettledError))
+			return errHangUp
+		case !again:
+			s.answerQueued(fresh, calls[len(calls)-len(fresh):])
 			return nil
 		}
-		if patience.over() {
-			_ = s.sayError(unsettledError)
-			return ErrLost
-		}
 		s.leaveNode()
-		if t.route = next; t.end != nil {
-			t.instead = t.instead[:len(t.instead)-1]
-		}
-		if tries >= freeTries {
-			patience.wait()
-		}
+		t.route = next
+		s.Conn.Sleep(backend.Pause(tries))
 	}
 }
 
-// tryQueued sends the node all that it lacks, and returns the replies.
-func (s *Session) tryQueued() ([][]byte, error) {
-	t, m := &s.txn, s.env.Topology.Map()
-	node := s.transactionNode(m)
-	l, err := s.link(node, commandRole)
-	if err != nil {
-		s.env.Topology.Nudge()
-		s.say(unreachableError(m, node, err))
-		return nil, err
-	}
-	requests, count := slices.Clip(t.requests[t.sent:]), t.count-t.answered
-	if l != t.link {
+// tryQueued sends the node all that it lacks.
+func (s *Session) tryQueued(fresh []step) (calls []*backend.Call, err error) {
+	t, steps := &s.txn, fresh
+	node := s.transactionNode()
+	if node != t.on.Node || !s.isOpen(t.on) {
 		s.leaveNode()
-		t.link, requests, count = l, slices.Clip(t.requests), t.count
-		if t.route.via == viaAsk { // it lasts for the whole transaction
-			requests, count = slices.Concat([]byte(asking), requests), count+1
+		if steps = t.steps; t.route.Ask { // it lasts for the whole transaction
+			calls = append(calls, s.Conn.CallAt(node, []byte(asking)))
 		}
 	}
-	if t.end != nil {
-		end, instead := t.ending()
-		requests, count, t.instead = append(requests, end...), count+1, append(t.instead, instead)
-		s.writes.note(node, l)
+	for _, step := range steps {
+		calls = append(calls, s.Conn.CallAt(node, step.request))
 	}
-	return l.exchange(requests, count, s.env.MaxHeld)
-}
-
-func (s *Session) transactionNode(m *topology.Map) *upstream.Node {
-	p := part{slot: noSlot, node: s.txn.route.node}
-	if s.txn.hasSlot {
-		p.slot = s.txn.slot
-	}
-	return s.router.nodeFor(m, &p)
-}
-
-// abortedByWatch is a place holder in instead, for EXEC's nil reply.
-const abortedByWatch = "nil"
-
-// ending returns the request that ends the transaction, and what the client gets
-// in place of its reply.
-func (t *transaction) ending() (request []byte, instead string) {
+	end := &fresh[len(fresh)-1]
 	switch {
 	case t.exec && t.crossed:
-		return []byte(discard), crossSlotError
-	case t.exec && t.watchLink != nil && t.watchLink != t.link:
-		return []byte(discard), abortedByWatch
+		end.instead = backend.CrossSlotError
+	case t.exec && t.watched && (node != t.watching.Node || !s.isOpen(t.watching)):
+		end.instead = abortedByWatch
 	}
-	return t.end, ""
+	if t.exec && end.instead != "" {
+		calls[len(calls)-1] = s.Conn.CallAt(node, []byte(discard))
+	}
+	err = s.Conn.Do(0, calls...)
+	t.on = s.Conn.DedicatedTo(node)
+	t.on.Node = node
+	return calls, err
+}
+
+func (s *Session) transactionNode() *upstream.Node {
+	t := &s.txn
+	if shard := s.Topology.Map().Shard(t.slot); t.route.Node == nil && t.hasSlot && shard != nil {
+		return shard.Primary
+	}
+	return cmp.Or(t.route.Node, s.Conn.Home())
 }
 
 // leaveNode discards the transaction where it is open.
 func (s *Session) leaveNode() {
 	t := &s.txn
-	if t.link == nil {
-		return
+	if s.isOpen(t.on) {
+		_, _ = s.askAt(t.on.Node, []byte(discard)) // an error means it has ended already
 	}
-	_, _ = t.link.exchange([]byte(discard), 1, s.env.MaxHeld) // an error means it has ended already
-	if t.link == t.watchLink {
-		t.watchLink = &link{} // nothing is watched now, so EXEC must fail
+	if t.on.ID != nil && t.on.ID == t.watching.ID {
+		t.watching = backend.Dedicated{} // nothing is watched now, so EXEC must fail
 	}
-	t.link = nil
+	t.on = backend.Dedicated{}
 }
 
 // findDetour looks for a redirect. One at any point means that EXEC runs nothing,
 // unless MULTI itself was refused, and the commands have run one by one.
-func (s *Session) findDetour(replies [][]byte) (next detour, again bool) {
+func (s *Session) findDetour(calls []*backend.Call, fresh int) (next backend.Detour, again bool) {
 	t := &s.txn
-	if !t.hasSlot || t.answered == 0 && resp.IsError(replies[len(replies)-len(t.instead)]) {
-		return detour{}, false
+	if !t.hasSlot || fresh == len(t.steps) && resp.IsError(calls[len(calls)-fresh].Reply) {
+		return next, false
 	}
-	for _, reply := range replies {
-		if next, again = s.env.turnedAway(t.link.node, t.slot, false, reply); again {
-			break
-		}
+	for i := 0; i < len(calls) && !again; i++ {
+		next, again = s.Backend.Redirect(t.on.Node, t.slot, false, calls[i].Reply)
 	}
 	return next, again
 }
 
-func (s *Session) sayQueued(replies [][]byte) {
+func (s *Session) answerQueued(fresh []step, calls []*backend.Call) {
 	t := &s.txn
-	refused := t.answered == 0 && resp.IsError(replies[0])
-	for i, reply := range replies {
-		switch instead := t.instead[i]; {
-		case instead == abortedByWatch && s.scope.RESP3:
-			reply = []byte("_\r\n")
-		case instead == abortedByWatch:
-			reply = []byte("*-1\r\n")
-		case instead != "":
-			reply = redcon.AppendError(nil, instead)
-		case resp.HasPrefix(reply, "-MOVED "), resp.HasPrefix(reply, "-ASK "):
-			reply = redcon.AppendError(nil, crossSlotError)
-		}
-		s.say(reply)
-	}
-	t.answered, t.sent, t.instead = t.count, len(t.requests), t.instead[:0]
-	if t.end != nil || refused {
+	if refused := len(fresh) == len(t.steps) && resp.IsError(calls[0].Reply); t.ended || refused {
 		s.endTransaction()
+	}
+	for i, step := range fresh {
+		reply := calls[i].Reply
+		switch {
+		case step.instead == abortedByWatch && s.State.Scope.RESP3:
+			reply = []byte("_\r\n")
+		case step.instead == abortedByWatch:
+			reply = []byte("*-1\r\n")
+		case step.instead != "":
+			reply = redcon.AppendError(nil, step.instead)
+		case resp.HasPrefix(reply, "-MOVED "), resp.HasPrefix(reply, "-ASK "):
+			reply = redcon.AppendError(nil, backend.CrossSlotError)
+		}
+		step.answer(reply)
 	}
 }

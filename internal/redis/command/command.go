@@ -37,6 +37,9 @@ const (
 	// Its key is where a Cacheable command has it, and every Cacheable command
 	// is Repeatable.
 	Repeatable
+	// ActsAsWrite is no Write, but Redis may replicate it, pause it or spend long on
+	// it. It is sent only when a client asks for it, and only once.
+	ActsAsWrite
 )
 
 // Has reports whether f has any of the given flags.

@@ -48,12 +48,12 @@ func TestLookupClassifies(t *testing.T) {
 		{"TOUCH k", "touch", 0, None},
 		{"SORT_RO k", "sort_ro", 0, None},
 		{"PING", "ping", 0, None},
-		{"PUBLISH c m", "publish", 0, None},
+		{"PUBLISH c m", "publish", ActsAsWrite, None},
 		{"KEYS *", "keys", Own, None},
 		{"SET k v", "set", Write, None},
 		{"BLPOP k 0", "blpop", Write | RunsWhenFull | Blocking | Own, None},
 		{"EVAL s 0", "eval", Write | Script, None},
-		{"EVAL_RO s 0", "eval_ro", 0, None},
+		{"EVAL_RO s 0", "eval_ro", ActsAsWrite, None},
 		{"FLUSHALL", "flushall", WritesAll | Own, None},
 		{"ACL setuser u", "acl|setuser", WritesAll | Own, None},
 		{"ACL WHOAMI", "acl|whoami", Own, None},
@@ -121,7 +121,7 @@ func TestFlagsAgreeWithKeys(t *testing.T) {
 		if !s.Flags.Has(Repeatable) {
 			continue
 		}
-		if s.Flags.Has(^(Cacheable | Repeatable)) {
+		if s.Flags.Has(^(Cacheable | Repeatable | ActsAsWrite)) {
 			t.Errorf("%s is Repeatable but has flags %08b", s.Name, s.Flags)
 		}
 		want := "a"

@@ -66,7 +66,7 @@ func dataCommands() []row {
 
 		// HyperLogLogs. PFCOUNT may note its result in the value's header. That
 		// changes no count, so it passes for a read, here as in Redis.
-		{names: "pfcount", flags: Cacheable, keys: readsEach},
+		{names: "pfcount", flags: Cacheable | ActsAsWrite, keys: readsEach},
 		{names: "pfadd", flags: Write, keys: writesFirst},
 		{names: "pfmerge", flags: Write, keys: layout{written(key(1)), keysFrom(2)}},
 		{names: "pfdebug", flags: Write | Own, keys: writesSecond},
@@ -155,7 +155,7 @@ func dataCommands() []row {
 
 		// Scripts and functions.
 		{names: "heatsink.take", flags: Write, keys: writesFirst}, // the sidecar's own, for stock
-		{names: "eval_ro evalsha_ro fcall_ro", keys: layout{numkeys(2)}, handOver: OnScriptReply},
+		{names: "eval_ro evalsha_ro fcall_ro", flags: ActsAsWrite, keys: layout{numkeys(2)}, handOver: OnScriptReply},
 		{names: "eval evalsha fcall", flags: Write | Script, keys: layout{written(numkeys(2))}, handOver: OnScriptReply},
 	}
 }

@@ -38,7 +38,7 @@ func connectionCommands() []row {
 		{names: "unwatch", effect: Unwatch},
 
 		// Pub/sub. Channels are not keys.
-		{names: "publish spublish"},
+		{names: "publish spublish", flags: ActsAsWrite},
 		{names: "subscribe", effect: Subscribe},
 		{names: "psubscribe", effect: PSubscribe},
 		{names: "ssubscribe", effect: SSubscribe},

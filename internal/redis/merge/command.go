@@ -54,6 +54,15 @@ func Parse(spec *command.Spec, cmd *resp.Command, keyHash uint64) (Command, bool
 	return c, true
 }
 
+// CopyTo appends the command's bytes to buf, and makes it refer to those.
+func (c *Command) CopyTo(buf []byte) []byte {
+	buf = append(append(append(buf, c.Raw...), c.key...), c.field...)
+	field := len(buf) - len(c.field)
+	key := field - len(c.key)
+	c.Raw, c.key, c.field = buf[key-len(c.Raw):key], buf[key:field], buf[field:]
+	return buf
+}
+
 // Steps returns how many batches one caller needs for cmds, at best.
 func Steps(cmds []Command) int {
 	steps := 1

@@ -5,8 +5,8 @@ import (
 )
 
 const (
-	// WholeCommand is the longest command that is held whole.
-	WholeCommand = 1 << 20
+	// WholeCommand is the longest command that is held whole without Retake.
+	WholeCommand = 128 << 10
 	// longestCount is how long Redis waits for the end of a length line.
 	longestCount = 64 << 10
 	// keptArgs is the most room for arguments that is kept between commands.
@@ -63,14 +63,8 @@ func NewCommandReader(src io.Reader, limits Limits) *CommandReader {
 	return &CommandReader{src: src, limits: limits, whole: limit, buf: buffer{limit: limit, kept: keptSize}}
 }
 
-// HoldWhole raises the size up to which a command is not Partial.
-func (r *CommandReader) HoldWhole(size int) {
-	r.whole = max(r.whole, size)
-	r.buf.limit = r.whole
-}
-
-// Retake is HoldWhole for only the Partial command that Next has just returned, and will
-// return again. It reports false, and does nothing, if the command is longer than size.
+// Retake has the Partial command that Next has just returned come again, whole if it is no
+// longer than size. It reports false, and does nothing, if it is known to be longer.
 func (r *CommandReader) Retake(size int) bool {
 	if len(r.cmd.Raw)+len(r.buf.unread()) >= size {
 		return false
@@ -78,6 +72,15 @@ func (r *CommandReader) Retake(size int) bool {
 	r.buf.start, r.buf.limit = r.buf.start-len(r.cmd.Raw), size
 	r.pos, r.searched, r.empty = 0, 0, r.cmd.AfterEmpty
 	return true
+}
+
+// Size returns the size that the buffer has after the next Fill.
+func (r *CommandReader) Size() int { return r.buf.wantedSize() }
+
+// Detach gives the caller the bytes of the commands returned so far, which then never change.
+func (r *CommandReader) Detach() {
+	r.buf.moveTo(make([]byte, max(firstSize, len(r.buf.unread()))))
+	r.inline = nil
 }
 
 // Fill waits for more input. Call it when Next or Rest has nothing.
@@ -92,6 +95,19 @@ func (r *CommandReader) Fill() error {
 		r.cmd.Raw, r.cmd.Args = nil, nil // they would keep the larger buffer alive
 	}
 	return r.buf.fill(r.src)
+}
+
+// NewCommand returns a command made of args, which it copies.
+func NewCommand(args ...string) *Command {
+	raw := AppendCommand(nil, args...)
+	return &Command{Raw: raw, Args: Args(raw), Argc: len(args)}
+}
+
+// Args returns the arguments of a whole, well-formed command. They are borrowed.
+func Args(raw []byte) [][]byte {
+	r := CommandReader{limits: Limits{MaxArgs: len(raw), MaxBulk: len(raw)}}
+	_, _ = r.scanArray(raw)
+	return r.cmd.Args
 }
 
 // Drained reports whether all that had arrived by the last Fill has been returned. If not,

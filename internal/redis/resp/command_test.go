@@ -202,8 +202,14 @@ func TestMemoryFollowsBytesAndNotAnnouncedLengths(t *testing.T) {
 	}
 }
 
+func holdsAMebibyte() Limits {
+	limits := roomy
+	limits.MaxInline = 1 << 20
+	return limits
+}
+
 func TestGivesBackTheRoomOfALargeCommand(t *testing.T) {
-	r := NewCommandReader(strings.NewReader(encode(slices.Repeat([]string{"arg"}, 50_000)...)), roomy)
+	r := NewCommandReader(strings.NewReader(encode(slices.Repeat([]string{"arg"}, 50_000)...)), holdsAMebibyte())
 	for r.Fill() == nil {
 		_, _ = r.Next()
 	}
@@ -216,7 +222,7 @@ func TestGivesBackTheRoomOfALargeCommand(t *testing.T) {
 // test would not end.
 func TestADrippedCommandIsScannedOnce(t *testing.T) {
 	args := slices.Repeat([]string{"x"}, 140_000)
-	if got, _ := frameCommands(encode(args...), roomy, 1); !slices.Equal(got, []framed{whole(args...)}) {
+	if got, _ := frameCommands(encode(args...), holdsAMebibyte(), 1); !slices.Equal(got, []framed{whole(args...)}) {
 		t.Fatalf("got %.60q", got)
 	}
 }

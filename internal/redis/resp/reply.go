@@ -83,15 +83,6 @@ func (r *ReplyReader) Next() (Piece, error) {
 	return piece, nil
 }
 
-// Open is Next for a reply that starts with '*'. The piece is only its first line, and
-// each of the n elements then comes from Next as if it were a reply.
-func (r *ReplyReader) Open() (first Piece, n int, err error) {
-	buf := r.buf.unread()
-	n, next, err := oddNumber(buf, 0)
-	r.buf.start += next
-	return Piece{Bytes: buf[:next], First: true, Last: n <= 0}, max(n, 0), err
-}
-
 // Read waits for a reply of at most WholeReply bytes.
 func (r *ReplyReader) Read() ([]byte, error) {
 	for {
@@ -120,13 +111,22 @@ func Elements(reply []byte) (parts [][]byte) {
 		n *= 2
 	}
 	for range n {
-		r := ReplyReader{owed: 1}
-		if r.scan(reply[at:]) != nil || r.owed > 0 || r.inText || at+r.pos > len(reply) {
+		part := First(reply[at:])
+		if part == nil {
 			return nil
 		}
-		parts, at = append(parts, reply[at:at+r.pos]), at+r.pos
+		parts, at = append(parts, part), at+len(part)
 	}
 	return parts
+}
+
+// First returns the whole value that data starts with, or nil.
+func First(data []byte) []byte {
+	r := ReplyReader{owed: 1}
+	if r.scan(data) != nil || r.owed > 0 || r.inText || r.pos > len(data) {
+		return nil
+	}
+	return data[:r.pos]
 }
 
 func (r *ReplyReader) scan(buf []byte) error {

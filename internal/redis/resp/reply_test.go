@@ -79,7 +79,7 @@ func FuzzRepliesInAnySplit(f *testing.F) {
 	})
 }
 
-func TestAnArrayIsTakenApartWholeOrAsItArrives(t *testing.T) {
+func TestAnArrayIsTakenApart(t *testing.T) {
 	want := slices.DeleteFunc(slices.Clone(goodReplies), func(reply string) bool { return reply[0] == '>' })
 	array := "*" + strconv.Itoa(len(want)) + "\r\n" + strings.Join(want, "")
 	var got []string
@@ -88,21 +88,6 @@ func TestAnArrayIsTakenApartWholeOrAsItArrives(t *testing.T) {
 	}
 	if !slices.Equal(got, want) || Elements([]byte(array[:len(array)-1])) != nil || Elements([]byte("*-1\r\n")) != nil {
 		t.Errorf("got %q", got)
-	}
-
-	r := NewReplyReader(&splitReader{data: array, sizes: []int{1}})
-	var first Piece
-	n := 0
-	for len(first.Bytes) == 0 && r.Fill() == nil {
-		first, n, _ = r.Open()
-	}
-	if n != len(want) || first.Last {
-		t.Fatalf("got %+v, and %d elements", first, n)
-	}
-	for _, element := range want {
-		if reply, err := r.Read(); string(reply) != element {
-			t.Fatalf("got %q, %v; want %q", reply, err, element)
-		}
 	}
 }
 

@@ -10,7 +10,11 @@
 // its next Fill.
 package resp
 
-import "math"
+import (
+	"math"
+
+	"github.com/tidwall/redcon"
+)
 
 // ParseInt reads a decimal number as strictly as Redis does: no plus sign, no
 // leading zero, no spaces and no overflow.
@@ -77,4 +81,13 @@ func shortLength(buf []byte, pos int) (length, next int) {
 		break
 	}
 	return 0, 0
+}
+
+// AppendCommand appends a command in the form that Redis reads.
+func AppendCommand(dst []byte, args ...string) []byte {
+	dst = redcon.AppendArray(dst, len(args))
+	for _, arg := range args {
+		dst = redcon.AppendBulkString(dst, arg)
+	}
+	return dst
 }

@@ -78,6 +78,17 @@ func (c *Conn) Close() error {
 	return c.stream.Close()
 }
 
+// Idle reports whether the connection is open and nothing has arrived on it. If not, it is
+// of no further use. It does not wait.
+func (c *Conn) Idle() bool {
+	raw := c.raw
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		raw, _ = secure.NetConn().(syscall.Conn).SyscallConn()
+	}
+	var errno syscall.Errno
+	return raw != nil && raw.Control(func(fd uintptr) { _, errno = sysRead(fd, make([]byte, 1)) }) == nil && errno == syscall.EAGAIN
+}
+
 // Read waits for some bytes. p must not be empty.
 func (c *Conn) Read(p []byte) (int, error) {
 	if c.raw == nil {

@@ -1,38 +1,69 @@
 package upstream
 
-import "heatsink/internal/redis/resp"
+import (
+	"errors"
 
-// maxAnswer is how much of its reply Ask keeps.
-const maxAnswer = 256
+	"heatsink/internal/redis/resp"
+)
 
-// Ask sends a command with a short reply on the fill connection, and calls done
-// once with the start of that reply, or with "" if none will come. It does not wait.
-func (f *Filler) Ask(done func(reply string), args ...string) {
-	q := &question{done: done}
-	if f.fill.Send(q, AppendCommand(nil, args...), 1) != nil {
-		q.Fail()
+// ErrTooLarge is why Fetch gives no reply that is past its limit.
+var ErrTooLarge = errors.New("the reply is too large")
+
+// Post sends a command with a short reply, and does not wait. It calls done once, with the
+// start of that reply, which is borrowed, or with nil if none will come.
+func (p *Pipe) Post(done func(reply []byte), args ...string) {
+	if p.Send(&posted{done}, 1, resp.AppendCommand(nil, args...)) != nil {
+		done(nil)
 	}
 }
 
-type question struct {
-	done  func(string) // nil once called
+type posted struct{ done func([]byte) } // nil once called
+
+func (p *posted) Receive(piece resp.Piece) {
+	if done := p.done; done != nil {
+		p.done = nil
+		done(piece.Bytes)
+	}
+}
+
+func (p *posted) Flush() {}
+
+func (p *posted) Fail() { p.Receive(resp.Piece{}) }
+
+// Fetch sends one request, and waits for its reply, which is owned.
+func (p *Pipe) Fetch(request []byte, limit int) ([]byte, error) {
+	f := &fetch{limit: limit, done: make(chan error, 1)}
+	if err := p.Send(f, 1, request); err != nil {
+		return nil, err
+	}
+	if err := <-f.done; err != nil {
+		return nil, err
+	}
+	return f.reply, nil
+}
+
+type fetch struct {
+	limit int
 	reply []byte
+	done  chan error
+	ended bool
 }
 
-func (q *question) Receive(piece resp.Piece) {
-	q.reply = append(q.reply, piece.Bytes[:min(len(piece.Bytes), maxAnswer-len(q.reply))]...)
-	if piece.Last {
-		q.finish(string(q.reply))
+func (f *fetch) Receive(piece resp.Piece) {
+	if f.limit -= len(piece.Bytes); f.limit < 0 {
+		f.end(ErrTooLarge)
+	} else if f.reply = append(f.reply, piece.Bytes...); piece.Last {
+		f.end(nil)
 	}
 }
 
-func (q *question) Flush() {}
+func (f *fetch) Flush() {}
 
-func (q *question) Fail() { q.finish("") }
+func (f *fetch) Fail() { f.end(ErrClosed) }
 
-func (q *question) finish(reply string) {
-	if done := q.done; done != nil {
-		q.done = nil
-		done(reply)
+func (f *fetch) end(err error) {
+	if !f.ended {
+		f.ended = true
+		f.done <- err
 	}
 }

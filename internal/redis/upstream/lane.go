@@ -7,6 +7,8 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/merge"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	maxQuorum = 32
 )
 
-// Lane is the Pipe that a scope's clients share for plain commands.
+// Lane is a Pipe that a scope's clients share for plain commands.
 //
 // Cold commands go through Send, and never wait. Hot ones go through Gather,
 // into a round that is merged. One round is in flight while the next gathers.
@@ -36,15 +38,15 @@ type Lane struct {
 	paying    bool        // the last round at least halved its commands
 	timer     *time.Timer // ends the wait of the gathering round
 	timing    bool
-	crowd     crowd
+	active    activeClients
 	trust     merge.Trust
 	requests  []byte
 }
 
 // OpenLane connects a Lane. Run must follow. A cluster's replica answers reads
 // only on a lane that is opened as one.
-func (n *Node) OpenLane(ctx context.Context, scope Scope, clusterReplica bool) (*Lane, error) {
-	pipe, err := n.open(ctx, scope, "heatsink-lane", func(g *greeter) (err error) {
+func (n *Node) OpenLane(ctx context.Context, scope session.Scope, clusterReplica bool) (*Lane, error) {
+	g, err := n.greet(ctx, scope, "heatsink-lane", func(g *greeter) (err error) {
 		if clusterReplica {
 			_, err = g.ask("READONLY")
 		}
@@ -53,7 +55,7 @@ func (n *Node) OpenLane(ctx context.Context, scope Scope, clusterReplica bool) (
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{Pipe: pipe, OpenedAt: clock.Now()}, nil
+	return &Lane{Pipe: newPipe(g, n), OpenedAt: clock.Now()}, nil
 }
 
 // Run is Pipe.Run, and also fails those who are still gathering.
@@ -74,7 +76,7 @@ func (l *Lane) Run() error {
 // Gather rather than Send, and counts the client among those seen lately.
 func (l *Lane) WorthGathering(v *Visitor, cmds []merge.Command, now time.Duration) bool {
 	l.mu.Lock()
-	company := l.crowd.count(v, now) > 1
+	company := l.active.count(v, now) > 1
 	l.mu.Unlock()
 	if company {
 		return merge.Steps(cmds) <= maxSteps
@@ -110,6 +112,17 @@ func (l *Lane) Hurry() {
 	}
 }
 
+// LeaveReadOnly is for a Lane to a cluster's replica that has been promoted. If the node
+// becomes a replica again it then redirects reads, where it would have answered them from
+// data that lags. A Lane that cannot change its mode ends, so that another is opened.
+func (l *Lane) LeaveReadOnly() {
+	l.Post(func(reply []byte) {
+		if reply != nil && resp.IsError(reply) {
+			l.Close()
+		}
+	}, "READWRITE")
+}
+
 // ForgetPermissions is called when the scope's ACL may have changed.
 func (l *Lane) ForgetPermissions(now time.Duration) {
 	l.mu.Lock()
@@ -124,7 +137,7 @@ func (l *Lane) advance() {
 	case r.batch.Full():
 		l.sendRound()
 	case l.inFlight > 0:
-	case l.paying && l.node.MergeWait > 0 && len(r.callers) < min(l.crowd.size()/2, maxQuorum):
+	case l.paying && l.node.MergeWait > 0 && len(r.callers) < min(l.active.size()/2, maxQuorum):
 		l.startTimer()
 	default:
 		l.sendRound()
@@ -136,7 +149,7 @@ func (l *Lane) sendRound() {
 	l.stopTimer()
 	l.requests = r.batch.AppendRequests(l.requests[:0])
 	paying := len(r.callers) > 1 && r.batch.Commands() >= 2*r.batch.Requests()
-	if l.Send(r, l.requests, r.batch.Requests()) != nil {
+	if l.Send(r, r.batch.Requests(), l.requests) != nil {
 		return // Run is on its way out, and fails the round
 	}
 	l.gathering, l.paying = nil, paying
@@ -161,24 +174,24 @@ func (l *Lane) stopTimer() {
 	}
 }
 
-// crowdWindow is the span over which a Lane counts its clients.
-const crowdWindow = 10 * time.Millisecond
+// activeWindow is the span over which a Lane counts its clients.
+const activeWindow = 10 * time.Millisecond
 
 // Visitor is one client, to a Lane that counts them. The zero Visitor is new.
 type Visitor struct{ window int64 }
 
-// crowd counts the clients with hot commands, in this window and the last.
-type crowd struct {
+// activeClients counts the clients with hot commands, in this window and the last.
+type activeClients struct {
 	window       int64
 	this, before int
 }
 
-func (c *crowd) count(v *Visitor, now time.Duration) int {
-	switch window := int64(now/crowdWindow) + 1; {
+func (c *activeClients) count(v *Visitor, now time.Duration) int {
+	switch window := int64(now/activeWindow) + 1; {
 	case window == c.window+1:
-		*c = crowd{window: window, before: c.this}
+		*c = activeClients{window: window, before: c.this}
 	case window > c.window:
-		*c = crowd{window: window}
+		*c = activeClients{window: window}
 	}
 	if v.window != c.window {
 		v.window = c.window
@@ -187,4 +200,4 @@ func (c *crowd) count(v *Visitor, now time.Duration) int {
 	return c.size()
 }
 
-func (c *crowd) size() int { return max(c.this, c.before) }
+func (c *activeClients) size() int { return max(c.this, c.before) }

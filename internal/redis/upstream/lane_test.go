@@ -10,7 +10,7 @@ import (
 )
 
 func hot(args ...string) []merge.Command {
-	cmd := &resp.Command{Raw: AppendCommand(nil, args...)}
+	cmd := &resp.Command{Raw: resp.AppendCommand(nil, args...)}
 	for _, arg := range args {
 		cmd.Args = append(cmd.Args, []byte(arg))
 	}

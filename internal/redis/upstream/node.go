@@ -1,10 +1,9 @@
-// Package upstream makes the connections to one Redis node: a client's own, a
-// scope's Lane, and its Filler's fill connection and listener.
+// Package upstream makes the connections to one Redis node: a scope's Lane and Tracker,
+// and a client's Dedicated.
 //
-// All but the first are a Pipe: many callers, one writer goroutine, one reader
-// goroutine, and replies handed back in the order of the requests. Nothing is
-// ever sent twice. When a connection is lost, everyone who waits on it is told,
-// and the owner opens another.
+// The first two are a Pipe: many callers, one writer goroutine, one reader goroutine, and
+// replies handed back in the order of the requests. Nothing is ever sent twice. When a
+// connection is lost, everyone who waits on it is told, and the owner opens another.
 package upstream
 
 import (

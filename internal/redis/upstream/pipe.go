@@ -54,7 +54,6 @@ type Pipe struct {
 	unsent  []byte
 	waiters fifo.Queue[waiter]
 	sent    uint64 // requests so far
-	parting bool   // the writer closes its side when nothing is unsent
 	err     error
 
 	// Reader goroutine only.
@@ -65,6 +64,7 @@ type Pipe struct {
 	answered   atomic.Uint64 // whole replies so far
 	caughtUpAt atomic.Uint64 // the number of those at which a stall is over
 	reads      atomic.Uint64
+	inReply    atomic.Bool
 	troubles   atomic.Uint32 // a set of trouble
 
 	seen watch // Tick only
@@ -84,8 +84,8 @@ const (
 	backlogged
 )
 
-func newPipe(conn *sock.Conn, replies *resp.ReplyReader, node *Node) *Pipe {
-	return &Pipe{conn: conn, replies: replies, node: node, wake: make(chan struct{}, 1), isPush: isPush}
+func newPipe(g *greeter, node *Node) *Pipe {
+	return &Pipe{conn: g.conn, replies: g.replies, node: node, wake: make(chan struct{}, 1), isPush: isPush}
 }
 
 func isPush(start []byte) bool { return start[0] == '>' }
@@ -100,8 +100,11 @@ func (p *Pipe) Stalled() bool { return p.troubles.Load() == stalled }
 // Ended reports whether the Pipe takes no more, and gives no reply after a Fail.
 func (p *Pipe) Ended() bool { return p.troubles.Load()&ended != 0 }
 
-// Send queues a copy of n requests. On an error, nothing was or will be sent.
-func (p *Pipe) Send(to Receiver, requests []byte, n int) error {
+// InReply reports whether a long reply is arriving, or waits for its Receiver.
+func (p *Pipe) InReply() bool { return p.inReply.Load() }
+
+// Send queues a copy of requests that have n replies. On an error, nothing was or will be sent.
+func (p *Pipe) Send(to Receiver, n int, requests ...[]byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.err != nil {
@@ -110,7 +113,9 @@ func (p *Pipe) Send(to Receiver, requests []byte, n int) error {
 	p.waiters.Push(waiter{to: to, replies: n})
 	p.sent += uint64(n)
 	p.node.Commands.Add(uint64(n))
-	p.queue(requests)
+	for _, request := range requests {
+		p.queue(request)
+	}
 	return nil
 }
 
@@ -128,22 +133,6 @@ func (p *Pipe) wakeWriter() {
 	case p.wake <- struct{}{}:
 	default:
 	}
-}
-
-// KeepAlive restarts Redis's idle timeout.
-func (p *Pipe) KeepAlive() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.queue([]byte(KeepAlive))
-}
-
-// CloseWrite tells Redis that nothing follows what was sent. It answers that,
-// drops a blocked command, and closes.
-func (p *Pipe) CloseWrite() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.parting = true
-	p.wakeWriter()
 }
 
 // Close makes Run return ErrClosed.
@@ -197,17 +186,13 @@ func (p *Pipe) write() {
 		if len(batch) > maxUnsent {
 			p.troubles.And(^backlogged)
 		}
-		parting, err := p.parting, p.err
+		err := p.err
 		p.mu.Unlock()
 		if err == nil {
 			_, err = p.conn.Write(batch)
 		}
 		if err != nil {
 			p.end(err)
-			return
-		}
-		if parting {
-			_ = p.conn.CloseWrite()
 			return
 		}
 	}
@@ -274,6 +259,9 @@ func (p *Pipe) deliverBuffered() error {
 			if unflushed != nil && unflushed != p.current.to {
 				unflushed.Flush()
 			}
+		}
+		if piece.First != piece.Last {
+			p.inReply.Store(piece.First)
 		}
 		unflushed = p.current.to
 		unflushed.Receive(piece)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -67,7 +68,7 @@ func runLane(t *testing.T, options Options) (*Lane, *peer, <-chan error) {
 		p.say("*0\r\n")
 		peers <- p
 	}()
-	lane, err := node.OpenLane(t.Context(), Scope{}, false)
+	lane, err := node.OpenLane(t.Context(), session.Scope{}, false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,7 +103,7 @@ func (in inbox) expect(t *testing.T, want ...string) {
 
 func send(t *testing.T, lane *Lane, to inbox, args ...string) {
 	t.Helper()
-	if err := lane.Send(to, AppendCommand(nil, args...), 1); err != nil {
+	if err := lane.Send(to, 1, resp.AppendCommand(nil, args...)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -122,7 +123,7 @@ func TestRepliesGoToTheirSendersAndALossToAllWhoWait(t *testing.T) {
 	a.expect(t, "+for a\r\n")
 	b.expect(t, "failed")
 	c.expect(t, "failed")
-	if <-ended == nil || len(a) > 0 || lane.Ready() || lane.Send(a, nil, 1) == nil {
+	if <-ended == nil || len(a) > 0 || lane.Ready() || lane.Send(a, 1) == nil {
 		t.Fatal("an ended lane is still in use")
 	}
 }
@@ -173,7 +174,7 @@ func TestARefusedHandshakeDoesNotRepeatThePassword(t *testing.T) {
 		p.expect("HELLO 3 SETNAME heatsink-lane AUTH ann s3cret")
 		p.say("-ERR unknown command 'HELLO', with args beginning with: '3' 'AUTH' 'ann' 's3cret'\r\n")
 	}()
-	_, err := node.OpenLane(t.Context(), Scope{LoggedIn: true, User: "ann", Password: "s3cret", RESP3: true}, false)
+	_, err := node.OpenLane(t.Context(), session.Scope{LoggedIn: true, User: "ann", Password: "s3cret", RESP3: true}, false)
 	if err == nil || err.Error() != "Redis refused HELLO: ERR unknown command" {
 		t.Fatal(err)
 	}
@@ -181,7 +182,7 @@ func TestARefusedHandshakeDoesNotRepeatThePassword(t *testing.T) {
 
 func TestASilentHandshakeTimesOut(t *testing.T) {
 	node, _ := scripted(t, Options{ConnectTimeout: 50 * time.Millisecond})
-	if _, err := node.OpenLane(t.Context(), Scope{}, false); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := node.OpenLane(t.Context(), session.Scope{}, false); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal(err)
 	}
 }

@@ -8,9 +8,6 @@ import (
 	"heatsink/internal/redis/resp"
 )
 
-// NoAuthReply is what Redis says to a client that has not logged in.
-func NoAuthReply() []byte { return redcon.AppendError(nil, "NOAUTH Authentication required.") }
-
 // UnreachableReply is for a command that could not be taken to Redis. IsOutage knows it.
 func UnreachableReply(why error) []byte {
 	return redcon.AppendError(nil, fmt.Sprintf("ERR heatsink cannot reach Redis: %v", why))

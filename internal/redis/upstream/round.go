@@ -74,11 +74,11 @@ func (r *round) settle(reply []byte) {
 }
 
 // Reply implements merge.Outlet.
-func (r *round) Reply(caller int, reply []byte) { Deliver(r.callers[caller], reply) }
+func (r *round) Reply(caller int, reply []byte) { deliver(r.callers[caller], reply) }
 
-// Deliver gives a Receiver a whole reply. A long one goes in the pieces that a Pipe
+// deliver gives a Receiver a whole reply. A long one goes in the pieces that a Pipe
 // would have made of it, so that a slow client is found out as early.
-func Deliver(to Receiver, reply []byte) {
+func deliver(to Receiver, reply []byte) {
 	first := true
 	for ; len(reply) > resp.WholeReply; reply, first = reply[resp.WholeReply:], false {
 		to.Receive(resp.Piece{Bytes: reply[:resp.WholeReply], First: first})
@@ -89,7 +89,7 @@ func Deliver(to Receiver, reply []byte) {
 
 // Resend implements merge.Outlet.
 func (r *round) Resend(caller int, request []byte) {
-	if to := r.callers[caller]; r.lane.Send(to, request, 1) != nil {
+	if to := r.callers[caller]; r.lane.Send(to, 1, request) != nil {
 		to.Fail()
 	}
 }

@@ -10,12 +10,10 @@ import (
 // From Redis 8.4 and Valkey 9, a slot can move with all its keys at once. The old node
 // then deletes them, and so announces them, only over time, and a barrier on another of
 // its slots proves nothing about them. It does end that slot's shard subscriptions at
-// once. So a listener subscribes to a channel in each slot that it vouches for.
+// once. So a Tracker subscribes to a channel in each slot that it vouches for.
 
 // slotWatch is those subscriptions.
 type slotWatch struct {
-	onRefusal func(error)
-
 	mu         sync.Mutex
 	subscribed map[string]bool // by channel, so one for each slot at most; false until confirmed
 }
@@ -31,19 +29,19 @@ func movesSlotsWhole(hello []byte) bool {
 
 // HearsOfMove reports whether the Watcher will be told in time, from now on, if the slot
 // of a shard channel leaves the node. If not, it asks for that, and does not wait. The
-// Filler must not be Untracked.
-func (f *Filler) HearsOfMove(channelOfSlot func() string) bool {
-	w := f.listener.slots
+// Tracker must not be Untracked.
+func (t *Tracker) HearsOfMove(channelOfSlot func() string) bool {
+	w := t.slots
 	if w == nil {
 		return true
 	}
 	channel := channelOfSlot()
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	confirmed, asked := w.subscribed[channel]
+	w.subscribed[channel] = confirmed
+	w.mu.Unlock()
 	if !asked {
-		w.subscribed[channel] = false
-		_ = f.listener.pipe.Send(&subscribing{w, channel}, AppendCommand(nil, "SSUBSCRIBE", channel), 1) // it stays unconfirmed
+		t.Post(func(reply []byte) { t.noteSubscription(channel, reply) }, "SSUBSCRIBE", channel)
 	}
 	return confirmed
 }
@@ -63,22 +61,13 @@ func endsSubscription(start []byte) bool {
 	return resp.HasPrefix(start, ">3\r\n$12\r\nsunsubscribe\r\n")
 }
 
-type subscribing struct {
-	*slotWatch
-	channel string
-}
-
-func (s *subscribing) Receive(piece resp.Piece) {
+func (t *Tracker) noteSubscription(channel string, reply []byte) {
 	switch {
-	case confirmsSubscription(piece.Bytes):
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.subscribed[s.channel] = true
-	case refusesCommand(piece.Bytes):
-		s.onRefusal(&RefusedError{Command: "SSUBSCRIBE", Reply: errorText(piece.Bytes)})
+	case confirmsSubscription(reply):
+		t.slots.mu.Lock()
+		defer t.slots.mu.Unlock()
+		t.slots.subscribed[channel] = true
+	case refusesCommand(reply):
+		t.watcher.Refused(&RefusedError{Command: "SSUBSCRIBE", Reply: errorText(reply)})
 	}
 }
-
-func (s *subscribing) Flush() {}
-
-func (s *subscribing) Fail() {}

@@ -45,7 +45,7 @@ func (p *Pipe) Tick(now time.Duration) {
 	case o.ReplyTimeout > 0 && now-w.lastSign >= o.ReplyTimeout:
 		p.endLocked(ErrSilent)
 	case w.sent > w.answered:
-	case p.onPush == nil && now-w.lastRequest >= idleLife:
+	case now-w.lastRequest >= idleLife:
 		p.endLocked(ErrClosed)
 	case o.KeepAlive > 0 && now-w.lastWrite >= o.KeepAlive:
 		w.lastWrite = now

@@ -1,0 +1,214 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"hash/maphash"
+
+	"github.com/tidwall/redcon"
+
+	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/merge"
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/upstream"
+)
+
+const (
+	// NoSlot is the slot of a command without keys.
+	NoSlot = -1
+	// LargestOnLane is the longest command that may take a lane.
+	LargestOnLane = 64 << 10
+	// keptCopy is the most room for a command that a Request keeps for its next use.
+	keptCopy = 1 << 10
+)
+
+var seed = maphash.MakeSeed()
+
+// ErrUnknown means that Redis may or may not have run a command.
+var ErrUnknown = errors.New("a connection was lost with a command on it")
+
+// NotSent means that Redis has not run a command.
+type NotSent struct {
+	Reply []byte // an error that says so
+	Cause error
+}
+
+func (e *NotSent) Error() string { return e.Cause.Error() }
+
+func (e *NotSent) Unwrap() error { return e.Cause }
+
+var (
+	errUnserved     = errors.New("no node serves its slot")
+	errAfterFailure = errors.New("it did not answer the command before this")
+)
+
+func notSent(cluster bool, cause error) *NotSent {
+	reply := upstream.UnreachableReply(cause)
+	if refused, ok := errors.AsType[*upstream.RefusedError](cause); ok {
+		reply = redcon.AppendError(nil, refused.Reply)
+	} else if errors.Is(cause, errUnserved) {
+		reply = redcon.AppendError(nil, "CLUSTERDOWN Hash slot not served")
+	} else if cluster {
+		reply = redcon.AppendError(nil, fmt.Sprintf("CLUSTERDOWN heatsink cannot reach a node: %v", cause))
+	}
+	return &NotSent{reply, cause}
+}
+
+// Receiver is told what becomes of a Request, under the Conn's mutex. It must not wait.
+// After the last piece or a Fail, the Request is its owner's again.
+type Receiver interface {
+	// Receive is given each piece of the reply, borrowed. In a raw session it gets one empty piece.
+	Receive(piece resp.Piece)
+	// Fail is given ErrUnknown, possibly after some pieces, or a *NotSent.
+	Fail(err error)
+}
+
+// Request is one command on its way to Redis. Conn.Describe starts it.
+type Request struct {
+	Spec *command.Spec
+	To   Receiver
+
+	// The caller may set these after Describe.
+	Node      *upstream.Node // the only node that it may go to, once
+	Replica   *upstream.Node // where to try it first
+	Dedicated bool           // it may not take a lane
+	Kept      bool           // its bytes never change, so they need no copy
+
+	hot    bool // merge holds it
+	traits traits
+	slot   int32
+	argc   int32
+	raw    []byte // borrowed until the next Flush, unless Kept; nil once it cannot be sent again
+	seq    uint64
+	keys   uint64 // on a cluster, the same for requests with the same keys
+	held   int    // bytes of raw that count as the Conn's
+
+	split  *split
+	retry  *retry
+	queued *[][]byte // for a transaction, the replies so far to the commands before EXEC
+
+	// Kept from one use to the next.
+	buf   []byte
+	merge *merge.Command
+}
+
+type traits uint8
+
+const (
+	repeatable traits = 1 << iota // a read that may be sent again
+	changes                       // WAIT must cover it
+	partial                       // Stream sends the rest
+
+	// Only on a cluster.
+	severalKeys
+	unknownKeys
+	afterOthers // it has no keys, and may announce what the commands before it have written
+	alone       // it may block, or its reply counts subscriptions on all nodes
+)
+
+// Repeatable reports whether a command is a read that does no harm if it runs twice.
+func Repeatable(spec *command.Spec) bool {
+	return !spec.Flags.Has(command.Write | command.Script | command.Own | command.ActsAsWrite)
+}
+
+// Reset lets go of what r refers to, so that it can be used again.
+func (r *Request) Reset() {
+	if r.raw = nil; cap(r.buf) > keptCopy {
+		r.buf = nil
+	}
+	if r.hot {
+		*r.merge, r.hot = merge.Command{}, false
+	}
+	if r.Node != nil || r.Replica != nil || r.split != nil || r.retry != nil {
+		r.Node, r.Replica, r.split, r.retry = nil, nil, nil, nil
+	}
+}
+
+// Describe makes r, which is new or Reset, the request for a command with these keys.
+func (c *Conn) Describe(r *Request, spec *command.Spec, cmd *resp.Command, keys []command.Key) {
+	r.Spec, r.raw, r.argc, r.slot, r.traits = spec, cmd.Raw, int32(cmd.Argc), NoSlot, 0
+	r.Dedicated, r.Kept, r.hot = spec.Flags.Has(command.Own) || len(cmd.Raw) > LargestOnLane, false, false
+	if Repeatable(spec) {
+		r.traits = repeatable
+	} else if spec.Flags.Has(command.Write|command.WritesAll) || spec.Name == "spublish" {
+		r.traits = changes
+	}
+	if cmd.Partial {
+		r.traits = r.traits&^repeatable | partial
+	}
+	if c.cluster {
+		c.describeOnCluster(r, cmd, keys)
+	}
+}
+
+func (c *Conn) describeOnCluster(r *Request, cmd *resp.Command, keys []command.Key) {
+	spec := r.Spec
+	r.slot, r.keys = int32(SlotOf(spec, cmd.Args, keys)), 0
+	for _, key := range keys {
+		r.keys = r.keys*31 + maphash.Bytes(seed, key.Name)
+	}
+	if len(keys) > 1 {
+		r.traits |= severalKeys
+		r.split = c.split(r, cmd, keys)
+	}
+	if len(keys) == 0 && spec.Name != "ping" && spec.Name != "echo" {
+		r.traits |= afterOthers
+	}
+	if len(keys) == 0 && spec.Flags.Has(command.Own) && spec.Effect == command.None {
+		r.traits |= unknownKeys
+	}
+	if spec.Flags.Has(command.Blocking) || spec.Effect.ChangesSubscriptions() {
+		r.traits |= alone
+	}
+}
+
+// SlotOf returns the slot that a command goes by, or NoSlot. If its keys span slots that
+// is the first one's, and Redis answers CROSSSLOT.
+func SlotOf(spec *command.Spec, args [][]byte, keys []command.Key) int {
+	if len(keys) > 0 {
+		return topology.Slot(keys[0].Name)
+	}
+	switch spec.Name {
+	case "spublish", "ssubscribe", "sunsubscribe", "clusterscan": // Valkey hashes a cursor like a key
+		if len(args) > 1 {
+			return topology.Slot(args[1])
+		}
+	case "cluster|countkeysinslot", "cluster|getkeysinslot":
+		if slot, ok := resp.ParseInt(args[min(2, len(args)-1)]); ok && slot >= 0 && slot < topology.Slots {
+			return int(slot)
+		}
+	}
+	return NoSlot
+}
+
+// MayMerge says that r is on a hot key, and reports whether it is of a kind that can be merged.
+func (r *Request) MayMerge(cmd *resp.Command, keyHash uint64) bool {
+	if r.merge == nil {
+		r.merge = new(merge.Command)
+	}
+	*r.merge, r.hot = merge.Parse(r.Spec, cmd, keyHash)
+	return r.hot
+}
+
+// keep gives r bytes that outlast the caller's buffer.
+func (c *Conn) keep(r *Request) {
+	switch {
+	case r.Kept:
+	case r.hot:
+		r.buf = r.merge.CopyTo(r.buf[:0])
+		r.raw = r.merge.Raw
+	default:
+		r.buf = append(r.buf[:0], r.raw...)
+		r.raw = r.buf
+	}
+	c.held += len(r.raw) - r.held
+	r.Kept, r.held = true, len(r.raw)
+}
+
+// release stops counting r's bytes. A read keeps them, so that it can be submitted again.
+func (c *Conn) release(r *Request) {
+	if c.held, r.held = c.held-r.held, 0; r.traits&repeatable == 0 {
+		r.raw = nil
+	}
+}

@@ -1,0 +1,158 @@
+package upstream
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
+)
+
+// Dedicated is a connection that serves one client at a time, and so can have its state.
+// It has no goroutine while it is idle. Its user reads the Replies.
+type Dedicated struct {
+	Node *Node
+	// State is what Redis has for the connection. Its user keeps it up to date.
+	State session.State
+
+	g *greeter
+
+	mu      sync.Mutex
+	unsent  net.Buffers // what the socket has not taken
+	backlog int         // bytes of that, and of the write under way
+	writer  sync.WaitGroup
+	parting bool // its side is closed when nothing is unsent
+}
+
+// OpenDedicated connects a Dedicated in a client's state.
+func (n *Node) OpenDedicated(ctx context.Context, state session.State) (*Dedicated, error) {
+	d := &Dedicated{Node: n, State: session.State{Scope: state.Scope}}
+	_, err := n.greet(ctx, state.Scope, "", func(g *greeter) error {
+		d.g = g
+		return d.replay(state)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Become gives an idle connection the state of another client of the same user and protocol.
+func (d *Dedicated) Become(ctx context.Context, state session.State) error {
+	return d.within(ctx, func() error { return d.replay(state) })
+}
+
+// Ask runs a command with a short reply on an idle connection. The reply is borrowed.
+func (d *Dedicated) Ask(ctx context.Context, request []byte) (reply []byte, err error) {
+	err = d.within(ctx, func() error {
+		if _, err = d.g.conn.Write(request); err == nil {
+			reply, err = d.g.replies.Read()
+		}
+		return err
+	})
+	return reply, err
+}
+
+func (d *Dedicated) within(ctx context.Context, talk func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, d.Node.ConnectTimeout)
+	defer cancel()
+	return d.g.within(ctx, talk)
+}
+
+func (d *Dedicated) replay(state session.State) error {
+	if state.Scope.DB != d.State.Scope.DB {
+		if _, err := d.g.ask("SELECT", strconv.Itoa(state.Scope.DB)); err != nil {
+			return err
+		}
+	}
+	for _, args := range state.Modes {
+		if _, err := d.g.ask(args...); err != nil {
+			return err
+		}
+	}
+	for _, args := range state.Settings.Commands(d.State.Settings, state.Scope.Protocol()) {
+		// One that Redis refuses now, as an older node may, is not worth the connection.
+		if _, err := d.g.ask(args...); err != nil && !refused(err, "") {
+			return err
+		}
+	}
+	d.State = state
+	return nil
+}
+
+// Replies is for one goroutine.
+func (d *Dedicated) Replies() *resp.ReplyReader { return d.g.replies }
+
+// Interrupt makes a Fill of the Replies fail with a timeout, until Resume.
+func (d *Dedicated) Interrupt() { _ = d.g.conn.SetReadDeadline(time.Unix(1, 0)) }
+
+// Resume undoes Interrupt.
+func (d *Dedicated) Resume() { _ = d.g.conn.SetReadDeadline(time.Time{}) }
+
+// Usable reports whether an idle connection is still open and in step.
+func (d *Dedicated) Usable() bool {
+	return !d.Node.Retired() && d.Backlog() == 0 && len(d.g.replies.Buffered()) == 0 && d.g.conn.Idle()
+}
+
+// Write sends p without waiting. It is borrowed, unless it is shared: then it never changes.
+// If the socket is full, drained is called once it has taken all. A failure shows in the Replies.
+func (d *Dedicated) Write(p []byte, shared bool, drained func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.backlog == 0 {
+		n, err := d.g.conn.TryWrite(p)
+		if p = p[n:]; len(p) == 0 || err != nil {
+			return
+		}
+		d.writer.Go(func() {
+			d.writeBacklog()
+			drained()
+		})
+	}
+	if d.backlog += len(p); !shared {
+		p = append([]byte(nil), p...)
+	}
+	d.unsent = append(d.unsent, p)
+}
+
+func (d *Dedicated) writeBacklog() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for len(d.unsent) > 0 {
+		batch, size := d.unsent, d.backlog
+		d.unsent = nil
+		d.mu.Unlock()
+		_, _ = batch.WriteTo(d.g.conn)
+		d.mu.Lock()
+		d.backlog -= size
+	}
+	if d.parting {
+		_ = d.g.conn.CloseWrite()
+	}
+}
+
+// Backlog returns the bytes that the socket has not taken.
+func (d *Dedicated) Backlog() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.backlog
+}
+
+// CloseWrite tells Redis that nothing follows what was written. It answers that,
+// drops a blocked command, and closes.
+func (d *Dedicated) CloseWrite() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.parting = true; d.backlog == 0 {
+		d.writer.Go(func() { _ = d.g.conn.CloseWrite() }) // under TLS it may wait
+	}
+}
+
+// Close never waits.
+func (d *Dedicated) Close() { d.g.conn.Close() }
+
+// Wait returns when the writer has ended. No Write may be under way or follow.
+func (d *Dedicated) Wait() { d.writer.Wait() }

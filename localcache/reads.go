@@ -1,0 +1,28 @@
+package localcache
+
+import "sync/atomic"
+
+// Reads is what is known of one scope's reads, on all nodes. The zero value knows nothing.
+type Reads struct {
+	Permits
+	// AskAt is when the permit for any keys may next be asked for.
+	AskAt atomic.Int64
+
+	// How its hot reads and the hand-overs take turns. Clients may race on these, which
+	// costs a fill at most.
+	handOvers atomic.Uint64 // the count at the latest read
+	repeated  atomic.Bool   // that read was not the first to have it
+}
+
+// Alone counts a hot read, and reports whether it and the last each had a hand-over to
+// themselves. While that goes on, every hit would need its own barrier.
+func (r *Reads) Alone(handOvers uint64) bool {
+	first, wasFirst := r.handOvers.Load() < handOvers, !r.repeated.Load()
+	if first {
+		r.handOvers.Store(handOvers)
+	}
+	if first != wasFirst {
+		r.repeated.Store(!first)
+	}
+	return first && wasFirst
+}
