@@ -270,7 +270,7 @@ func (c *client) mayShare(r *request) bool {
 			return false
 		}
 	}
-	if b.plainRun = 0; q.unanswered-len(c.features.yielded) >= q.window {
+	if b.plainRun = 0; q.unanswered-c.features.held >= q.window {
 		c.awaitWindow()
 	}
 	return c.login.scope != nil || c.enterScope()

@@ -23,7 +23,7 @@ type featureState struct {
 	run     run
 	pending []*pending // those that later commands wait for
 	yielded []*pending // those that they do not; at most maxPending
-	anyHeld bool       // pending may have a feature.Held
+	held    int        // of both, those that are feature.Held
 	passed  bool       // by a command that is not Held, since they were last told
 	wrote   bool       // a feature has written for the client, on any node
 }

@@ -21,8 +21,8 @@ const (
 	// aheadSize is the most that is read ahead at a time.
 	aheadSize = 16 << 10
 
-	errKeysUnseen      = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer, total-buffer or 1048576 arguments")
-	errTooLong         = resp.ProtocolError("heatsink holds a command whole on a cluster, and this one is too long for total-buffer")
+	errKeysUnseen      = resp.ProtocolError("heatsink's rules must see all of a command's keys, and this one is longer than client-buffer or 1048576 arguments")
+	errTooLong         = resp.ProtocolError("heatsink must hold this command whole, and it is too long for total-buffer")
 	errUnauthenticated = resp.ProtocolError("unauthenticated bulk length")
 	errRefusedPartly   = resp.ProtocolError("heatsink refused a command that was too long to skip")
 )
@@ -135,9 +135,10 @@ func (c *client) retake(cmd *resp.Command, spec *command.Spec) (again bool, err 
 		return false, nil
 	case c.refusal() != nil:
 		return false, errUnauthenticated
-	case hidesKeys && (cmd.Argc > maxRetakenArgs || !c.in.commands.Retake(min(cfg.ClientBuffer, largest))):
+	case hidesKeys && (cmd.Argc > maxRetakenArgs || len(cmd.Raw) >= cfg.ClientBuffer):
 		return false, errKeysUnseen
-	case !hidesKeys && !c.in.commands.Retake(largest):
+	case hidesKeys && c.in.commands.Retake(min(cfg.ClientBuffer, largest)):
+	case !c.in.commands.Retake(largest):
 		return false, errTooLong
 	}
 	return true, nil

@@ -42,11 +42,12 @@ func (c *client) answerLater(r *request, reply feature.Pending, shared bool) err
 		c.server.mergeable.add(r.keys[0].hash)
 	}
 	if p.held, _ = reply.(feature.Held); p.held != nil {
-		f.anyHeld = true
+		f.held++
 		go func() { // close waits for its slot
 			<-p.Done()
 			c.mu.Lock()
 			defer c.mu.Unlock()
+			f.held--
 			c.give(p)
 			isGiven := func(other *pending) bool { return other == p }
 			f.pending, f.yielded = slices.DeleteFunc(f.pending, isGiven), slices.DeleteFunc(f.yielded, isGiven)
@@ -149,7 +150,7 @@ func (c *client) queueBehindHeld() {
 
 func (c *client) hurryHeld() {
 	f := &c.features
-	for i := 0; i < len(f.pending) && f.anyHeld; i++ {
+	for i := 0; i < len(f.pending) && f.held > len(f.yielded); i++ {
 		if p := f.pending[i]; p.held != nil {
 			p.held.Hurry(p.slot.batch != c.batch.number || len(f.yielded) > 0)
 		}
@@ -163,7 +164,7 @@ func (c *client) leaveOnlyHeld() {
 	if slices.ContainsFunc(f.pending, func(p *pending) bool { return p.held == nil }) {
 		c.resolvePending()
 	}
-	if f.anyHeld = len(f.pending) > 0; f.passed {
+	if f.passed {
 		c.awaitUnblocked()
 		c.hurryYielded()
 	}
