@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/topology"
 	"heatsink/pusher"
@@ -53,7 +53,7 @@ func (s *simulated) Counts(q pusher.Quota) (counts []pusher.Count) {
 	threshold := s.fleet.size * timedReads * 5 / 8
 	add := func(name string, accesses int) {
 		counts = append(counts, pusher.Count{
-			Key: pusher.Key{Name: name}, Accesses: uint64(accesses), Bytes: float32(256 * accesses),
+			Key: dbkey.Key{Name: name}, Accesses: uint64(accesses), Bytes: float32(256 * accesses),
 			Threshold: threshold, Window: time.Second, Hold: 30 * time.Second,
 		})
 	}
@@ -80,11 +80,11 @@ func (s *simulated) Heat(keys []pusher.Hot) {
 }
 
 func (*simulated) Describe() pusher.Details         { return pusher.Details{Host: "simulated"} }
-func (*simulated) Evict([]pusher.Key)               {}
+func (*simulated) Evict([]dbkey.Key)                {}
 func (*simulated) EvictAll()                        {}
 func (*simulated) ModeRead(context.Context, bool)   {}
 func (*simulated) Apply(context.Context, items.Set) {}
-func (*simulated) Dropped(items.Kind, []held.Key)   {}
+func (*simulated) Dropped(items.Kind, []dbkey.Key)  {}
 
 // simulate runs a fleet until stop, which waits for it.
 func simulate(ctx context.Context, redis address, size int) (fleet *simulation, stop func()) {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -22,17 +24,17 @@ const (
 
 // Hot is a key that is hot in the fleet.
 type Hot struct {
-	Key
+	dbkey.Key
 	TTL time.Duration
 }
 
-func newHot(key Key, ttlMillis int64) (Hot, bool) {
-	return Hot{key, time.Duration(ttlMillis) * time.Millisecond}, key.valid() && ttlMillis > 0 && ttlMillis <= maxTTL.Milliseconds()
+func newHot(key dbkey.Key, ttlMillis int64) (Hot, bool) {
+	return Hot{key, time.Duration(ttlMillis) * time.Millisecond}, held.Valid(key) && ttlMillis > 0 && ttlMillis <= maxTTL.Milliseconds()
 }
 
 // A promotion is an announcement that has yet to be made.
 type promotion struct {
-	key   Key
+	key   dbkey.Key
 	until time.Time
 	rates string // accesses, writes and bytes a second; "" for a key that is put back after a loss
 }
@@ -46,7 +48,7 @@ func (p *Pusher) promote(ctx context.Context, all []promotion) error {
 		for _, due := range batch {
 			if ttl := time.Until(due.until); ttl >= time.Millisecond {
 				message.Hot = append(message.Hot, keyJSON{[]byte(due.key.Name), due.key.DB, ttl.Milliseconds()})
-				args = append(args, due.key.member(), script.Millis(ttl), due.rates)
+				args = append(args, due.key.Member(), script.Millis(ttl), due.rates)
 			}
 		}
 		args = append([]string{s.channel, message.encode(), strconv.Itoa(MaxHot), strconv.Itoa(maxHistory), script.Millis(historyLife)}, args...)
@@ -62,7 +64,7 @@ func (p *Pusher) heat(keys []Hot) {
 	now := time.Now()
 	p.mu.Lock()
 	if len(p.hot)+len(keys) > MaxHot {
-		maps.DeleteFunc(p.hot, func(_ Key, until time.Time) bool { return !until.After(now) })
+		maps.DeleteFunc(p.hot, func(_ dbkey.Key, until time.Time) bool { return !until.After(now) })
 	}
 	for _, h := range keys {
 		if _, again := p.hot[h.Key]; again || len(p.hot) < MaxHot {
@@ -74,10 +76,10 @@ func (p *Pusher) heat(keys []Hot) {
 }
 
 // hotSet returns a copy of the hot set as this sidecar knows it.
-func (p *Pusher) hotSet() map[Key]time.Time {
+func (p *Pusher) hotSet() map[dbkey.Key]time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.hot, func(_ Key, until time.Time) bool { return time.Until(until) <= 0 })
+	maps.DeleteFunc(p.hot, func(_ dbkey.Key, until time.Time) bool { return time.Until(until) <= 0 })
 	return maps.Clone(p.hot)
 }
 

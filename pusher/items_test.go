@@ -12,6 +12,7 @@ import (
 
 	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -46,7 +47,7 @@ func (p idle) keys(kind items.Kind) string {
 
 func hold(name string) items.Edit {
 	return func(d *items.Draft) error {
-		d.Hold(held.Key{Name: name}, 0)
+		d.Hold(dbkey.Key{Name: name}, 0)
 		return nil
 	}
 }

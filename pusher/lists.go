@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -68,7 +69,7 @@ func (p *Pusher) leave(ctx context.Context) {
 
 // Past is a key that has been hot in the fleet.
 type Past struct {
-	Key
+	dbkey.Key
 	First, Last time.Duration // how long ago it was first and last announced
 	Times       int           // that it turned hot
 
@@ -77,7 +78,7 @@ type Past struct {
 
 // History returns the keys that were announced within the given time, in any order.
 func (p *Pusher) History(ctx context.Context, within time.Duration) ([]Past, error) {
-	keys := map[Key]Past{}
+	keys := map[dbkey.Key]Past{}
 	err := p.store.scan(ctx, p.store.history, p.store.historyDetails, -within, func(now int64, member string, last int64, details string) bool {
 		var past Past
 		var first int64
@@ -118,7 +119,7 @@ func (s *store) scan(ctx context.Context, index, details table, from time.Durati
 
 // Load is a key's traffic a second, summed over the fleet.
 type Load struct {
-	Key
+	dbkey.Key
 	Hot                           bool
 	Accesses, Writes, Hits, Bytes float64
 }
@@ -135,7 +136,7 @@ func (p *Pusher) Top(ctx context.Context) ([]Load, error) {
 	if err != nil {
 		return nil, err
 	}
-	loads := map[Key]Load{}
+	loads := map[dbkey.Key]Load{}
 	for key := range p.hotSet() {
 		loads[key] = Load{Key: key, Hot: true}
 	}

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -51,7 +53,7 @@ func (b body) encode() string {
 type news struct {
 	position
 	hot     []Hot
-	evict   []Key
+	evict   []dbkey.Key
 	setting items.Kind
 	mode    *items.Set
 }
@@ -69,14 +71,14 @@ func parseMessage(text string) (news, bool) {
 	}
 	n := news{position: position{m.Epoch, m.Seq}, setting: m.Body.Setting}
 	for _, k := range m.Body.Hot {
-		hot, ok := newHot(Key{k.DB, string(k.Name)}, k.TTL)
+		hot, ok := newHot(dbkey.Key{DB: k.DB, Name: string(k.Name)}, k.TTL)
 		if !ok {
 			return news{}, false
 		}
 		n.hot = append(n.hot, hot)
 	}
 	for _, k := range m.Body.Evict {
-		n.evict = append(n.evict, Key{k.DB, string(k.Name)})
+		n.evict = append(n.evict, dbkey.Key{DB: k.DB, Name: string(k.Name)})
 	}
 	return n, true
 }
@@ -135,10 +137,10 @@ func (p *Pusher) publishMode(ctx context.Context) {
 
 // Evict has every sidecar end the cached replies of keys. It returns items.ErrUnshared
 // if the fleet may not have been told, and does not try again.
-func (p *Pusher) Evict(ctx context.Context, keys []Key) error {
+func (p *Pusher) Evict(ctx context.Context, keys []dbkey.Key) error {
 	s := p.store
 	// A longer key is never hot.
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k Key) bool { return !k.valid() })
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k dbkey.Key) bool { return !held.Valid(k) })
 	for batch := range slices.Chunk(keys, maxMessageKeys) {
 		var b body
 		for _, key := range batch {

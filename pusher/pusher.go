@@ -23,14 +23,9 @@ import (
 
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 )
-
-// Key is a Redis key. Its name may hold any bytes.
-type Key struct {
-	DB   int
-	Name string
-}
 
 // Sidecar is what a Pusher reports on and acts on. Its methods are called concurrently.
 type Sidecar interface {
@@ -42,7 +37,7 @@ type Sidecar interface {
 	// Heat makes keys hot, each for its TTL.
 	Heat(keys []Hot)
 	// Evict ends the cached replies of keys, and EvictAll those of every key.
-	Evict(keys []Key)
+	Evict(keys []dbkey.Key)
 	EvictAll()
 	// ModeRead says that the fleet's mode, if it has one, has been applied. Unless it
 	// is sure, other sidecars may yet put back one that Redis lost, and another call follows.
@@ -85,7 +80,7 @@ type Pusher struct {
 	reports, keysReported, repairs atomic.Uint64
 
 	mu       sync.Mutex
-	hot      map[Key]time.Time // when each ends; at most MaxHot
+	hot      map[dbkey.Key]time.Time // when each ends; at most MaxHot
 	problems [parts]string
 }
 
@@ -104,7 +99,7 @@ func New(cfg Config) *Pusher {
 	p := &Pusher{
 		cfg: cfg, store: newStore(cfg.Name, cfg.Redis),
 		inbox: make(chan string, inboxSize), nudged: make(chan struct{}, 1), joined: make(chan struct{}),
-		modeKnown: make(chan struct{}), hot: map[Key]time.Time{},
+		modeKnown: make(chan struct{}), hot: map[dbkey.Key]time.Time{},
 	}
 	p.problems[following] = notJoined
 	cfg.Items.Join(itemStore{p.store, cfg.Log})

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -31,7 +31,7 @@ type recorder struct {
 
 func (*recorder) Counts(Quota) []Count { return nil }
 func (*recorder) Describe() Details    { return Details{} }
-func (*recorder) Evict([]Key)          {}
+func (*recorder) Evict([]dbkey.Key)    {}
 func (r *recorder) EvictAll()          { r.wiped++ }
 
 func (r *recorder) Heat(keys []Hot) {
@@ -43,7 +43,7 @@ func (r *recorder) Heat(keys []Hot) {
 func (r *recorder) ModeRead(_ context.Context, sure bool) { r.sure = sure }
 
 func (*recorder) Apply(context.Context, items.Set) {}
-func (*recorder) Dropped(items.Kind, []held.Key)   {}
+func (*recorder) Dropped(items.Kind, []dbkey.Key)  {}
 
 // idle is a Pusher that does not run, so that a test takes its steps one by one.
 type idle struct {
@@ -72,7 +72,7 @@ func (p idle) must(err error) {
 // due reports accesses to a key with a threshold of 100, and says whether it must be announced.
 func (p idle) due(key string, accesses uint64, window time.Duration) bool {
 	p.t.Helper()
-	due, err := p.sendCounts(p.t.Context(), []Count{{Key: Key{Name: key}, Accesses: accesses, Threshold: 100, Window: window, Hold: time.Hour}})
+	due, err := p.sendCounts(p.t.Context(), []Count{{Key: dbkey.Key{Name: key}, Accesses: accesses, Threshold: 100, Window: window, Hold: time.Hour}})
 	p.must(err)
 	return len(due) > 0
 }
@@ -81,7 +81,7 @@ func (p idle) announce(names ...string) {
 	p.t.Helper()
 	var all []promotion
 	for _, name := range names {
-		all = append(all, promotion{Key{Name: name}, time.Now().Add(time.Hour), "1 0 0"})
+		all = append(all, promotion{dbkey.Key{Name: name}, time.Now().Add(time.Hour), "1 0 0"})
 	}
 	p.must(p.promote(p.t.Context(), all))
 }
@@ -146,7 +146,7 @@ func TestWhatIsStoredIsBounded(t *testing.T) {
 	p := newIdle(t, redis.Addr, "a")
 	var counts []Count
 	for _, name := range numbered(maxCounts + 1000) {
-		if counts = append(counts, Count{Key: Key{Name: name}, Accesses: 1, Threshold: 100, Window: time.Hour}); len(counts) == 32 {
+		if counts = append(counts, Count{Key: dbkey.Key{Name: name}, Accesses: 1, Threshold: 100, Window: time.Hour}); len(counts) == 32 {
 			_, err := p.sendCounts(t.Context(), counts)
 			p.must(err)
 			counts = nil
@@ -189,7 +189,7 @@ func TestAGapInTheMessagesIsFilledFromTheStore(t *testing.T) {
 	expect(t, "both keys are hot", p.heated["lost"] && p.heated["third"], true)
 	expect(t, "caches ended with no eviction missed", p.wiped, 0)
 
-	sender.must(sender.Pusher.Evict(t.Context(), []Key{{Name: "first"}}))
+	sender.must(sender.Pusher.Evict(t.Context(), []dbkey.Key{{Name: "first"}}))
 	p.must(p.catchUp(t.Context()))
 	expect(t, "caches ended with one missed", p.wiped, 1)
 }
@@ -199,7 +199,7 @@ func TestAKeyIsAnnouncedEvenIfTheHistoryIsBroken(t *testing.T) {
 	redis := redistest.Start(t)
 	p := newIdle(t, redis.Addr, "a")
 	redis.Do("SET", p.store.history.name, "not a sorted set")
-	err := p.promote(t.Context(), []promotion{{Key{Name: "k"}, time.Now().Add(time.Hour), "1 0 0"}})
+	err := p.promote(t.Context(), []promotion{{dbkey.Key{Name: "k"}, time.Now().Add(time.Hour), "1 0 0"}})
 	expect(t, "it fails, having told the fleet", err != nil && redis.Calls("publish") == 1, true)
 	p.announce("k")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -26,7 +27,7 @@ const (
 // Count is a key's accesses since it was last reported, and the policy that
 // judges the fleet's sum of them.
 type Count struct {
-	Key
+	dbkey.Key
 	Accesses            uint64
 	Writes, Hits, Bytes float32 // of those accesses
 
@@ -43,7 +44,7 @@ func (c Count) renewal() time.Duration { return clamp(c.Hold/4, 500*time.Millise
 func (c Count) life() time.Duration { return c.renewal() + c.Window + c.Hold }
 
 // field names a count. Sidecars that disagree on a key's window keep separate sums.
-func (c Count) field() string { return script.Millis(c.Window) + ":" + c.member() }
+func (c Count) field() string { return script.Millis(c.Window) + ":" + c.Member() }
 
 // appendFigures packs what count.lua unpacks.
 func (c Count) appendFigures(b []byte) []byte {

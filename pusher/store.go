@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/script"
 )
@@ -23,8 +24,6 @@ const (
 	version = 1
 	// clusterShards is how many slots the counts are spread over in a cluster.
 	clusterShards = 16
-	// maxKeyLen is the length of the longest name that is shared.
-	maxKeyLen = 1024
 )
 
 //go:embed lua/*.lua
@@ -77,7 +76,7 @@ func (s *store) shards() int {
 	return 1
 }
 
-func (s *store) shardOf(key Key) int {
+func (s *store) shardOf(key dbkey.Key) int {
 	return int(crc32.ChecksumIEEE([]byte(key.Name)) % uint32(s.shards()))
 }
 
@@ -155,16 +154,9 @@ func texts(reply redcon.RESP) (items []string) {
 	return items
 }
 
-// member is a key as it is stored.
-func (k Key) member() string { return strconv.Itoa(k.DB) + ":" + k.Name }
-
-func (k Key) valid() bool { return k.DB >= 0 && k.DB <= math.MaxInt32 && len(k.Name) <= maxKeyLen }
-
-func parseMember(member string) (Key, bool) {
-	digits, name, found := strings.Cut(member, ":")
-	db, err := strconv.Atoi(digits)
-	key := Key{db, name}
-	return key, found && err == nil && key.valid()
+func parseMember(member string) (dbkey.Key, bool) {
+	key, ok := dbkey.ParseMember(member)
+	return key, ok && held.Valid(key)
 }
 
 // number returns 0 for what is not a whole number.

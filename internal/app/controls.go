@@ -9,10 +9,10 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
 	"heatsink/internal/control/history"
 	"heatsink/internal/control/items"
 	"heatsink/internal/control/prewarm"
+	"heatsink/internal/redis/dbkey"
 )
 
 // controls is the part of an App that operators and the fleet steer it by.
@@ -41,8 +41,8 @@ func (a *App) wireControls() {
 	a.watcher = &watcher{app: a, history: history.New(nil)}
 	a.prewarmer = prewarm.NewRunner(a.prewarmSteps())
 	a.pins = heldKeys{hold: a.holdPin, release: a.releasePin}
-	hold := func(key held.Key, ttl time.Duration) { a.push(key, detector.Prewarmed, ttl, clock.Now()) }
-	a.prewarmed = heldKeys{hold: hold, release: func(key held.Key) { hold(key, 0) }}
+	hold := func(key dbkey.Key, ttl time.Duration) { a.push(key, detector.Prewarmed, ttl, clock.Now()) }
+	a.prewarmed = heldKeys{hold: hold, release: func(key dbkey.Key) { hold(key, 0) }}
 
 	if a.member = a.newMember(); a.member.pusher != nil {
 		a.BeforeReady("the fleet's hot set and settings", a.member.awaitJoined)

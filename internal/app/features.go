@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/feature/mostread"
 	"heatsink/internal/feature/persist"
 	"heatsink/internal/feature/stampede"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/upstream"
 )
@@ -52,10 +53,10 @@ func (a *App) makeFeatures() []feature.Feature {
 	f.counters = counter.New(counter.Config{
 		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Recorder: f.recorder,
 		Topology: a.topology, Events: &a.events, Log: a.log, MergeWait: a.cfg.MergeWait,
-		Load: func(db int, name string, p *rules.Policy, client script.Runner) (bool, []byte) {
-			return f.loader.Load(db, name, p, client)
+		Load: func(k dbkey.Key, p *rules.Policy, client script.Runner) (bool, []byte) {
+			return f.loader.Load(k, p, client)
 		},
-		Changed: func(db int, name string, p *rules.Policy) { f.persister.Note(db, name, p) },
+		Changed: func(k dbkey.Key, p *rules.Policy) { f.persister.Note(k, p) },
 	})
 	f.loader = a.newLoader()
 	if a.cfg.Observe {

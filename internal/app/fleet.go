@@ -13,7 +13,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/topology"
 	"heatsink/pusher"
@@ -70,7 +70,7 @@ func (m *member) Counts(q pusher.Quota) []pusher.Count {
 	var counts []pusher.Count
 	for _, c := range m.app.detector.Drain(quota, clock.Now()) {
 		counts = append(counts, pusher.Count{
-			Key: pusher.Key{DB: c.DB, Name: c.Key}, Accesses: c.Accesses, Writes: c.Writes, Hits: c.Hits, Bytes: c.Bytes,
+			Key: dbkey.Key{DB: c.DB, Name: c.Key}, Accesses: c.Accesses, Writes: c.Writes, Hits: c.Hits, Bytes: c.Bytes,
 			Threshold: c.Policy.Threshold, Window: c.Policy.Window, Hold: c.Policy.Hold,
 		})
 	}
@@ -104,14 +104,14 @@ func (m *member) Describe() pusher.Details {
 func (m *member) Heat(keys []pusher.Hot) {
 	now := clock.Now()
 	for _, hot := range keys {
-		m.app.push(held.Key(hot.Key), detector.Fleet, hot.TTL, now)
+		m.app.push(hot.Key, detector.Fleet, hot.TTL, now)
 	}
 }
 
-func (m *member) Evict(keys []pusher.Key) {
+func (m *member) Evict(keys []dbkey.Key) {
 	for i, key := range keys {
 		m.app.cache.Evict([]byte(key.Name))
-		m.app.recordOneOf(i, len(keys), events.Evicted, held.Key(key), "")
+		m.app.recordOneOf(i, len(keys), events.Evicted, key, "")
 	}
 }
 
@@ -122,9 +122,9 @@ func (m *member) EvictAll() {
 
 // Evict ends the cached replies of keys in every database, here and in the fleet.
 func (a *App) Evict(keys []admin.Key) error {
-	named := make([]pusher.Key, len(keys))
+	named := make([]dbkey.Key, len(keys))
 	for i, key := range keys {
-		named[i] = pusher.Key(key)
+		named[i] = dbkey.Key(key)
 	}
 	if a.member.pusher == nil {
 		a.member.Evict(named)

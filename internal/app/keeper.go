@@ -17,6 +17,7 @@ import (
 	"heatsink/internal/control/history"
 	"heatsink/internal/control/items"
 	"heatsink/internal/control/state"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/topology"
 )
 
@@ -267,7 +268,7 @@ func (k *keeper) saveKeys() error {
 	keys, changes := state.Keys{Hot: held.List{}}, k.app.watcher.changes.Load()
 	for _, hot := range k.app.detector.HotSet(clock.Now()) {
 		if hot.Hot || hot.Fleet || hot.Pushed == detector.Restored {
-			keys.Hot[held.Key{DB: hot.DB, Name: hot.Key}] = time.Time{}
+			keys.Hot[dbkey.Key{DB: hot.DB, Name: hot.Key}] = time.Time{}
 		}
 	}
 	err := k.dir.SaveKeys(keys)

@@ -10,7 +10,7 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/topology"
 )
 
@@ -46,7 +46,7 @@ func (a *App) treated(report admin.KeyReport) admin.KeyReport {
 		} else if t.Merged {
 			report.Action = admin.ActionMerged
 		}
-		if split, whyNot := a.features.counters.Spreading(report.Key.DB, report.Key.Name); split {
+		if split, whyNot := a.features.counters.Spreading(dbkey.Key(report.Key)); split {
 			report.Action = admin.ActionSplit
 		} else if whyNot != "" {
 			report.Reason = "not split: " + whyNot
@@ -150,7 +150,7 @@ func join(past admin.Past, other *admin.Past) *admin.Past {
 // RecentlyHot returns the keys that traffic has made hot within since, busiest
 // first: here, before a restart with a state directory, and in the fleet. If the
 // fleet cannot be read, it returns the others with the error.
-func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []held.Key, err error) {
+func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbkey.Key, err error) {
 	reports, err := a.PastKeys(ctx, "", since)
 	if err != nil {
 		reports, _ = a.PastKeys(ctx, admin.ScopeLocal, since) // which cannot fail
@@ -159,7 +159,7 @@ func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []held
 		return cmp.Compare(y.ReadsPerSec+y.WritesPerSec, x.ReadsPerSec+x.WritesPerSec)
 	})
 	for _, r := range reports {
-		keys = append(keys, held.Key(r.Key))
+		keys = append(keys, dbkey.Key(r.Key))
 	}
 	return keys, err
 }

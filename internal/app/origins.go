@@ -12,6 +12,7 @@ import (
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature/load"
 	"heatsink/internal/feature/mostread"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -50,29 +51,25 @@ func (a *App) newLoader() *load.Loader {
 	return loader
 }
 
-func (a *App) hotNow() []load.Key {
-	var keys []load.Key
+func (a *App) hotNow() []dbkey.Key {
+	var keys []dbkey.Key
 	for _, k := range a.detector.HotSet(clock.Now()) {
-		keys = append(keys, load.Key{DB: k.DB, Name: k.Key})
+		keys = append(keys, dbkey.Key{DB: k.DB, Name: k.Key})
 	}
 	return keys
 }
 
 // hotLately starts with the keys that are hot now, which the history lacks if that
 // is on an operator's word.
-func (a *App) hotLately(ctx context.Context) []load.Key {
-	keys := a.hotNow()
+func (a *App) hotLately(ctx context.Context) []dbkey.Key {
 	recent, _ := a.RecentlyHot(ctx, lately) // if the fleet cannot be read, this sidecar's own will do
-	for _, key := range recent {
-		keys = append(keys, load.Key(key))
-	}
-	return keys
+	return append(a.hotNow(), recent...)
 }
 
-func (a *App) mostReadOf(p *rules.Policy) []load.Key {
-	var keys []load.Key
+func (a *App) mostReadOf(p *rules.Policy) []dbkey.Key {
+	var keys []dbkey.Key
 	for _, item := range a.features.mostRead.Of(p) {
-		keys = append(keys, load.Key{DB: item.Group, Name: item.Name})
+		keys = append(keys, dbkey.Key{DB: item.Group, Name: item.Name})
 	}
 	return keys
 }

@@ -11,12 +11,13 @@ import (
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 )
 
 // heldKeys is the pins, or the prewarmed keys, as the detector was last told of them.
 type heldKeys struct {
-	hold    func(key held.Key, ttl time.Duration) // ttl is 0 for no end
-	release func(key held.Key)
+	hold    func(key dbkey.Key, ttl time.Duration) // ttl is 0 for no end
+	release func(key dbkey.Key)
 	last    held.List
 }
 
@@ -39,7 +40,7 @@ func (h *heldKeys) apply(next held.List, now time.Time) (changed bool) {
 	return changed
 }
 
-func (a *App) holdPin(key held.Key, ttl time.Duration) {
+func (a *App) holdPin(key dbkey.Key, ttl time.Duration) {
 	name, detail := []byte(key.Name), "until removed"
 	if ttl > 0 {
 		detail = "for " + ttl.Round(time.Second).String()
@@ -50,7 +51,7 @@ func (a *App) holdPin(key held.Key, ttl time.Duration) {
 	a.events.Record(events.Pinned, key.DB, key.Name, detail)
 }
 
-func (a *App) releasePin(key held.Key) {
+func (a *App) releasePin(key dbkey.Key) {
 	if name := []byte(key.Name); a.detector.Unpin(name, a.cache.Hash(name), key.DB) {
 		a.events.Record(events.Unpinned, key.DB, key.Name, "")
 	}
@@ -74,11 +75,11 @@ func (a *App) Pin(key admin.Key, ttl time.Duration) error {
 	if len(key.Name) > detector.MaxKeyLen {
 		return detector.ErrKeyTooLong
 	}
-	if !held.Key(key).Valid() {
+	if !held.Valid(dbkey.Key(key)) {
 		return errors.New("the database is out of range")
 	}
 	return a.change(context.Background(), items.Pins, func(d *items.Draft) error {
-		if d.Hold(held.Key(key), ttl); len(d.Keys()) > detector.MaxPins {
+		if d.Hold(dbkey.Key(key), ttl); len(d.Keys()) > detector.MaxPins {
 			return detector.ErrTooManyPins
 		}
 		return nil
@@ -89,10 +90,10 @@ func (a *App) Pin(key admin.Key, ttl time.Duration) error {
 func (a *App) Unpin(key admin.Key) (bool, error) {
 	notPinned := errors.New("not pinned")
 	err := a.change(context.Background(), items.Pins, func(d *items.Draft) error {
-		if _, pinned := d.Keys()[held.Key(key)]; !pinned {
+		if _, pinned := d.Keys()[dbkey.Key(key)]; !pinned {
 			return notPinned
 		}
-		d.Release(held.Key(key))
+		d.Release(dbkey.Key(key))
 		return nil
 	})
 	if errors.Is(err, notPinned) {
@@ -102,7 +103,7 @@ func (a *App) Unpin(key admin.Key) (bool, error) {
 }
 
 // push makes a key hot for a cause, or with a ttl of 0 ends that.
-func (a *App) push(key held.Key, cause detector.Cause, ttl, now time.Duration) {
+func (a *App) push(key dbkey.Key, cause detector.Cause, ttl, now time.Duration) {
 	name := []byte(key.Name)
 	a.detector.Push(name, a.cache.Hash(name), key.DB, cause, ttl, now) // it counts those that find no room
 }

@@ -13,6 +13,7 @@ import (
 	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
 	"heatsink/internal/control/prewarm"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/resp"
 )
@@ -54,8 +55,8 @@ func (a *App) heat(ctx context.Context, job prewarm.Job) (hot map[string]bool, e
 		hot = map[string]bool{}
 		keys := d.Keys()
 		for _, name := range job.Keys {
-			key := held.Key{DB: job.DB, Name: name}
-			if _, again := keys[key]; again || key.Valid() && len(keys) < detector.MaxPushed {
+			key := dbkey.Key{DB: job.DB, Name: name}
+			if _, again := keys[key]; again || held.Valid(key) && len(keys) < detector.MaxPushed {
 				d.Hold(key, job.TTL)
 				keys[key], hot[name] = time.Time{}, true
 			}

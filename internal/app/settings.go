@@ -12,8 +12,8 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 )
 
 // changeTime bounds an operator's change, however the fleet's Redis behaves.
@@ -84,7 +84,7 @@ func (a applier) Apply(ctx context.Context, set items.Set) {
 	}
 }
 
-func (a applier) Dropped(kind items.Kind, names []held.Key) {
+func (a applier) Dropped(kind items.Kind, names []dbkey.Key) {
 	var listed []string
 	for i, name := range names {
 		a.recordOneOf(i, len(names), events.Fleet, name, fmt.Sprintf("dropped from %s: at most %d can be set", kind, kind.Limit()))

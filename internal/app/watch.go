@@ -9,8 +9,8 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
 	"heatsink/internal/control/history"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -55,7 +55,7 @@ func (w *watcher) look() {
 	for _, k := range keys {
 		if k.Hot || k.Fleet {
 			rates := history.Rates{Reads: k.ReadsPerSec, Writes: k.WritesPerSec, Bytes: k.BytesPerSec}
-			hot = append(hot, history.Sighting{Key: held.Key{DB: k.DB, Name: k.Key}, Fleet: !k.Hot, Rates: rates})
+			hot = append(hot, history.Sighting{Key: dbkey.Key{DB: k.DB, Name: k.Key}, Fleet: !k.Hot, Rates: rates})
 		}
 	}
 	promoted, demoted := w.history.Update(hot, time.Now())
@@ -83,7 +83,7 @@ func (w *watcher) since(t time.Time) []history.Record {
 }
 
 // recordOneOf records what happened to key number i of n.
-func (a *App) recordOneOf(i, n int, kind events.Kind, key held.Key, detail string) {
+func (a *App) recordOneOf(i, n int, kind events.Kind, key dbkey.Key, detail string) {
 	if i < maxAlike {
 		a.events.Record(kind, key.DB, key.Name, detail)
 	} else if i == maxAlike {

@@ -10,6 +10,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -142,6 +143,9 @@ type Key struct {
 
 	Overwritten bool // the command deletes or replaces it, whatever it holds
 }
+
+// ID returns an owned copy of the key's database and name.
+func (k Key) ID() dbkey.Key { return dbkey.Key{DB: k.DB, Name: string(k.Name)} }
 
 // CloneArgs returns an owned copy of a Call's arguments, as a Runner takes them.
 func CloneArgs(args [][]byte) []string {

@@ -9,25 +9,20 @@ import (
 	"time"
 
 	"heatsink/detector"
+	"heatsink/internal/redis/dbkey"
 )
 
-// Key is a Redis key. Its name may hold any bytes.
-type Key struct {
-	DB   int
-	Name string
-}
-
 // Valid reports whether the key can be hot.
-func (k Key) Valid() bool {
+func Valid(k dbkey.Key) bool {
 	return k.DB >= 0 && k.DB <= math.MaxInt32 && len(k.Name) <= detector.MaxKeyLen
 }
 
 // List has the time at which each key is let go, or the zero time for never.
-type List map[Key]time.Time
+type List map[dbkey.Key]time.Time
 
 // Remaining returns how long the key is still held, which is 0 for a key with no
 // end, and whether it is held.
-func (l List) Remaining(key Key, now time.Time) (time.Duration, bool) {
+func (l List) Remaining(key dbkey.Key, now time.Time) (time.Duration, bool) {
 	until, listed := l[key]
 	if !listed || until.IsZero() {
 		return 0, listed
@@ -74,8 +69,8 @@ func (l *List) UnmarshalJSON(data []byte) error {
 	}
 	list := make(List, len(entries))
 	for _, e := range entries {
-		key := Key{e.DB, string(e.Name)}
-		if !key.Valid() {
+		key := dbkey.Key{DB: e.DB, Name: string(e.Name)}
+		if !Valid(key) {
 			return errors.New("a key is too long, or its database is out of range")
 		}
 		if list[key] = (time.Time{}); e.Until != 0 {

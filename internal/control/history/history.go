@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Capacity is how many keys are remembered, which is more than can be hot at
@@ -26,7 +26,7 @@ func (r Rates) Ops() float64 { return r.Reads + r.Writes }
 
 // Sighting is a key that is hot now.
 type Sighting struct {
-	Key   held.Key
+	Key   dbkey.Key
 	Fleet bool // by the fleet's sum only
 	Rates Rates
 }
@@ -43,18 +43,18 @@ type Record struct {
 }
 
 // Key returns the key that the record is of.
-func (r Record) Key() held.Key { return held.Key{DB: r.DB, Name: string(r.Name)} }
+func (r Record) Key() dbkey.Key { return dbkey.Key{DB: r.DB, Name: string(r.Name)} }
 
 // History is the keys that have been hot.
 type History struct {
-	records map[held.Key]*Record
-	hot     map[held.Key]uint64 // the number of the last look that saw each
+	records map[dbkey.Key]*Record
+	hot     map[dbkey.Key]uint64 // the number of the last look that saw each
 	looks   uint64
 }
 
 // New returns a History that starts with what an earlier process remembered.
 func New(earlier []Record) *History {
-	h := &History{records: map[held.Key]*Record{}, hot: map[held.Key]uint64{}}
+	h := &History{records: map[dbkey.Key]*Record{}, hot: map[dbkey.Key]uint64{}}
 	for _, r := range earlier {
 		h.records[r.Key()] = &r
 	}
@@ -63,7 +63,7 @@ func New(earlier []Record) *History {
 }
 
 // Update takes in the whole hot set, and returns how it has changed.
-func (h *History) Update(hot []Sighting, now time.Time) (promoted []Sighting, demoted []held.Key) {
+func (h *History) Update(hot []Sighting, now time.Time) (promoted []Sighting, demoted []dbkey.Key) {
 	h.looks++
 	for _, s := range hot {
 		r := h.records[s.Key]

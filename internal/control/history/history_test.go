@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 func at(second int) time.Time { return time.Unix(int64(second), 0) }
 
 func TestARecordHasTheSpanThePeakAndTheTimesHot(t *testing.T) {
-	h, key := New(nil), held.Key{Name: "k"}
+	h, key := New(nil), dbkey.Key{Name: "k"}
 	for second, step := range []struct {
 		reads             float64 // 0 if it is not hot
 		promoted, demoted int
@@ -36,7 +36,7 @@ func TestARecordHasTheSpanThePeakAndTheTimesHot(t *testing.T) {
 func TestAFullHistoryForgetsTheOldest(t *testing.T) {
 	h := New(nil)
 	for i := range 2 * Capacity {
-		h.Update([]Sighting{{Key: held.Key{Name: strconv.Itoa(i)}}}, at(i))
+		h.Update([]Sighting{{Key: dbkey.Key{Name: strconv.Itoa(i)}}}, at(i))
 	}
 	all := h.Since(time.Time{})
 	tooOld := slices.ContainsFunc(all, func(r Record) bool { return r.Last.Before(at(2*Capacity - len(all))) })

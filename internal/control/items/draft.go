@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Draft is a Set that an operator's change is being made to.
@@ -56,7 +57,7 @@ func (d *Draft) Keys() held.List { return d.set.Keys(d.now) }
 
 // Hold pins or prewarms a key for ttl, or with no end if ttl is 0. The caller
 // checks that the key is Valid, and that there is room.
-func (d *Draft) Hold(key held.Key, ttl time.Duration) {
+func (d *Draft) Hold(key dbkey.Key, ttl time.Duration) {
 	var c content
 	if ttl > 0 {
 		c.until = d.now.Add(ttl).UnixMilli()
@@ -65,4 +66,4 @@ func (d *Draft) Hold(key held.Key, ttl time.Duration) {
 }
 
 // Release removes a pin or a prewarmed key.
-func (d *Draft) Release(key held.Key) { d.put(id{key.Name, key.DB}, content{removed: true}) }
+func (d *Draft) Release(key dbkey.Key) { d.put(id{key.Name, key.DB}, content{removed: true}) }

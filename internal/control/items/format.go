@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/control/held"
 )
 
 const (
@@ -111,6 +112,6 @@ func (e itemJSON) parse(kind Kind) (_ id, _ content, ok bool) {
 		return id{e.Override.Match, e.Repeat}, content{place: e.Place, value: overrideValue(*e.Override)}, ok
 	default:
 		key := id{string(e.Key), e.DB}
-		return key, content{until: e.Until}, key.key().Valid() && e.Until >= 0
+		return key, content{until: e.Until}, held.Valid(key.key()) && e.Until >= 0
 	}
 }

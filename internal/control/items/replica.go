@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Sidecar is what a Replica acts on. Calls for one kind come one at a time.
@@ -16,7 +16,7 @@ type Sidecar interface {
 	// Apply puts a set in force.
 	Apply(ctx context.Context, set Set)
 	// Dropped tells of items that a merge had no room for. An override is named by its match.
-	Dropped(kind Kind, names []held.Key)
+	Dropped(kind Kind, names []dbkey.Key)
 }
 
 // Replica is one sidecar's copy of the items.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 func TestOverridesChangedApartAreMergedInTheirOrder(t *testing.T) {
@@ -103,7 +103,7 @@ func TestOfTwoChangesThatExcludeEachOtherOneIsRefused(t *testing.T) {
 		if len(d.Keys()) > 0 {
 			return taken
 		}
-		d.Hold(held.Key{Name: "a"}, 0)
+		d.Hold(dbkey.Key{Name: "a"}, 0)
 		return nil
 	})
 	expect(t, "the refusal", err, taken)
@@ -117,7 +117,7 @@ func TestAChangeThatNeverGetsItsTurnIsKeptHere(t *testing.T) {
 	cancel()
 	a.between = func() {
 		err := a.Change(ended, Pins, func(d *Draft) error {
-			d.Hold(held.Key{Name: "hasty"}, 0)
+			d.Hold(dbkey.Key{Name: "hasty"}, 0)
 			return nil
 		})
 		expect(t, "it is unshared", errors.Is(err, ErrUnshared), true)
@@ -166,7 +166,7 @@ func TestAPinThatHasRunOutDoesNotUncoverAnEarlierOne(t *testing.T) {
 	a, away := f.join(), f.join()
 	a.pin("k")
 	away.sync()
-	a.do(Pins, func(d *Draft) { d.Hold(held.Key{Name: "k"}, time.Minute) })
+	a.do(Pins, func(d *Draft) { d.Hold(dbkey.Key{Name: "k"}, time.Minute) })
 	f.now = f.now.Add(time.Hour)
 	a.pin("other")
 	f.settle(away, a)
@@ -200,12 +200,12 @@ func TestChangesMadeOnAWrongClockAreOrderedByTheFleets(t *testing.T) {
 		wrong.cutOff, wrong.skew = true, skew
 		a.override("before=1")
 		wrong.override("before=2 after=2")
-		wrong.do(Pins, func(d *Draft) { d.Hold(held.Key{Name: "k"}, time.Hour) })
+		wrong.do(Pins, func(d *Draft) { d.Hold(dbkey.Key{Name: "k"}, time.Hour) })
 		ends := f.now.Add(time.Hour)
 		a.override("before=1 after=1")
 		f.settle(wrong, a)
 		expect(t, "the later change of each", strings.Contains(a.overrides(), "before=2") && strings.Contains(a.overrides(), "after=1"), true)
-		expect(t, "the pin's error", a.Set(Pins).Keys(f.now)[held.Key{Name: "k"}].Sub(ends).Round(time.Minute), 0)
+		expect(t, "the pin's error", a.Set(Pins).Keys(f.now)[dbkey.Key{Name: "k"}].Sub(ends).Round(time.Minute), 0)
 	}
 }
 

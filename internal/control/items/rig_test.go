@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 // tester is what testing.T and rapid.T share.
@@ -49,7 +49,7 @@ type member struct {
 	skew    time.Duration // of its clock, until it has read the fleet's
 	between func()        // runs once, after a read
 	applied map[Kind]Set
-	dropped []held.Key
+	dropped []dbkey.Key
 }
 
 func (f *fleet) join() *member {
@@ -64,8 +64,8 @@ func (m *member) start() {
 	m.AssumeClock(m.fleet.now)
 }
 
-func (m *member) Apply(_ context.Context, set Set) { m.applied[set.kind] = set }
-func (m *member) Dropped(_ Kind, names []held.Key) { m.dropped = append(m.dropped, names...) }
+func (m *member) Apply(_ context.Context, set Set)  { m.applied[set.kind] = set }
+func (m *member) Dropped(_ Kind, names []dbkey.Key) { m.dropped = append(m.dropped, names...) }
 
 func (m *member) Read(_ context.Context, kind Kind) (Stored, error) {
 	if m.cutOff {
@@ -135,7 +135,7 @@ func (m *member) do(kind Kind, edit func(*Draft)) {
 func (m *member) pin(names ...string) {
 	m.do(Pins, func(d *Draft) {
 		for _, name := range names {
-			d.Hold(held.Key{Name: name}, 0)
+			d.Hold(dbkey.Key{Name: name}, 0)
 		}
 	})
 }
@@ -143,7 +143,7 @@ func (m *member) pin(names ...string) {
 func (m *member) unpin(names ...string) {
 	m.do(Pins, func(d *Draft) {
 		for _, name := range names {
-			d.Release(held.Key{Name: name})
+			d.Release(dbkey.Key{Name: name})
 		}
 	})
 }

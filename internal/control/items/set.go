@@ -17,6 +17,7 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Kind says what the items of a Set are.
@@ -183,7 +184,7 @@ func beyond(ids []id, n int, order func(a, b id) int) []id {
 
 // bounded brings a set within its limits. If too many items are in force it removes
 // the latest, which a fleet that was in touch would have refused, and returns them.
-func (s Set) bounded(now time.Time) (_ Set, dropped []held.Key) {
+func (s Set) bounded(now time.Time) (_ Set, dropped []dbkey.Key) {
 	inForce, ended := s.surplus(s.kind.maxEndedHere(), now)
 	if len(inForce)+len(ended) == 0 {
 		return s, nil
@@ -244,7 +245,7 @@ func (s Set) Moved() Set {
 	return moved
 }
 
-func (a id) key() held.Key { return held.Key{DB: a.n, Name: a.name} }
+func (a id) key() dbkey.Key { return dbkey.Key{DB: a.n, Name: a.name} }
 
 // Keys returns the pins or prewarmed keys that are in force.
 func (s Set) Keys(now time.Time) held.List {

@@ -7,6 +7,7 @@ import (
 
 	"heatsink/internal/control/held"
 	"heatsink/internal/feature/topk"
+	"heatsink/internal/redis/dbkey"
 )
 
 // maxReadKeyJSON is more than a readKey takes in a file, apart from its name.
@@ -22,7 +23,7 @@ type readKey struct {
 func (d Dir) MostRead() ([]topk.Item, error) {
 	saved, err := load(d, mostReadFile, func(keys []readKey) bool {
 		return !slices.ContainsFunc(keys, func(k readKey) bool {
-			return !held.Key{DB: k.DB, Name: string(k.Name)}.Valid() || k.Reads > math.MaxInt64
+			return !held.Valid(dbkey.Key{DB: k.DB, Name: string(k.Name)}) || k.Reads > math.MaxInt64
 		})
 	})
 	var keys []topk.Item
@@ -41,7 +42,7 @@ func (d Dir) SaveMostRead(keys []topk.Item) error {
 			break
 		}
 		// A client can queue a SELECT of any number, and one such key would spoil the file.
-		if (held.Key{DB: k.Group, Name: k.Name}).Valid() {
+		if held.Valid(dbkey.Key{DB: k.Group, Name: k.Name}) {
 			saved = append(saved, readKey{[]byte(k.Name), k.Group, k.Weight})
 		}
 	}

@@ -129,7 +129,7 @@ func (d Dir) SaveKeys(keys Keys) error { return save(d, keysFile, keys) }
 // History returns what SaveHistory was last given, or nothing and perhaps an error.
 func (d Dir) History() ([]history.Record, error) {
 	return load(d, historyFile, func(records []history.Record) bool {
-		return !slices.ContainsFunc(records, func(r history.Record) bool { return !r.Key().Valid() })
+		return !slices.ContainsFunc(records, func(r history.Record) bool { return !held.Valid(r.Key()) })
 	})
 }
 

@@ -22,8 +22,8 @@ import (
 	"strings"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 const (
@@ -84,10 +84,12 @@ func (s Recorded) Call(k Key, keys, args []string) script.Call {
 
 // Key is a key that its Policy persists.
 type Key struct {
-	DB     int
-	Name   string
+	dbkey.Key
 	Policy *rules.Policy
 }
+
+// Of returns a key with its policy.
+func Of(k dbkey.Key, p *rules.Policy) Key { return Key{k, p} }
 
 // Persisted reports whether a key's changes are recorded. A wide pattern may match
 // heatsink's own keys too.
@@ -98,10 +100,8 @@ func Persisted(p *rules.Policy, db int, name []byte) bool {
 // Persisted is the function of that name, for a Key.
 func (k Key) Persisted() bool { return Persisted(k.Policy, k.DB, []byte(k.Name)) }
 
-func (k Key) slot() int { return topology.Slot([]byte(k.Name)) }
-
 // RecordName is that of the key's record.
-func (k Key) RecordName() string { return RecordPrefix + "{" + topology.Tag(k.slot()) + "}:" + k.Name }
+func (k Key) RecordName() string { return k.Beside(RecordPrefix) }
 
 // KeyOfRecord returns the key that a record belongs to, and false for any other name.
 func KeyOfRecord(name string) (string, bool) {

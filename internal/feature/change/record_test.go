@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -25,7 +26,7 @@ func newRecorded(t *testing.T, arg rules.Arg, load *rules.Load) recorded {
 		t.Fatal(err)
 	}
 	policy := &rules.Policy{Pattern: pattern, Load: load, Persist: &rules.Persist{Args: []rules.Arg{arg}, Every: time.Hour}}
-	return recorded{Key{Name: "k", Policy: policy}, t, redistest.Dial(t, redistest.Start(t).Addr)}
+	return recorded{Of(dbkey.Key{Name: "k"}, policy), t, redistest.Dial(t, redistest.Start(t).Addr)}
 }
 
 // share runs writes, such as "rise INCR k", as if several clients had sent them at once.

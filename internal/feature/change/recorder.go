@@ -10,6 +10,7 @@ import (
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -63,24 +64,20 @@ func (t target) guard(step string, first bool) []string {
 
 // targetsOf lists each persisted key that a command writes once.
 func targetsOf(call *feature.Call) (targets []target) {
-	type place struct {
-		db   int
-		name string
-	}
-	var listed map[place]bool
+	var listed map[dbkey.Key]bool
 	for _, k := range call.Keys {
-		if !k.Written || !Persisted(k.Policy, k.DB, k.Name) || listed[place{k.DB, string(k.Name)}] {
+		if !k.Written || !Persisted(k.Policy, k.DB, k.Name) || listed[k.ID()] {
 			continue
 		}
-		t := target{Key{k.DB, string(k.Name), k.Policy}, runsScript}
+		t := target{Key{k.ID(), k.Policy}, runsScript}
 		if call.Spec.Effect != command.Exec {
 			t.kind = kindOf(call.Spec, call.Args, k.Name)
 		}
 		if targets = append(targets, t); len(call.Keys) > 1 {
 			if listed == nil {
-				listed = make(map[place]bool)
+				listed = make(map[dbkey.Key]bool)
 			}
-			listed[place{t.DB, t.Name}] = true
+			listed[t.Key.Key] = true
 		}
 	}
 	return targets

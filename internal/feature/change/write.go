@@ -44,7 +44,7 @@ func (w *write) Reply() ([]byte, error) {
 func (r *Recorder) serveWrite(call *feature.Call, targets []target) bool {
 	cluster, id := r.cfg.Topology.Map().Cluster, queueID{}
 	if cluster {
-		id.slot = targets[0].slot()
+		id.slot = targets[0].Slot()
 	}
 	spreads := cluster && call.Spec.Name == "mset" && len(call.Args) > 3 && len(call.Args)%2 == 1
 	id.runner = call.Delegate(func(p feature.Pending) bool {
@@ -81,7 +81,7 @@ func (r *Recorder) setEachSlot(runner script.Transactor, whole *write) {
 		bySlot[slot].commands[0] = append(bySlot[slot].commands[0], pair...)
 	}
 	for _, t := range whole.targets {
-		bySlot[t.slot()].targets = append(bySlot[t.slot()].targets, t)
+		bySlot[t.Slot()].targets = append(bySlot[t.Slot()].targets, t)
 	}
 	for slot, w := range bySlot {
 		w.done = r.writes.Add(queueID{runner, slot}, w)

@@ -34,6 +34,7 @@ import (
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -60,9 +61,9 @@ type Config struct {
 
 	// Load fills a missing key whose rule has load. If that fails, it returns the reply for a
 	// write of the key. client may be nil.
-	Load func(db int, name string, p *rules.Policy, client script.Runner) (found bool, refusal []byte)
+	Load func(k dbkey.Key, p *rules.Policy, client script.Runner) (found bool, refusal []byte)
 	// Changed is told of a change that no client's command has made.
-	Changed func(db int, name string, p *rules.Policy)
+	Changed func(k dbkey.Key, p *rules.Policy)
 
 	MergeWait time.Duration
 }
@@ -76,9 +77,9 @@ type Counters struct {
 
 	// These hold only what clients are waiting for, and are bounded as that is.
 	increments, takes batch.Queues[queueID, *op]
-	sums              batch.Queues[key, *sum]
+	sums              batch.Queues[dbkey.Key, *sum]
 	gathers           batch.Queues[gatherID, *error]
-	checks            batch.Queues[key, check]
+	checks            batch.Queues[dbkey.Key, check]
 
 	warned  atomic.Bool // that the sidecar's own credentials are refused
 	listing atomic.Pointer[listing]
@@ -87,13 +88,13 @@ type Counters struct {
 
 	mu      sync.RWMutex
 	pauses  int
-	spreads map[key]*spread // at most maxSpreads
+	spreads map[dbkey.Key]*spread // at most maxSpreads
 }
 
 // queueID is the commands that can share a batch.
 type queueID struct {
 	runner script.Transactor
-	key    key
+	key    dbkey.Key
 }
 
 // op is one client's command in a batch. It is a feature.Pending.
@@ -103,7 +104,7 @@ type op struct {
 	field  string  // of a sub-key
 	n      int64   // the delta, or the units to take; 0 for a command that is no take
 	spread *spread // nil for a stock that is not hot
-	stock  key
+	stock  dbkey.Key
 	sha    string // of a take_script
 
 	done     <-chan struct{}
@@ -117,8 +118,8 @@ func (o *op) Reply() ([]byte, error) { return o.reply, o.err }
 
 // New returns Counters that Run will start.
 func New(cfg Config) *Counters {
-	c := &Counters{cfg: cfg, spreads: make(map[key]*spread), warnings: rate.NewLimiter(warningsPerSecond, warningBurst)}
-	c.sales = sales{caller: newID(), byKey: make(map[key]memory), watching: make(map[group]bool)}
+	c := &Counters{cfg: cfg, spreads: make(map[dbkey.Key]*spread), warnings: rate.NewLimiter(warningsPerSecond, warningBurst)}
+	c.sales = sales{caller: newID(), byKey: make(map[dbkey.Key]memory), watching: make(map[group]bool)}
 	c.increments.Run, c.increments.Workers = c.add, &c.workers
 	c.takes.Run, c.takes.Workers, c.takes.Wait = c.sell, &c.workers, c.takeWait
 	c.sums.Run, c.sums.Workers = c.runSum, &c.workers
@@ -153,7 +154,7 @@ func onlyKey(call *feature.Call) (feature.Key, bool) {
 func (c *Counters) weigh(call *feature.Call) {
 	if k, only := onlyKey(call); only && k.Policy.Split > 0 && call.Spec.Increment != command.NoIncrement {
 		if k.Hot && call.Runner != nil {
-			c.wantSpread(keyOf(k), call.Runner)
+			c.wantSpread(k.ID(), call.Runner)
 		}
 		return
 	}
@@ -166,13 +167,13 @@ func (c *Counters) weigh(call *feature.Call) {
 		if kind == needsSum {
 			amount = readCost(shardsOf(k.Policy))
 		}
-		if s := c.findSpread(keyOf(k)); s != nil {
+		if s := c.findSpread(k.ID()); s != nil {
 			s.charge(amount, leastLead)
 		}
 	}
 }
 
-func (c *Counters) wantSpread(k key, runner script.Runner) *spread {
+func (c *Counters) wantSpread(k dbkey.Key, runner script.Runner) *spread {
 	s := c.spreadOf(k)
 	if s != nil {
 		s.want(runner)
@@ -195,19 +196,17 @@ func (c *Counters) Serve(call *feature.Call) {
 	}
 }
 
-func (c *Counters) policyOf(k key) *rules.Policy { return c.cfg.Rules().For([]byte(k.name)) }
+func (c *Counters) policyOf(k dbkey.Key) *rules.Policy { return c.cfg.Rules().For([]byte(k.Name)) }
 
 // recording is for a batch's commands on the key itself, which may be persisted.
 func (c *Counters) recording(id queueID) script.Transactor {
-	return c.cfg.Recorder.Runner(id.runner, change.Key{DB: id.key.db, Name: id.key.name, Policy: c.policyOf(id.key)})
+	return c.cfg.Recorder.Runner(id.runner, change.Of(id.key, c.policyOf(id.key)))
 }
 
-func keyOf(k feature.Key) key { return key{k.DB, string(k.Name)} }
-
-func (c *Counters) warn(k key, text string) {
+func (c *Counters) warn(k dbkey.Key, text string) {
 	if c.warnings.Allow() {
-		c.cfg.Events.Record(stockEvent, k.db, k.name, text)
-		c.cfg.Log.Warn("stock: "+text, zap.String("key", k.name), zap.Int("db", k.db))
+		c.cfg.Events.Record(stockEvent, k.DB, k.Name, text)
+		c.cfg.Log.Warn("stock: "+text, zap.String("key", k.Name), zap.Int("db", k.DB))
 	}
 }
 
@@ -249,8 +248,7 @@ func (c *Counters) Stats() Stats {
 }
 
 // Spreading reports whether a key is being spread, and if its rule asks for that in vain, why.
-func (c *Counters) Spreading(db int, name string) (spreading bool, reason string) {
-	k := key{db, name}
+func (c *Counters) Spreading(k dbkey.Key) (spreading bool, reason string) {
 	if s := c.findSpread(k); s != nil && !c.paused() {
 		spreading, reason = s.status()
 	}

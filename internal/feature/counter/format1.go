@@ -13,7 +13,7 @@ const format1Index = "heatsink:counters:v1"
 // closeFormat1 folds and removes an epoch of format 1. Its sub-keys are hashes, each with a
 // sequence number and the sums of all writers.
 func (l ledger) closeFormat1() error {
-	name := l.key.format1Name()
+	name := format1Name(l.key)
 	replies, err := l.runner.Do([]string{"HGETALL", name})
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func (l ledger) closeFormat1() error {
 			}
 		}
 	}
-	if _, _, err := l.runFold(format1FoldScript.Call(l.changeKey(), []string{name, l.key.name}, args)); err != nil {
+	if _, _, err := l.runFold(format1FoldScript.Call(l.changeKey(), []string{name, l.key.Name}, args)); err != nil {
 		return err
 	}
 	if err := l.deleteSubKeys(old); err != nil {

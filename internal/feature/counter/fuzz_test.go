@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -13,10 +14,10 @@ func FuzzParseMember(f *testing.F) {
 	f.Add("3:likes 1")
 	f.Add("epoch AB 1,2 0:a:b c")
 	f.Fuzz(func(t *testing.T, text string) {
-		if l, ok := parseMember(text); ok && !strings.HasSuffix(text, ":"+l.key.name) {
-			t.Errorf("%q gave the key %q", text, l.key.name)
+		if l, ok := parseMember(text); ok && !strings.HasSuffix(text, ":"+l.key.Name) {
+			t.Errorf("%q gave the key %q", text, l.key.Name)
 		}
-		want := layout{key{3, text}, "AB", []string{"1", "22"}}
+		want := layout{dbkey.Key{DB: 3, Name: text}, "AB", []string{"1", "22"}}
 		if got, ok := parseMember(want.member()); !ok || got.key != want.key || got.subKey(1) != want.subKey(1) {
 			t.Errorf("%q came back as %+v", want.member(), got)
 		}

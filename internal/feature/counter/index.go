@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -29,7 +30,7 @@ const (
 
 // member names an epoch in the index. With that, its sub-keys are found even if its record is lost.
 func (l layout) member() string {
-	return "epoch " + l.epoch + " " + strings.Join(l.tags, ",") + " " + strconv.Itoa(l.key.db) + ":" + l.key.name
+	return "epoch " + l.epoch + " " + strings.Join(l.tags, ",") + " " + l.key.Member()
 }
 
 // parseMember also takes one of format 1, which has only the key.
@@ -37,10 +38,8 @@ func parseMember(member string) (l layout, ok bool) {
 	if parts := strings.SplitN(member, " ", 4); len(parts) == 4 && parts[0] == "epoch" {
 		l.epoch, l.tags, member = parts[1], strings.Split(parts[2], ","), parts[3]
 	}
-	number, name, ok := strings.Cut(member, ":")
-	db, err := strconv.Atoi(number)
-	l.key = key{db, name}
-	return l, ok && err == nil && db >= 0
+	l.key, ok = dbkey.ParseMember(member)
+	return l, ok
 }
 
 // Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx ends.

@@ -13,6 +13,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -56,19 +57,17 @@ func (u unfit) life() time.Duration {
 type ledger struct {
 	*Counters
 	runner script.Runner
-	key    key
+	key    dbkey.Key
 	policy *rules.Policy
 }
 
-func (c *Counters) ledger(k key) ledger { return ledger{c, c.cfg.Own(k.db), k, c.policyOf(k)} }
+func (c *Counters) ledger(k dbkey.Key) ledger { return ledger{c, c.cfg.Own(k.DB), k, c.policyOf(k)} }
 
-func (l ledger) changeKey() change.Key {
-	return change.Key{DB: l.key.db, Name: l.key.name, Policy: l.policy}
-}
+func (l ledger) changeKey() change.Key { return change.Of(l.key, l.policy) }
 
 // look returns the key's record. If there is one and a reason is given, it also makes a hold.
 func (l ledger) look(hold unfit) (*record, error) {
-	look := script.Call{Script: lookScript, Keys: []string{l.key.recordName(), l.key.holdName(), l.key.format1Name()}}
+	look := script.Call{Script: lookScript, Keys: []string{recordName(l.key), holdName(l.key), format1Name(l.key)}}
 	if hold != "" {
 		look.Args = []string{string(hold), script.Millis(hold.life())}
 	}
@@ -83,7 +82,7 @@ func (l ledger) look(hold unfit) (*record, error) {
 
 // report adds to an epoch's credit, and returns the record, which may be of another epoch.
 func (l ledger) report(epoch string, earned cost, used bool) (*record, error) {
-	reply, err := call(reportScript, l.key.recordName(), epoch, itoa(int64(earned)), itoa(int64(trialCredit)), flag(used)).Run(l.runner)
+	reply, err := call(reportScript, recordName(l.key), epoch, itoa(int64(earned)), itoa(int64(trialCredit)), flag(used)).Run(l.runner)
 	return parseRecord(l.key, reply), err
 }
 
@@ -92,7 +91,7 @@ func (l ledger) report(epoch string, earned cost, used bool) (*record, error) {
 // is gone for good. The index names them before they exist.
 func (l ledger) open(credit cost) (*record, error) {
 	k, stock := l.key, l.policy.Stock > 0
-	open := script.Call{Script: openScript, Keys: []string{k.recordName(), k.holdName(), k.format1Name(), k.name}, Args: []string{"0"}}
+	open := script.Call{Script: openScript, Keys: []string{recordName(k), holdName(k), format1Name(k), k.Name}, Args: []string{"0"}}
 	if stock {
 		open.Args[0] = itoa(leastStock)
 	}
@@ -203,7 +202,7 @@ func (l ledger) close(r *record) error {
 			return cmp.Or(unread, err)
 		}
 	}
-	if _, err := call(finishScript, l.key.recordName(), r.epoch).Run(l.runner); err != nil {
+	if _, err := call(finishScript, recordName(l.key), r.epoch).Run(l.runner); err != nil {
 		return err
 	}
 	_ = l.remove(r.layout) // or else the index has them
@@ -213,8 +212,8 @@ func (l ledger) close(r *record) error {
 // absorb reports whether the epoch was open, and so has the totals now, and whether
 // it should close because the key was changed behind its back.
 func (l ledger) absorb(epoch, final string, t totals) (open, spoiled bool, err error) {
-	keys := []string{l.key.recordName(), l.key.holdName(), l.key.name}
-	loaded := l.policy.Persist == nil && l.policy.Loads(l.key.db, []byte(l.key.name))
+	keys := []string{recordName(l.key), holdName(l.key), l.key.Name}
+	loaded := l.policy.Persist == nil && l.policy.Loads(l.key.DB, []byte(l.key.Name))
 	args := append([]string{epoch, final, script.Millis(otherWriter.life()), flag(loaded)}, t.args()...)
 	return l.runFold(foldScript.Call(l.changeKey(), keys, args))
 }
@@ -233,7 +232,7 @@ func (l ledger) runFold(fold script.Call) (open, spoiled bool, err error) {
 		if spoiled {
 			why = otherWriter.Error()
 		}
-		l.cfg.Changed(l.key.db, l.key.name, l.policy)
+		l.cfg.Changed(l.key, l.policy)
 		l.counts.givenUp.Add(uint64(units))
 		l.warn(l.key, fmt.Sprintf("%d units were given up, so that none is sold twice: %s", units, why))
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -24,7 +25,7 @@ type listing struct {
 	done chan struct{}
 
 	// These are set before done is closed.
-	keys    map[key]bool
+	keys    map[dbkey.Key]bool
 	format1 bool // some are from that index
 	err     error
 }
@@ -44,7 +45,7 @@ func (c *Counters) latestListing() *listing {
 	if last != nil && (clock.Now()-last.sent < listingLife || !last.isDone()) {
 		return last
 	}
-	l := &listing{sent: clock.Now(), done: make(chan struct{}), keys: make(map[key]bool)}
+	l := &listing{sent: clock.Now(), done: make(chan struct{}), keys: make(map[dbkey.Key]bool)}
 	if !c.listing.CompareAndSwap(last, l) {
 		return c.listing.Load()
 	}
@@ -66,9 +67,7 @@ func (c *Counters) latestListing() *listing {
 }
 
 // MayBeSpread reports whether part of a key's value may be in sub-keys. It may wait for Redis.
-func (c *Counters) MayBeSpread(db int, name []byte) bool { return c.mayBeSpread(key{db, string(name)}) }
-
-func (c *Counters) mayBeSpread(k key) bool {
+func (c *Counters) MayBeSpread(k dbkey.Key) bool {
 	if c.findSpread(k).current() != nil {
 		return true
 	}
@@ -78,7 +77,7 @@ func (c *Counters) mayBeSpread(k key) bool {
 }
 
 // mayHave waits for the reading, but not for long.
-func (l *listing) mayHave(k key) bool {
+func (l *listing) mayHave(k dbkey.Key) bool {
 	if !l.isDone() {
 		select {
 		case <-l.done:

@@ -16,28 +16,28 @@ func number(reply string) int64 {
 // get reads the key as a client would. ok is false if the sidecar was killed, or gave an error.
 func (s *sidecar) get() (value int64, ok bool) {
 	k, total := s.world.key, new(sum)
-	if s.mayBeSpread(k) {
+	if s.MayBeSpread(k) {
 		<-s.sums.Add(k, total)
 	}
-	args := []string{"GET", k.name}
+	args := []string{"GET", k.Name}
 	replies, err := s.Do(args)
 	if err != nil || total.err != nil {
 		return 0, false
 	}
-	return number(string(withSums("get", args, replies[0], map[string]*sum{k.name: total}))), true
+	return number(string(withSums("get", args, replies[0], map[string]*sum{k.Name: total}))), true
 }
 
 // swap runs GETSET as a client would. done is called with the old value, with no command
 // in between, and with whether the write has stalled for so long that it met another epoch.
 func (s *sidecar) swap(value int64, done func(old int64, late bool)) {
 	w := s.world
-	if s.mayBeSpread(w.key) && s.gather(w.key, held) != nil {
+	if s.MayBeSpread(w.key) && s.gather(w.key, held) != nil {
 		return
 	}
 	if s.idle(10); !s.dead.Load() {
 		w.locked(func() {
-			late := w.redis("EXISTS", w.key.recordName()) == ":1\r\n"
-			done(number(w.redis("GETSET", w.key.name, itoa(value))), late)
+			late := w.redis("EXISTS", recordName(w.key)) == ":1\r\n"
+			done(number(w.redis("GETSET", w.key.Name, itoa(value))), late)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -53,12 +54,12 @@ func (c *Counters) serveSum(call *feature.Call) {
 	call.Await()
 	sums, waits := make(map[string]*sum), make([]<-chan struct{}, len(spread))
 	for i, k := range spread {
-		sums[k.name] = new(sum)
-		waits[i] = c.sums.Add(k, sums[k.name])
+		sums[k.Name] = new(sum)
+		waits[i] = c.sums.Add(k, sums[k.Name])
 	}
 	for i, k := range spread {
-		if <-waits[i]; sums[k.name].err != nil {
-			call.Reply = errorReply(sums[k.name].err)
+		if <-waits[i]; sums[k.Name].err != nil {
+			call.Reply = errorReply(sums[k.Name].err)
 			return
 		}
 	}
@@ -69,7 +70,7 @@ func (c *Counters) serveSum(call *feature.Call) {
 	call.Pending = o
 }
 
-func (c *Counters) runSum(k key, sums []*sum) {
+func (c *Counters) runSum(k dbkey.Key, sums []*sum) {
 	values, err := c.ledger(k).sum()
 	for _, s := range sums {
 		*s = sum{values, err}
@@ -89,7 +90,7 @@ func (l ledger) sum() (map[string]int64, error) {
 			return nil, err
 		}
 		args := append([]string{r.epoch, itoa(int64(readCost(len(r.tags))))}, t.args()...)
-		reply, err := script.Call{Script: sumScript, Keys: []string{l.key.recordName(), l.key.name}, Args: args}.Run(l.runner)
+		reply, err := script.Call{Script: sumScript, Keys: []string{recordName(l.key), l.key.Name}, Args: args}.Run(l.runner)
 		result := script.Elements(reply)
 		if err != nil {
 			return nil, err

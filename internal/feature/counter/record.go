@@ -8,35 +8,25 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
 
-// key is an application's key.
-type key struct {
-	db   int
-	name string
-}
-
-// beside names something on the key's own slot, so that one script can change both.
-func (k key) beside(what string) string {
-	return "heatsink:" + what + ":{" + topology.Tag(topology.Slot([]byte(k.name))) + "}:" + k.name
-}
-
-func (k key) recordName() string  { return k.beside("counter:v2") }
-func (k key) holdName() string    { return k.beside("whole:v2") }
-func (k key) saleName() string    { return k.beside("sale:v2") }
-func (k key) format1Name() string { return k.beside("counter") }
+func recordName(k dbkey.Key) string  { return k.Beside("heatsink:counter:v2:") }
+func holdName(k dbkey.Key) string    { return k.Beside("heatsink:whole:v2:") }
+func saleName(k dbkey.Key) string    { return k.Beside("heatsink:sale:v2:") }
+func format1Name(k dbkey.Key) string { return k.Beside("heatsink:counter:") }
 
 // layout names the sub-keys of one epoch.
 type layout struct {
-	key   key
+	key   dbkey.Key
 	epoch string
 	tags  []string // the hash tag of each
 }
 
 func (l layout) subKey(shard int) string {
-	return "heatsink:shard:{" + l.tags[shard] + "}:" + l.epoch + ":" + strconv.Itoa(shard) + ":" + l.key.name
+	return "heatsink:shard:{" + l.tags[shard] + "}:" + l.epoch + ":" + strconv.Itoa(shard) + ":" + l.key.Name
 }
 
 func (l layout) eachSubKey(s *script.Script, args ...string) []script.Call {
@@ -58,7 +48,7 @@ type record struct {
 	opened, folded, used time.Duration
 }
 
-func parseRecord(k key, reply redcon.RESP) *record {
+func parseRecord(k dbkey.Key, reply redcon.RESP) *record {
 	e := script.Elements(reply)
 	if len(e) < 8 {
 		return nil
@@ -74,8 +64,8 @@ func parseRecord(k key, reply redcon.RESP) *record {
 // place returns the tags of n sub-keys, dealt out over the primaries. The key's own
 // comes last, since it also does the folding. For a stock it gives out the lots, and
 // so gets none if there are two others.
-func place(m *topology.Map, k key, n int, stock bool) []string {
-	home := topology.Slot([]byte(k.name))
+func place(m *topology.Map, k dbkey.Key, n int, stock bool) []string {
+	home := k.Slot()
 	var order []*topology.Shard
 	slots := make(map[*topology.Shard][]int)
 	for i := range topology.Slots {

@@ -8,6 +8,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -44,7 +45,7 @@ type sales struct {
 	caller string // this sidecar, in each sale
 
 	mu       sync.Mutex
-	byKey    map[key]memory
+	byKey    map[dbkey.Key]memory
 	watching map[group]bool // those that Redis is being asked about
 }
 
@@ -55,8 +56,8 @@ type group struct {
 }
 
 // watched reports whether a key is a stock that comes back from an origin.
-func watched(p *rules.Policy, k key) bool {
-	return p.Stock > 0 && p.Loads(k.db, []byte(k.name))
+func watched(p *rules.Policy, k dbkey.Key) bool {
+	return p.Stock > 0 && p.Loads(k.DB, []byte(k.Name))
 }
 
 func memoryOf(p *rules.Policy) time.Duration {
@@ -75,7 +76,7 @@ func (l ledger) saleArgs() [6]string {
 }
 
 // note takes the units that are left, and whether this sidecar has just sold some.
-func (s *sales) note(k key, now sale, left int64, sold bool) {
+func (s *sales) note(k dbkey.Key, now sale, left int64, sold bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m, known := s.byKey[k]
@@ -101,18 +102,18 @@ func (s *sales) note(k key, now sale, left int64, sold bool) {
 
 func (l ledger) reportLoss(units int64) {
 	l.counts.corrected.Add(uint64(units))
-	l.cfg.Changed(l.key.db, l.key.name, l.policy)
+	l.cfg.Changed(l.key, l.policy)
 	l.warn(l.key, fmt.Sprintf("Redis has lost its latest sales; %d units that had left the stock are taken off again", units))
 }
 
 // guardSales is for a write that must run on its own path. Unless it only adds, it is held up by a loss, and
 // what it has sold is known just after its reply.
 func (c *Counters) guardSales(call *feature.Call) {
-	var stocks []key
+	var stocks []dbkey.Key
 	var checked []<-chan struct{}
 	for _, k := range call.Keys {
-		if k.Written && watched(k.Policy, keyOf(k)) {
-			stocks, checked = append(stocks, keyOf(k)), append(checked, c.checks.Add(keyOf(k), check{before: !onlyAdds(call)}))
+		if k.Written && watched(k.Policy, k.ID()) {
+			stocks, checked = append(stocks, k.ID()), append(checked, c.checks.Add(k.ID(), check{before: !onlyAdds(call)}))
 		}
 	}
 	for _, done := range checked {
@@ -138,7 +139,7 @@ func onlyAdds(call *feature.Call) bool {
 type check struct{ before, after bool }
 
 // runCheck may fail: the client's own command then most likely does too.
-func (c *Counters) runCheck(k key, checks []check) {
+func (c *Counters) runCheck(k dbkey.Key, checks []check) {
 	t := taking{atOnce: true}
 	for _, check := range checks {
 		t.atOnce, t.sells = t.atOnce && !check.before, t.sells || check.after

@@ -8,6 +8,7 @@ import (
 
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -22,7 +23,7 @@ func (c *Counters) settle(call *feature.Call) {
 	spread := c.spreadKeys(call)
 	if len(spread) > 0 && !servedOld(call) {
 		call.Await()
-		if err := sideBySide(spread, func(k key) error { return c.gather(k, held) }); err != nil {
+		if err := sideBySide(spread, func(k dbkey.Key) error { return c.gather(k, held) }); err != nil {
 			call.Reply = errorReply(err)
 			return
 		}
@@ -31,12 +32,12 @@ func (c *Counters) settle(call *feature.Call) {
 }
 
 // spreadKeys lists, once each, the keys of a command that may not be whole.
-func (c *Counters) spreadKeys(call *feature.Call) (spread []key) {
-	var listed map[key]bool
+func (c *Counters) spreadKeys(call *feature.Call) (spread []dbkey.Key) {
+	var listed map[dbkey.Key]bool
 	for _, k := range call.Keys {
-		if id := keyOf(k); k.Policy.Sharded() && !listed[id] && c.mayBeSpread(id) {
+		if id := k.ID(); k.Policy.Sharded() && !listed[id] && c.MayBeSpread(id) {
 			if listed == nil {
-				listed = make(map[key]bool)
+				listed = make(map[dbkey.Key]bool)
 			}
 			listed[id], spread = true, append(spread, id)
 		}
@@ -59,14 +60,14 @@ func sideBySide[T any](items []T, f func(T) error) error {
 
 // gather puts the whole value in k, and keeps it there for as long as the reason says. Concurrent
 // callers share that.
-func (c *Counters) gather(k key, why unfit) error {
+func (c *Counters) gather(k dbkey.Key, why unfit) error {
 	var err error
 	<-c.gathers.Add(gatherID{k, why}, &err)
 	return err
 }
 
 type gatherID struct {
-	key key
+	key dbkey.Key
 	why unfit
 }
 
@@ -99,9 +100,9 @@ func (c *Counters) forbidden(err error) bool {
 
 // Fold brings into a key's record of changes every increment and take that any sidecar
 // has acknowledged, for a feature that is about to read it.
-func (c *Counters) Fold(db int, name string) error {
-	l := c.ledger(key{db, name})
-	if !c.mayBeSpread(l.key) {
+func (c *Counters) Fold(k dbkey.Key) error {
+	l := c.ledger(k)
+	if !c.MayBeSpread(l.key) {
 		return nil
 	}
 	r, err := l.look("")

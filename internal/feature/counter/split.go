@@ -30,7 +30,7 @@ func (c *Counters) serveIncrement(call *feature.Call, k feature.Key) {
 		c.settle(call)
 		return
 	}
-	s := c.findSpread(keyOf(k))
+	s := c.findSpread(k.ID())
 	if !ok || s == nil || call.Runner == nil {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -22,7 +23,7 @@ const (
 // spread is what this sidecar knows of a hot key that is incremented or taken from.
 // A goroutine looks after it.
 type spread struct {
-	key   key
+	key   dbkey.Key
 	wake  chan struct{}
 	stop  context.CancelFunc
 	ended chan struct{}

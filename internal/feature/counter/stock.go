@@ -98,10 +98,10 @@ func (b *selling) see(left int64, missing bool, allowed script.Runner) {
 
 // read reports whether it has learnt what is left with no script, which would count as a write.
 func (b *selling) read() bool {
-	if b.mayBeSpread(b.key) {
+	if b.MayBeSpread(b.key) {
 		return false
 	}
-	replies, err := b.id.runner.Do([]string{"GET", b.key.name})
+	replies, err := b.id.runner.Do([]string{"GET", b.key.Name})
 	if err != nil {
 		return false
 	}
@@ -215,7 +215,7 @@ func (b *selling) gatherFor(ops []*op) bool {
 // runAlone runs commands as they were written, on the whole stock. It observes
 // a take_script whose behaviour is not known yet.
 func (b *selling) runAlone(ops []*op) {
-	if b.mayBeSpread(b.key) && !b.gatherFor(ops) {
+	if b.MayBeSpread(b.key) && !b.gatherFor(ops) {
 		return
 	}
 	if watched(b.policy, b.key) && b.last.sale.id == "" {
@@ -225,7 +225,7 @@ func (b *selling) runAlone(ops []*op) {
 		}
 	}
 
-	get := []string{"GET", b.key.name}
+	get := []string{"GET", b.key.Name}
 	var after []byte
 	if b.mustObserve(ops[0]) {
 		ops, after = ops[:1], b.observe(ops[0])
@@ -264,7 +264,7 @@ func (b *selling) checkSale() (refusal []byte) {
 	b.last, err = b.take(taking{load: true})
 	switch _, refused := errors.AsType[script.Refusal](err); {
 	case b.forbidden(err):
-		_, refusal = b.cfg.Load(b.key.db, b.key.name, b.policy, b.id.runner)
+		_, refusal = b.cfg.Load(b.key, b.policy, b.id.runner)
 		return refusal
 	case err != nil && !refused:
 		return errorReply(err)

@@ -49,9 +49,9 @@ func (c *Counters) takeOf(call *feature.Call, k feature.Key) (o *op, problem str
 	}
 	switch n, ok := resp.ParseInt(args[len(args)-1]); {
 	case ok && 0 < n && n <= maxTake && own:
-		return &op{n: n, stock: keyOf(k)}, ""
+		return &op{n: n, stock: k.ID()}, ""
 	case ok && 0 < n && n <= maxTake:
-		return &op{n: n, stock: keyOf(k), args: feature.CloneArgs(args), sha: k.Policy.TakeScript}, ""
+		return &op{n: n, stock: k.ID(), args: feature.CloneArgs(args), sha: k.Policy.TakeScript}, ""
 	case own:
 		return nil, takeRangeError
 	}
@@ -74,7 +74,7 @@ func (c *Counters) serveTake(call *feature.Call, k feature.Key) bool {
 		return false
 	case k.Hot:
 		o.spread = c.wantSpread(o.stock, call.Runner)
-	case o.args != nil && !k.Policy.UsesOrigin() && !c.mayBeSpread(o.stock): // the script itself costs the least
+	case o.args != nil && !k.Policy.UsesOrigin() && !c.MayBeSpread(o.stock): // the script itself costs the least
 		return false
 	}
 	return c.enqueueSale(call, o)
@@ -86,10 +86,10 @@ func (c *Counters) serveOtherSale(call *feature.Call, k feature.Key) bool {
 	spec := call.Spec
 	_, _, wellFormed := spec.Increment.Parse(call.Args) // one that Redis will not queue would fail its whole batch
 	sells := wellFormed && !onlyAdds(call) || spec.Flags.Has(command.Script)
-	if !sells || !k.Written || !watched(k.Policy, keyOf(k)) || call.Runner == nil {
+	if !sells || !k.Written || !watched(k.Policy, k.ID()) || call.Runner == nil {
 		return false
 	}
-	o := &op{args: feature.CloneArgs(call.Args), stock: keyOf(k)}
+	o := &op{args: feature.CloneArgs(call.Args), stock: k.ID()}
 	if k.Hot {
 		o.spread = c.spreadOf(o.stock)
 	}
@@ -121,7 +121,7 @@ func (o *op) command() []string {
 	if o.args != nil {
 		return o.args
 	}
-	return call(takeAloneScript, o.stock.name, itoa(o.n)).Eval()
+	return call(takeAloneScript, o.stock.Name, itoa(o.n)).Eval()
 }
 
 // SoldOut returns the feature that refuses a take if the cache shows that the whole stock has too
@@ -135,12 +135,12 @@ func (f soldOut) Serve(call *feature.Call) {
 	if !only || !k.Policy.CacheSoldOut || !k.Written || call.Runner == nil {
 		return
 	}
-	s, args := f.findSpread(keyOf(k)), call.Args
+	s, args := f.findSpread(k.ID()), call.Args
 	if n, _ := resp.ParseInt(args[len(args)-1]); !s.looksShort(call.Runner, n) || f.paused() {
 		return
 	}
 	o, _ := f.takeOf(call, k)
-	if o == nil || !f.mayReplace(o, refusing) || f.mayBeSpread(o.stock) {
+	if o == nil || !f.mayReplace(o, refusing) || f.MayBeSpread(o.stock) {
 		return
 	}
 	if left, found, ok := unitsIn(call.CachedValue()); ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil) {

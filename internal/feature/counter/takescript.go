@@ -13,6 +13,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -75,7 +76,7 @@ func (t *takeScripts) notice(sha string) (notice string) {
 }
 
 // tell warns once of each problem of a script. The details may vary.
-func (c *Counters) tell(k key, sha, problem, details string) {
+func (c *Counters) tell(k dbkey.Key, sha, problem, details string) {
 	var warned bool
 	c.scripts.with(sha, func(s *knownScript) {
 		if warned, s.warned[problem] = s.warned[problem], true; !warned {
@@ -108,10 +109,10 @@ func (c *Counters) isTakeScript(call *feature.Call, k feature.Key) bool {
 	})
 	switch {
 	case !sent && shaPattern.MatchString(sha):
-		c.tell(keyOf(k), named, unmatchedScript, "; a client sends "+sha)
+		c.tell(k.ID(), named, unmatchedScript, "; a client sends "+sha)
 	case sha != named || differs:
 	case len(args) != 5 || string(args[2]) != "1":
-		c.tell(keyOf(k), named, "take_script runs as written", ", since it is called with other than one key and one argument")
+		c.tell(k.ID(), named, "take_script runs as written", ", since it is called with other than one key and one argument")
 	default:
 		return true
 	}
@@ -159,7 +160,7 @@ func (b *selling) mustObserve(o *op) (must bool) {
 // observe runs a script, learns from it, and returns the reply to a GET of its key afterwards.
 // It leaves the script unanswered if Redis has refused the observation.
 func (b *selling) observe(o *op) (after []byte) {
-	get, stats := []string{"GET", b.key.name}, []string{"INFO", "all"}
+	get, stats := []string{"GET", b.key.Name}, []string{"INFO", "all"}
 	replies, err := b.recording(b.id).Transact(get, stats, o.args, stats, get)
 	_, refused := errors.AsType[script.Refusal](err)
 	switch {

@@ -49,7 +49,7 @@ func (l ledger) take(t taking) (taken, error) {
 				return taken{refusal: errorReply(err)}, nil
 			}
 		case result.state == keyMissing && t.load && l.policy.Load != nil:
-			if t.load, result.refusal = l.cfg.Load(l.key.db, l.key.name, l.policy, t.client); !t.load {
+			if t.load, result.refusal = l.cfg.Load(l.key, l.policy, t.client); !t.load {
 				return result, nil
 			}
 		default:
@@ -61,10 +61,10 @@ func (l ledger) take(t taking) (taken, error) {
 
 func (l ledger) takeOnce(t taking) (result taken, wait time.Duration, err error) {
 	k := l.key
-	keys, args := []string{k.name, k.recordName(), k.format1Name()}, append([]string{flag(t.sure)}, t.lot[:]...)
+	keys, args := []string{k.Name, recordName(k), format1Name(k)}, append([]string{flag(t.sure)}, t.lot[:]...)
 	var saleArgs [6]string
 	if watched(l.policy, k) {
-		keys, saleArgs = append(keys, k.saleName()), l.saleArgs()
+		keys, saleArgs = append(keys, saleName(k)), l.saleArgs()
 	}
 	args = append(args, saleArgs[:]...)
 	for _, o := range t.takes {

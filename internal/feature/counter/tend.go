@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 	leastTick  = 10 * time.Millisecond
 )
 
-func (c *Counters) findSpread(k key) *spread {
+func (c *Counters) findSpread(k dbkey.Key) *spread {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.spreads[k]
@@ -49,7 +50,7 @@ func (c *Counters) paused() bool {
 }
 
 // spreadOf finds or starts a key's spread. It returns nil if there is no room.
-func (c *Counters) spreadOf(k key) *spread {
+func (c *Counters) spreadOf(k dbkey.Key) *spread {
 	if s := c.findSpread(k); s != nil {
 		return s
 	}
@@ -160,7 +161,7 @@ func (l ledger) enter(s *spread, credit cost) error {
 	}
 	if err == nil {
 		s.join(r)
-		l.cfg.Events.Record(splitEvent, l.key.db, l.key.name, strconv.Itoa(len(r.tags))+" sub-keys")
+		l.cfg.Events.Record(splitEvent, l.key.DB, l.key.Name, strconv.Itoa(len(r.tags))+" sub-keys")
 	}
 	return err
 }
@@ -168,7 +169,7 @@ func (l ledger) enter(s *spread, credit cost) error {
 func (l ledger) leave(s *spread) {
 	if s.current() != nil {
 		s.join(nil)
-		l.cfg.Events.Record(foldedEvent, l.key.db, l.key.name, "")
+		l.cfg.Events.Record(foldedEvent, l.key.DB, l.key.Name, "")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -32,20 +33,20 @@ func (c *Counters) watchSales(ctx context.Context) {
 	}
 }
 
-func (s *sales) startWatch(m *topology.Map) map[group]map[key]memory {
+func (s *sales) startWatch(m *topology.Map) map[group]map[dbkey.Key]memory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	groups := make(map[group]map[key]memory)
+	groups := make(map[group]map[dbkey.Key]memory)
 	for k, remembered := range s.byKey {
-		g := group{db: k.db}
-		if shard := m.Shard(topology.Slot([]byte(k.name))); shard != nil {
+		g := group{db: k.DB}
+		if shard := m.Shard(k.Slot()); shard != nil {
 			g.node = shard.Primary.Address
 		}
 		if s.watching[g] {
 			continue
 		}
 		if groups[g] == nil {
-			groups[g] = make(map[key]memory)
+			groups[g] = make(map[dbkey.Key]memory)
 		}
 		groups[g][k] = remembered
 	}
@@ -58,10 +59,10 @@ func (s *sales) startWatch(m *topology.Map) map[group]map[key]memory {
 // watch reviews two stocks for all of a node's. A return in time hits the one that was used last.
 // A loss of all hits the one that was used first too, even if a take has since mended the other.
 // The rest are reviewed after a loss, and when they may be forgotten.
-func (c *Counters) watch(stocks map[key]memory) {
-	keys := slices.SortedFunc(maps.Keys(stocks), func(a, b key) int { return cmp.Compare(stocks[a].soldAt, stocks[b].soldAt) })
+func (c *Counters) watch(stocks map[dbkey.Key]memory) {
+	keys := slices.SortedFunc(maps.Keys(stocks), func(a, b dbkey.Key) int { return cmp.Compare(stocks[a].soldAt, stocks[b].soldAt) })
 	var lost bool
-	for _, k := range slices.Compact([]key{keys[0], keys[len(keys)-1]}) {
+	for _, k := range slices.Compact([]dbkey.Key{keys[0], keys[len(keys)-1]}) {
 		// While it sells, its takes do that. Without persist, no other sidecar waits for the finding.
 		l, m := c.ledger(k), stocks[k]
 		if now := clock.Now(); now-m.soldAt >= watchEvery && (l.policy.Persist != nil || now-m.checkedAt >= min((now-m.soldAt)/4, time.Second)) {
@@ -69,11 +70,11 @@ func (c *Counters) watch(stocks map[key]memory) {
 		}
 		delete(stocks, k)
 	}
-	maps.DeleteFunc(stocks, func(k key, m memory) bool {
+	maps.DeleteFunc(stocks, func(k dbkey.Key, m memory) bool {
 		p, now := c.policyOf(k), clock.Now()
 		return !lost && watched(p, k) && now-m.soldAt < memoryOf(p) && (p.Persist == nil || now-m.checkedAt < p.Persist.Every+time.Second)
 	})
-	_ = sideBySide(slices.Collect(maps.Keys(stocks)), func(k key) error {
+	_ = sideBySide(slices.Collect(maps.Keys(stocks)), func(k dbkey.Key) error {
 		c.ledger(k).review(stocks[k])
 		return nil
 	})
@@ -109,7 +110,7 @@ func (l ledger) review(m memory) (lost bool) {
 
 // mend loads a stock that was lost and takes it down, or leaves that to the next watch. It reports whether the stock may exist.
 func (l ledger) mend() bool {
-	found, refusal := l.cfg.Load(l.key.db, l.key.name, l.policy, nil)
+	found, refusal := l.cfg.Load(l.key, l.policy, nil)
 	if found {
 		_, _, _ = l.takeOnce(taking{})
 	}
@@ -127,7 +128,7 @@ type saleNow struct {
 // readSale reads the key first, so that what it has is from before any loss that the sale does not show.
 func (l ledger) readSale(m memory) (saleNow, error) {
 	k := l.changeKey()
-	persisted, name := k.Persisted(), l.key.saleName()
+	persisted, name := k.Persisted(), saleName(l.key)
 	if persisted {
 		name = k.RecordName()
 	}

@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 	"heatsink/internal/testutil/redistest"
@@ -40,7 +41,7 @@ type world struct {
 	redis    func(args ...string) string
 	topology *topology.Topology
 	rules    *rules.Set
-	key      key
+	key      dbkey.Key
 	kills    bool
 	over     atomic.Bool
 	running  sync.WaitGroup
@@ -111,7 +112,7 @@ func (w *world) newSidecar(actors ...func(*sidecar)) *sidecar {
 	s := &sidecar{world: w}
 	s.Counters = New(Config{
 		Own: func(int) script.Runner { return s }, Rules: func() *rules.Set { return w.rules }, Topology: w.topology,
-		Events: new(events.Log), Log: zap.NewNop(), Changed: func(int, string, *rules.Policy) {},
+		Events: new(events.Log), Log: zap.NewNop(), Changed: func(dbkey.Key, *rules.Policy) {},
 	})
 	var acting sync.WaitGroup
 	for _, act := range actors {
@@ -152,7 +153,7 @@ func (w *world) step(mayKill bool) (killed *sidecar) {
 		killed, reply = r.from, nil
 	}
 	if w.rand.IntN(30) == 0 { // as Redis's clock would
-		w.redis("DEL", w.key.holdName())
+		w.redis("DEL", holdName(w.key))
 	}
 	r.reply <- reply
 	return killed
@@ -174,7 +175,7 @@ func (w *world) until(f func()) {
 func (w *world) run(actors ...func(*sidecar)) (all []*sidecar) {
 	actors = append(actors, func(s *sidecar) {
 		s.idle(200)
-		_ = s.Fold(w.key.db, w.key.name)
+		_ = s.Fold(w.key)
 	})
 	for range 3 {
 		all = append(all, w.newSidecar(actors...))
@@ -233,7 +234,7 @@ func eachWorld(t *testing.T, policy rules.Policy, play func(*world)) {
 			redis("FLUSHALL")
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Hour - clock.Now()) // a bubble begins before the program did
-				play(&world{t: t, rand: rand.New(rand.NewPCG(seed, 0)), redis: redis, topology: top, rules: set, key: key{name: "n"}, kills: seed%3 > 0})
+				play(&world{t: t, rand: rand.New(rand.NewPCG(seed, 0)), redis: redis, topology: top, rules: set, key: dbkey.Key{Name: "n"}, kills: seed%3 > 0})
 			})
 			for name := range strings.SplitSeq(redis("KEYS", "heatsink:*"), "\r\n") {
 				if strings.HasPrefix(name, "heatsink:") && redis("PTTL", name) == ":-1\r\n" {

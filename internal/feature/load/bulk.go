@@ -12,6 +12,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 )
 
 // ttlSpread is the part of its TTL that a prewarmed key may lose, so that keys
@@ -35,10 +36,10 @@ func (t Tally) total() int { return t.Loaded + t.Present + t.Absent + t.Failed }
 // LoadMissing loads those of an operator's keys that have a rule for it, and
 // returns the ones that Redis still lacks, also with an error.
 func (l *Loader) LoadMissing(ctx context.Context, db int, names []string) ([]string, error) {
-	set, byRule := l.cfg.Rules(), make(map[*rules.Policy][]Key)
+	set, byRule := l.cfg.Rules(), make(map[*rules.Policy][]dbkey.Key)
 	for _, name := range names {
 		if p := set.For([]byte(name)); p.Loads(db, []byte(name)) && !l.cfg.Observing() {
-			byRule[p] = append(byRule[p], Key{db, name})
+			byRule[p] = append(byRule[p], dbkey.Key{DB: db, Name: name})
 		}
 	}
 	missing := slices.Clone(names)
@@ -70,7 +71,7 @@ func (l *Loader) paceOf(p *rules.Policy) *rate.Limiter {
 // returns the names that Redis then has, or nil if it could not look. It stops at a
 // failure that may not be one key's, unless skip says to leave that key out of the
 // tally and go on. skip may be nil, and its calls do not overlap.
-func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter, skip func(Key, error) bool) (found map[string]bool, tally Tally, err error) {
+func (l *Loader) loadBatch(ctx context.Context, keys []dbkey.Key, pace *rate.Limiter, skip func(dbkey.Key, error) bool) (found map[string]bool, tally Tally, err error) {
 	policy, runner := l.cfg.Rules().For([]byte(keys[0].Name)), l.cfg.Own(keys[0].DB)
 	if policy.Load == nil {
 		return nil, tally, errors.New("the rules have changed")
@@ -90,13 +91,13 @@ func (l *Loader) loadBatch(ctx context.Context, keys []Key, pace *rate.Limiter, 
 
 	var mu sync.Mutex // guards found, tally and skip
 	found = make(map[string]bool, len(keys))
-	count := func(k Key, result outcome) {
+	count := func(k dbkey.Key, result outcome) {
 		mu.Lock()
 		defer mu.Unlock()
 		found[k.Name] = result == stored || result == present
 		tally.add(map[outcome]Tally{stored: {Loaded: 1}, present: {Present: 1}, absent: {Absent: 1}, "": {Failed: 1}}[result])
 	}
-	skipped := func(k Key, err error) bool {
+	skipped := func(k dbkey.Key, err error) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		return skip != nil && skip(k, err)

@@ -12,6 +12,8 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -42,7 +44,7 @@ const (
 type flight struct {
 	*Loader
 	runner script.Runner
-	key    Key
+	key    dbkey.Key
 	policy *rules.Policy
 	reason reason
 }
@@ -56,17 +58,17 @@ const (
 	forPersisting        // likewise: a write is waiting, and its row will be read again to be written
 )
 
-func (k Key) flightName(why reason) string { return fmt.Sprintf("%d %d %s", k.DB, why, k.Name) }
+func flightName(k dbkey.Key, why reason) string { return fmt.Sprintf("%d %d %s", k.DB, why, k.Name) }
 
 // ensure loads a key unless Redis has it. Concurrent callers share one flight.
 // client, which may be nil, does the work if Redis will not let the sidecar.
-func (l *Loader) ensure(k Key, p *rules.Policy, why reason, client script.Runner) (result outcome, err error) {
+func (l *Loader) ensure(k dbkey.Key, p *rules.Policy, why reason, client script.Runner) (result outcome, err error) {
 	defer func() {
 		if result == absent {
-			l.cfg.Lacks(p, k.DB, k.Name)
+			l.cfg.Lacks(p, k)
 		}
 	}()
-	if why == forClient && l.unknown(k.Name, p) && !l.exempt([]Key{k}, client)[0] {
+	if why == forClient && l.unknown(k.Name, p) && !l.exempt([]dbkey.Key{k}, client)[0] {
 		return absent, nil
 	}
 	f := flight{l, l.cfg.Own(k.DB), k, p, why}
@@ -80,7 +82,7 @@ func (l *Loader) ensure(k Key, p *rules.Policy, why reason, client script.Runner
 
 // share joins the key's flight, or else leads one.
 func (f flight) share(client script.Runner) (_ outcome, led bool, _ error) {
-	result, err, _ := f.flights.Do(f.key.flightName(f.reason), func() (any, error) {
+	result, err, _ := f.flights.Do(flightName(f.key, f.reason), func() (any, error) {
 		led = true
 		result, err := f.run(f.ctx)
 		if script.Forbidden(err) && client != nil {
@@ -172,7 +174,7 @@ func (f flight) release(token string) { _, _ = f.call(releaseStep, token) }
 // peek returns "" if there is something to claim. It only reads, where a script
 // would count as a write of the key and end its cached replies.
 func (f flight) peek() (outcome, error) {
-	replies, err := do(f.runner, []string{"GET", f.key.stateName()}, []string{"EXISTS", f.key.Name})
+	replies, err := do(f.runner, []string{"GET", stateName(f.key)}, []string{"EXISTS", f.key.Name})
 	switch {
 	case len(replies) > 0 && resp.HasPrefix(replies[1], ":1"): // even if the state may not be read
 		return present, nil
@@ -192,11 +194,11 @@ func (f flight) peek() (outcome, error) {
 func (f flight) call(s step, args ...string) (redcon.RESP, error) {
 	k := f.key
 	call := script.Call{Script: s.plain, Keys: []string{k.Name}, Args: args}
-	if k.persistedBy(f.policy) {
+	if change.Of(k, f.policy).Persisted() {
 		own := []string{strconv.FormatBool(f.reason == forPersisting), strconv.FormatBool(s == confirmStep), strconv.Itoa(s.putAt)}
-		call = k.under(f.policy).Call(s.persisted, append(own, args...)...)
+		call = change.Of(k, f.policy).Call(s.persisted, append(own, args...)...)
 	}
-	call.Keys = append(call.Keys, k.stateName(), k.receiptName(), k.exemptionName())
+	call.Keys = append(call.Keys, stateName(k), receiptName(k), exemptionName(k))
 	return call.Run(f.runner)
 }
 

@@ -61,11 +61,11 @@ func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
 	spec, args := call.Spec, call.Args
 	_, amount, ok := spec.Increment.Parse(args)
 	if !ok || !change.Summable(amount) || !k.Policy.Merge || l.cfg.Observing() ||
-		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.DB, k.Name) || call.Runner == nil || call.Large || l.scriptless.has(call.Runner) {
+		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.ID()) || call.Runner == nil || call.Large || l.scriptless.has(call.Runner) {
 		return false
 	}
-	key := keyOf(k)
-	if key.persistedBy(k.Policy) && !l.cfg.Recorder.MayGuard(call.Runner, key.under(k.Policy)) {
+	key := k.ID()
+	if change.Of(key, k.Policy).Persisted() && !l.cfg.Recorder.MayGuard(call.Runner, change.Of(key, k.Policy)) {
 		return false
 	}
 	call.Await()
@@ -111,7 +111,7 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 			inc.reply = errorReply(n.err)
 		}
 	} else if len(rest) > 0 {
-		runAsSent(l.cfg.Recorder.Runner(id.runner, id.key.under(n.policy)), rest)
+		runAsSent(l.cfg.Recorder.Runner(id.runner, change.Of(id.key, n.policy)), rest)
 	}
 }
 
@@ -135,8 +135,8 @@ func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, e
 		args = append(args, s.spec.Name, s.field, strconv.Itoa(len(sums[s])), strconv.FormatInt(sum, 10))
 	}
 	var add script.Call
-	if id.key.persistedBy(n.policy) {
-		add = id.key.under(n.policy).Call(persistedIncrementScript, args...)
+	if change.Of(id.key, n.policy).Persisted() {
+		add = change.Of(id.key, n.policy).Call(persistedIncrementScript, args...)
 	} else {
 		add = script.Call{Script: incrementScript, Keys: []string{id.key.Name}, Args: append([]string{script.Millis(n.margin())}, args...)}
 	}

@@ -14,6 +14,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -40,12 +41,12 @@ func journalName(firstSlot int) string {
 }
 
 // enter is called under the claim, which keeps a sweep from striking the entry.
-func (l *Loader) enter(ctx context.Context, k Key, token string) (journalEntry, error) {
+func (l *Loader) enter(ctx context.Context, k dbkey.Key, token string) (journalEntry, error) {
 	m, err := l.cfg.Topology.Await(ctx)
 	if err != nil {
 		return journalEntry{}, err
 	}
-	first, shard := 0, m.Shard(topology.Slot([]byte(k.Name)))
+	first, shard := 0, m.Shard(k.Slot())
 	for m.Shard(first) != shard {
 		first++
 	}
@@ -59,11 +60,11 @@ func (l *Loader) strike(e journalEntry) {
 	_, _ = l.cfg.Own(l.cfg.DB).Do([]string{"HDEL", e.journal, e.field})
 }
 
-func (e journalEntry) key() (Key, bool) {
+func (e journalEntry) key() (dbkey.Key, bool) {
 	_, rest, _ := strings.Cut(e.field, " ")
 	number, name, found := strings.Cut(rest, " ")
 	db, err := strconv.Atoi(number)
-	return Key{db, name}, found && err == nil
+	return dbkey.Key{DB: db, Name: name}, found && err == nil
 }
 
 func confirms(p *rules.Policy) bool { return p.Load != nil }

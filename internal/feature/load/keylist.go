@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -24,7 +25,7 @@ var errListFull = errors.New("the list is full")
 // loaded: a query kept open at the pace of the loads would hold a connection that
 // they need, and SQLite's lock.
 type keyList struct {
-	recent []Key
+	recent []dbkey.Key
 	db     int
 	packed []byte // each listed name, after its length
 	listed int
@@ -32,13 +33,13 @@ type keyList struct {
 }
 
 // wants reports whether the prewarm's rule loads a key that clients have used.
-func (w *prewarm) wants(set *rules.Set, k Key) bool {
+func (w *prewarm) wants(set *rules.Set, k dbkey.Key) bool {
 	p, ok := w.ruleOf(set, k)
 	return ok && !w.loader.unknown(k.Name, p)
 }
 
 // ruleOf returns a key's policy, and whether the key is loaded by the prewarm's rule.
-func (w *prewarm) ruleOf(set *rules.Set, k Key) (*rules.Policy, bool) {
+func (w *prewarm) ruleOf(set *rules.Set, k dbkey.Key) (*rules.Policy, bool) {
 	name := []byte(k.Name)
 	p := set.For(name)
 	return p, p.Match == w.policy.Match && p.Binds(k.DB, name)
@@ -49,7 +50,7 @@ func (w *prewarm) gather(ctx context.Context) (*keyList, error) {
 	l, pattern, source := w.loader, w.policy.Pattern, w.policy.Prewarm.Source
 	set := l.cfg.Rules()
 
-	keys, recent := &keyList{db: w.policy.DB}, make(map[Key]bool)
+	keys, recent := &keyList{db: w.policy.DB}, make(map[dbkey.Key]bool)
 	for _, k := range l.cfg.Recent(ctx) {
 		if !recent[k] && w.wants(set, k) {
 			recent[k], keys.recent = true, append(keys.recent, k)
@@ -60,7 +61,7 @@ func (w *prewarm) gather(ctx context.Context) (*keyList, error) {
 	}
 	err := l.list(ctx, source, pattern, func(id []string) error {
 		name, ok := pattern.Key(id)
-		if _, ours := w.ruleOf(set, Key{keys.db, name}); ok && ours && !recent[Key{keys.db, name}] {
+		if _, ours := w.ruleOf(set, dbkey.Key{DB: keys.db, Name: name}); ok && ours && !recent[dbkey.Key{DB: keys.db, Name: name}] {
 			return keys.add(name)
 		}
 		return nil
@@ -83,12 +84,12 @@ func (k *keyList) add(name string) error {
 
 func (k *keyList) len() int { return len(k.recent) + k.listed }
 
-func (k *keyList) batches() iter.Seq[[]Key] { return batchesOf(k.all) }
+func (k *keyList) batches() iter.Seq[[]dbkey.Key] { return batchesOf(k.all) }
 
 // batchesOf gives the keys in order. Those of a batch have one database, and are borrowed.
-func batchesOf(keys iter.Seq[Key]) iter.Seq[[]Key] {
-	return func(yield func([]Key) bool) {
-		var batch []Key
+func batchesOf(keys iter.Seq[dbkey.Key]) iter.Seq[[]dbkey.Key] {
+	return func(yield func([]dbkey.Key) bool) {
+		var batch []dbkey.Key
 		for key := range keys {
 			if len(batch) == batchSize || len(batch) > 0 && batch[0].DB != key.DB {
 				if !yield(batch) {
@@ -105,12 +106,12 @@ func batchesOf(keys iter.Seq[Key]) iter.Seq[[]Key] {
 }
 
 // batchesByDB first sorts keys by database, since a mixed list would make tiny batches.
-func batchesByDB(keys []Key) iter.Seq[[]Key] {
-	slices.SortStableFunc(keys, func(a, b Key) int { return cmp.Compare(a.DB, b.DB) })
+func batchesByDB(keys []dbkey.Key) iter.Seq[[]dbkey.Key] {
+	slices.SortStableFunc(keys, func(a, b dbkey.Key) int { return cmp.Compare(a.DB, b.DB) })
 	return batchesOf(slices.Values(keys))
 }
 
-func (k *keyList) all(yield func(Key) bool) {
+func (k *keyList) all(yield func(dbkey.Key) bool) {
 	for _, key := range k.recent {
 		if !yield(key) {
 			return
@@ -118,7 +119,7 @@ func (k *keyList) all(yield func(Key) bool) {
 	}
 	for rest := k.packed; len(rest) > 0; {
 		size, n := binary.Uvarint(rest)
-		if rest = rest[n:]; !yield(Key{k.db, string(rest[:size])}) {
+		if rest = rest[n:]; !yield(dbkey.Key{DB: k.db, Name: string(rest[:size])}) {
 			return
 		}
 		rest = rest[size:]

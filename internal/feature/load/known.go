@@ -13,6 +13,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -102,10 +103,10 @@ func exemptionLife(known *rules.Known) time.Duration { return 2*known.Every + sl
 
 // exempt reports, for missing keys of one database that are unknown, which must be
 // loaded all the same. It counts the other loads as saved.
-func (l *Loader) exempt(keys []Key, client script.Runner) []bool {
+func (l *Loader) exempt(keys []dbkey.Key, client script.Runner) []bool {
 	commands, exempt := make([][]string, len(keys)), make([]bool, len(keys))
 	for i, k := range keys {
-		commands[i] = []string{"EXISTS", k.exemptionName()}
+		commands[i] = []string{"EXISTS", exemptionName(k)}
 	}
 	replies, err := l.doAsSidecar(keys[0].DB, client, commands...)
 	for i := range keys {

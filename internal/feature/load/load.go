@@ -27,6 +27,7 @@ import (
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -52,12 +53,12 @@ type Config struct {
 	Events    *events.Log
 	Log       *zap.Logger
 
-	Hot    func() []Key                               // the keys that are hot now
-	Recent func(context.Context) []Key                // those that have been hot lately, busiest first
-	Top    func(*rules.Policy) []Key                  // those of a rule that have been read most of late, most read first
-	Lacks  func(p *rules.Policy, db int, name string) // is told of each key that the origin has no row for
+	Hot    func() []dbkey.Key                // the keys that are hot now
+	Recent func(context.Context) []dbkey.Key // those that have been hot lately, busiest first
+	Top    func(*rules.Policy) []dbkey.Key   // those of a rule that have been read most of late, most read first
+	Lacks  func(*rules.Policy, dbkey.Key)    // is told of each key that the origin has no row for
 
-	Spread func(db int, name []byte) bool // part of a key under split or stock may be in sub-keys
+	Spread func(dbkey.Key) bool // part of a key under split or stock may be in sub-keys
 
 	DB           int           // that listed ids are prewarmed into
 	DrainTimeout time.Duration // how long loads go on after Run's context has ended
@@ -92,7 +93,7 @@ type Loader struct {
 // queueID is the commands that can share a batch.
 type queueID struct {
 	runner script.Transactor
-	key    Key
+	key    dbkey.Key
 }
 
 // New returns a Loader. Run starts its background work.
@@ -122,7 +123,7 @@ func (l *Loader) Wait() {
 }
 
 // complain counts a failed load, and now and then tells of one.
-func (l *Loader) complain(k Key, err error) {
+func (l *Loader) complain(k dbkey.Key, err error) {
 	l.counts.failed.Add(1)
 	l.complaining.Lock()
 	defer l.complaining.Unlock()

@@ -15,6 +15,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -95,7 +96,7 @@ func TestPartsAreWhatALoadWouldStore(t *testing.T) {
 }
 
 func TestAKeyListIsBatchedByDatabaseAndBounded(t *testing.T) {
-	keys := &keyList{db: 1, recent: []Key{{0, "a"}, {1, "b"}}}
+	keys := &keyList{db: 1, recent: []dbkey.Key{{DB: 0, Name: "a"}, {DB: 1, Name: "b"}}}
 	for i := range batchSize {
 		if err := keys.add(strconv.Itoa(i)); err != nil {
 			t.Fatal(err)

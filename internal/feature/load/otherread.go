@@ -7,6 +7,7 @@ import (
 
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 )
 
@@ -48,7 +49,7 @@ func (l *Loader) readAllLoaded(call *feature.Call, args []string, needs []*need)
 	name, open := call.Spec.Name, slices.Clone(needs)
 	// The reply to these two can show by itself that all is there.
 	for watch := name != "mget" && name != "exists"; ; watch = true {
-		var watched []Key
+		var watched []dbkey.Key
 		for _, n := range open {
 			if watch && (name != "mget" || n.loads > 0) { // a key of another type is nil to MGET
 				watched = append(watched, n.key)

@@ -13,13 +13,13 @@ func (l *Loader) void(needs []*need, client script.Runner) {
 	for _, n := range needs {
 		// One key each, since Redis refuses more while their slot is moving. The claim
 		// ends first, or its load could find no row and take the exemption back.
-		commands = append(commands, []string{"DEL", n.key.stateName()})
+		commands = append(commands, []string{"DEL", stateName(n.key)})
 		if reloads(n.policy) {
-			commands = append(commands, []string{"DEL", n.key.receiptName()})
+			commands = append(commands, []string{"DEL", receiptName(n.key)})
 		}
 		if known := n.policy.Known; known != nil {
 			life := script.Millis(exemptionLife(known))
-			commands = append(commands, script.Call{Script: exemptScript, Keys: []string{n.key.exemptionName()}, Args: []string{life}}.Eval())
+			commands = append(commands, script.Call{Script: exemptScript, Keys: []string{exemptionName(n.key)}, Args: []string{life}}.Eval())
 		}
 		if n.deleted && n.ttl == missingTTL { // other sidecars may have cached that it is missing
 			commands = append(commands, script.Call{Script: announceScript, Keys: []string{n.key.Name}}.Eval())
@@ -27,7 +27,7 @@ func (l *Loader) void(needs []*need, client script.Runner) {
 	}
 	_, _ = l.doAsSidecar(needs[0].key.DB, client, commands...)
 	for _, n := range needs {
-		l.flights.Forget(n.key.flightName(forClient))
-		l.flights.Forget(n.key.flightName(forPersisting))
+		l.flights.Forget(flightName(n.key, forClient))
+		l.flights.Forget(flightName(n.key, forPersisting))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -16,7 +17,7 @@ var errUnproven = errors.New("it is not known whether this client may use it; al
 
 // probe asks, as a client, whether Redis has a key.
 type probe struct {
-	key Key
+	key dbkey.Key
 	ttl time.Duration // as PTTL gives it
 	// denied is why the client is not known to be allowed the key. With it, ttl is
 	// the sidecar's own finding, or missingTTL if it has none.

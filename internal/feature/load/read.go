@@ -10,6 +10,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 )
 
@@ -59,7 +60,7 @@ func (l *Loader) serveRead(call *feature.Call, k feature.Key) bool {
 		return true
 	}
 	r := &read{args: feature.CloneArgs(args), policy: p, cached: cached, merges: p.Merge && !l.cfg.Observing()}
-	r.done = l.reads.Add(queueID{call.Runner, keyOf(k)}, r)
+	r.done = l.reads.Add(queueID{call.Runner, k.ID()}, r)
 	call.Pending = r
 	return true
 }
@@ -85,7 +86,7 @@ func takesManyKeys(spec *command.Spec) bool { return spec.Name == "exists" || sp
 // needsFold reports whether a read must go on to the feature that adds up sub-keys.
 // One that the cache would answer does not.
 func (l *Loader) needsFold(call *feature.Call, k feature.Key) bool {
-	return k.Policy.Sharded() && call.Cached() == nil && l.cfg.Spread(k.DB, k.Name)
+	return k.Policy.Sharded() && call.Cached() == nil && l.cfg.Spread(k.ID())
 }
 
 // runReads answers concurrent reads of one key.
@@ -145,9 +146,9 @@ func readAll(id queueID, reads []*read, watch bool) sighting {
 		}
 		places[i] = len(commands) - 1
 	}
-	var watched []Key
+	var watched []dbkey.Key
 	if watch {
-		watched = []Key{id.key}
+		watched = []dbkey.Key{id.key}
 	}
 	replies, seen, err := doWatching(id.runner, watched, commands...)
 	for i, r := range reads {

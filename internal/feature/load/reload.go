@@ -8,6 +8,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -24,7 +25,7 @@ func reloads(p *rules.Policy) bool { return p.Load != nil && p.Refresh.Mode == r
 // runReloads loads hot keys again shortly before they expire. It starts from the
 // hot set, so reads cost nothing more, and pinned keys are kept fresh too.
 func (l *Loader) runReloads(ctx context.Context) {
-	var due map[Key]time.Time // when each hot key is next looked at
+	var due map[dbkey.Key]time.Time // when each hot key is next looked at
 	for {
 		interval, policies := slowestRound, l.cfg.Rules().Filter(reloads)
 		for _, p := range policies {
@@ -39,9 +40,9 @@ func (l *Loader) runReloads(ctx context.Context) {
 	}
 }
 
-func (l *Loader) reloadRound(ctx context.Context, due map[Key]time.Time) map[Key]time.Time {
+func (l *Loader) reloadRound(ctx context.Context, due map[dbkey.Key]time.Time) map[dbkey.Key]time.Time {
 	set, now := l.cfg.Rules(), time.Now()
-	next, byDB := make(map[Key]time.Time), make(map[int][]*probe)
+	next, byDB := make(map[dbkey.Key]time.Time), make(map[int][]*probe)
 	for _, k := range l.cfg.Hot() {
 		if due[k].After(now) {
 			next[k] = due[k]
@@ -82,7 +83,7 @@ func (f flight) reload(ctx context.Context) error {
 		return err
 	}
 	// A script in each round would end the cached replies of a value that is not ours.
-	if replies, err := do(f.runner, []string{"EXISTS", f.key.receiptName()}); err != nil || resp.HasPrefix(replies[0], ":0") {
+	if replies, err := do(f.runner, []string{"EXISTS", receiptName(f.key)}); err != nil || resp.HasPrefix(replies[0], ":0") {
 		return err
 	}
 	h, result, err := f.reclaim(lockTime, f.policy.Refresh.Before)

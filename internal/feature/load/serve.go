@@ -15,6 +15,7 @@ import (
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/upstream"
@@ -87,12 +88,12 @@ func (l *Loader) Serve(call *feature.Call) {
 // needsOf lists each key once.
 func needsOf(call *feature.Call) []*need {
 	var needs []*need
-	byKey, name := make(map[Key]*need, len(call.Keys)), call.Spec.Name
+	byKey, name := make(map[dbkey.Key]*need, len(call.Keys)), call.Spec.Name
 	for _, k := range call.Keys {
 		if !k.Policy.Loads(k.DB, k.Name) {
 			continue
 		}
-		key := keyOf(k)
+		key := k.ID()
 		n := byKey[key]
 		if n == nil {
 			n = &need{probe: probe{key: key}, policy: k.Policy, overwritten: k.Overwritten, deleted: name == "del" || name == "unlink"}
@@ -201,7 +202,7 @@ func (l *Loader) loadAll(call *feature.Call, needs []*need) bool {
 // their loads would take one each.
 func (l *Loader) withoutUnknown(needs []*need, client script.Runner) []*need {
 	var unknown []*need
-	var keys []Key
+	var keys []dbkey.Key
 	for _, n := range needs {
 		if n.ttl == missingTTL && n.reason() == forClient && l.unknown(n.key.Name, n.policy) {
 			unknown, keys = append(unknown, n), append(keys, n.key)
@@ -243,11 +244,11 @@ func (l *Loader) load(n *need, client script.Runner) {
 
 // Load fills a key that a feature has found missing, and is about to write. If that fails,
 // it returns the reply for the write. client may be nil.
-func (l *Loader) Load(db int, name string, p *rules.Policy, client script.Runner) (found bool, refusal []byte) {
-	if !p.Loads(db, []byte(name)) {
+func (l *Loader) Load(k dbkey.Key, p *rules.Policy, client script.Runner) (found bool, refusal []byte) {
+	if !p.Loads(k.DB, []byte(k.Name)) {
 		return false, nil
 	}
-	n := &need{probe: probe{key: Key{db, name}, ttl: missingTTL}, policy: p, written: true}
+	n := &need{probe: probe{key: k, ttl: missingTTL}, policy: p, written: true}
 	if l.load(n, client); n.err != nil {
 		l.counts.writesRefused.Add(1)
 		return false, errorReply(n.err)

@@ -3,6 +3,7 @@ package load
 import (
 	"slices"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -25,7 +26,7 @@ func (s sighting) enough(loads int) bool { return s == seenThere || s == seenRef
 // doWatching runs reads with an EXISTS of each key on both sides, since a delete can
 // come before them and another load's value after. A lane takes no MULTI, and a client
 // need not have the right to scripts.
-func doWatching(r script.Runner, keys []Key, reads ...[]string) ([][]byte, map[Key]sighting, error) {
+func doWatching(r script.Runner, keys []dbkey.Key, reads ...[]string) ([][]byte, map[dbkey.Key]sighting, error) {
 	if len(keys) == 0 {
 		replies, err := r.Do(reads...)
 		return replies, nil, err
@@ -39,7 +40,7 @@ func doWatching(r script.Runner, keys []Key, reads ...[]string) ([][]byte, map[K
 		return nil, nil, err
 	}
 	before, after := replies[:len(keys)], replies[len(keys)+len(reads):]
-	seen := make(map[Key]sighting, len(keys))
+	seen := make(map[dbkey.Key]sighting, len(keys))
 	for i, k := range keys {
 		switch {
 		case resp.HasPrefix(before[i], ":1") && resp.HasPrefix(after[i], ":1"):

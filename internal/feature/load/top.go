@@ -9,6 +9,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 )
 
 // This file is the part of a prewarm that every sidecar does for itself, since only
@@ -19,9 +20,9 @@ var errEmptied = errors.New("a primary has come back empty")
 
 // topState belongs to the goroutine that runs the prewarm.
 type topState struct {
-	restored string       // the epoch in which the most read keys were last loaded
-	failed   map[Key]bool // those that have failed since; no more than the list has
-	figures  Progress     // of that load, until the prewarm is done
+	restored string             // the epoch in which the most read keys were last loaded
+	failed   map[dbkey.Key]bool // those that have failed since; no more than the list has
+	figures  Progress           // of that load, until the prewarm is done
 }
 
 // restoreTop loads this sidecar's most read keys, unless it has since Redis was last
@@ -70,16 +71,16 @@ func (w *prewarm) giveWay(ctx context.Context, m marks) error {
 	return ctx.Err()
 }
 
-func (w *prewarm) mostRead() []Key {
+func (w *prewarm) mostRead() []dbkey.Key {
 	set := w.loader.cfg.Rules()
-	return slices.DeleteFunc(w.loader.cfg.Top(w.policy), func(k Key) bool { return !w.wants(set, k) })
+	return slices.DeleteFunc(w.loader.cfg.Top(w.policy), func(k dbkey.Key) bool { return !w.wants(set, k) })
 }
 
 // loadTop goes down keys until Redis has top of them. Clients choose these keys, so
 // one that keeps failing must not hold up the rest. It gets one more try at the end.
-func (w *prewarm) loadTop(ctx context.Context, keys []Key, top int) error {
-	failed := make(map[Key]bool)
-	keys = slices.DeleteFunc(keys, func(k Key) bool {
+func (w *prewarm) loadTop(ctx context.Context, keys []dbkey.Key, top int) error {
+	failed := make(map[dbkey.Key]bool)
+	keys = slices.DeleteFunc(keys, func(k dbkey.Key) bool {
 		if w.own.failed[k] {
 			failed[k] = true
 		}
@@ -104,8 +105,8 @@ func (w *prewarm) loadTop(ctx context.Context, keys []Key, top int) error {
 	return w.retryFailed(ctx)
 }
 
-func (w *prewarm) loadOrSetAside(ctx context.Context, batch []Key) error {
-	found, tally, err := w.loader.loadBatch(ctx, batch, w.pace, func(k Key, err error) bool {
+func (w *prewarm) loadOrSetAside(ctx context.Context, batch []dbkey.Key) error {
+	found, tally, err := w.loader.loadBatch(ctx, batch, w.pace, func(k dbkey.Key, err error) bool {
 		if ctx.Err() != nil || errors.Is(err, origin.ErrOpen) || errors.Is(err, origin.ErrBusy) {
 			return false
 		}
@@ -127,7 +128,7 @@ func (w *prewarm) retryFailed(ctx context.Context) error {
 	keys := slices.Collect(maps.Keys(w.own.failed))
 	w.update(func(p *Progress) { p.Keys = p.total() + len(keys) })
 	for batch := range batchesByDB(keys) {
-		_, tally, err := w.loader.loadBatch(ctx, batch, w.pace, func(k Key, err error) bool {
+		_, tally, err := w.loader.loadBatch(ctx, batch, w.pace, func(k dbkey.Key, err error) bool {
 			w.loader.complain(k, err)
 			return !errors.Is(err, origin.ErrOpen)
 		})

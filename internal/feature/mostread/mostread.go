@@ -17,6 +17,7 @@ import (
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/topk"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 )
 
 // halfLife is how long it takes for a read to count half.
@@ -76,12 +77,12 @@ func (l *Lists) Of(p *rules.Policy) []topk.Item {
 }
 
 // Forget takes a key that the origin lacks off its rule's list.
-func (l *Lists) Forget(p *rules.Policy, db int, name string) {
+func (l *Lists) Forget(p *rules.Policy, k dbkey.Key) {
 	if !hasTop(p) {
 		return
 	}
 	if list, ok := l.current().byMatch[p.Match]; ok {
-		list.Forget(db, []byte(name))
+		list.Forget(k.DB, []byte(k.Name))
 	}
 }
 

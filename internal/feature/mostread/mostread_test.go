@@ -11,6 +11,7 @@ import (
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/topk"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 )
 
 type rig struct {
@@ -70,7 +71,7 @@ func TestKeysFollowTheRulesThatTheyMatch(t *testing.T) {
 	r.expect(1, "[b:1]")
 	r.expect(2, "[a:2 a:1]")
 
-	r.Forget(r.set.Rule(2), 0, "a:2")
+	r.Forget(r.set.Rule(2), dbkey.Key{Name: "a:2"})
 	r.expect(2, "[a:1]")
 }
 

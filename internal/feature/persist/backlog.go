@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -26,18 +27,14 @@ const (
 
 // mark asks for a key to be looked at after a delay, by Redis's clock.
 type mark struct {
-	key
+	dbkey.Key
 	delay time.Duration
 }
 
-func (k key) member() string { return strconv.Itoa(k.db) + ":" + k.name }
-
-func keysOf(members []redcon.RESP) []key {
-	keys := make([]key, len(members))
+func keysOf(members []redcon.RESP) []dbkey.Key {
+	keys := make([]dbkey.Key, len(members))
 	for i, member := range members {
-		number, name, _ := strings.Cut(member.String(), ":")
-		db, _ := strconv.Atoi(number)
-		keys[i] = key{db, name}
+		keys[i], _ = dbkey.ParseMember(member.String()) // only this package writes them
 	}
 	return keys
 }
@@ -67,7 +64,7 @@ func (b backlog) call(s *script.Script, names string, args ...string) (redcon.RE
 
 func appendMarks(args []string, marks []mark) []string {
 	for _, m := range marks {
-		args = append(args, m.member(), script.Millis(m.delay))
+		args = append(args, m.Member(), script.Millis(m.delay))
 	}
 	return args
 }
@@ -89,7 +86,7 @@ func isYes(reply []byte) bool {
 // claim is marks that are being written. Those that it does not settle go to the next.
 type claim struct {
 	id   string
-	keys []key
+	keys []dbkey.Key
 	more bool          // another may be due at once
 	next time.Duration // until another is due, or negative if there is none
 
@@ -130,7 +127,7 @@ func (b backlog) settle(c claim, marks []mark) error {
 }
 
 // empty hands all marks to move, due or not, and ends them once it has succeeded.
-func (b backlog) empty(move func([]key) error) error {
+func (b backlog) empty(move func([]dbkey.Key) error) error {
 	for {
 		c := claim{id: rand.Text()}
 		reply, err := b.call(emptyScript, "due taken", c.id, strconv.Itoa(claimSize))
@@ -146,7 +143,7 @@ func (b backlog) empty(move func([]key) error) error {
 	}
 }
 
-func marksOf(keys []key, delay time.Duration) []mark {
+func marksOf(keys []dbkey.Key, delay time.Duration) []mark {
 	marks := make([]mark, len(keys))
 	for i, k := range keys {
 		marks[i] = mark{k, delay}

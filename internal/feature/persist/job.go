@@ -13,6 +13,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -32,7 +33,7 @@ func (r *rule) covers(name string) bool {
 	return p.Match == r.Match && change.Persisted(p, r.DB, []byte(name))
 }
 
-func (r *rule) key(k key) change.Key { return change.Key{DB: k.db, Name: k.name, Policy: r.Policy} }
+func (r *rule) key(k dbkey.Key) change.Key { return change.Of(k, r.Policy) }
 
 // jobID names a rule's keys in Redis. A changed query has the same, and so takes over the marks.
 type jobID struct {
@@ -134,12 +135,12 @@ func (j *job) abandon(ctx context.Context, s *shard) {
 }
 
 // byShard groups keys. One whose slot is not served goes to any shard.
-func (j *job) byShard(keys []key) map[*shard][]key {
+func (j *job) byShard(keys []dbkey.Key) map[*shard][]dbkey.Key {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	groups := make(map[*shard][]key)
+	groups := make(map[*shard][]dbkey.Key)
 	for _, k := range keys {
-		s := j.byNode[j.placed.Shard(topology.Slot([]byte(k.name)))]
+		s := j.byNode[j.placed.Shard(k.Slot())]
 		if s == nil {
 			s = j.byNode[j.placed.Shards[0]]
 		}
@@ -149,7 +150,7 @@ func (j *job) byShard(keys []key) map[*shard][]key {
 }
 
 // markNow makes marks that are due at once.
-func (j *job) markNow(keys []key) error {
+func (j *job) markNow(keys []dbkey.Key) error {
 	for s, keys := range j.byShard(keys) {
 		if err := s.mark(keys, 0); err != nil {
 			return err
@@ -212,13 +213,13 @@ func (j *job) retire() {
 
 // complain tells of some of the keys that are not written. The error may quote a
 // value, so only the log gets it.
-func (j *job) complain(k key, why string, err error) {
+func (j *job) complain(k dbkey.Key, why string, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if time.Since(j.loggedAt) < logInterval {
 		return
 	}
 	j.loggedAt = time.Now()
-	j.p.cfg.Events.Record(change.Event, k.db, k.name, "not written: "+why)
-	j.p.cfg.Log.Warn("persist: a key was not written: "+why, zap.String("key", k.name), zap.Int("db", k.db), zap.Error(err))
+	j.p.cfg.Events.Record(change.Event, k.DB, k.Name, "not written: "+why)
+	j.p.cfg.Log.Warn("persist: a key was not written: "+why, zap.String("key", k.Name), zap.Int("db", k.DB), zap.Error(err))
 }

@@ -12,6 +12,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 )
 
 // A change must reach its row once, and Redis and the database share no transaction. So each
@@ -55,8 +56,8 @@ type ledger struct {
 	n        int64
 	page     page
 
-	written   map[key]int64 // the id of each batch in page
-	unsettled map[key]int64 // those of them that Redis may still have
+	written   map[dbkey.Key]int64 // the id of each batch in page
+	unsettled map[dbkey.Key]int64 // those of them that Redis may still have
 }
 
 // NeedsLedger reports whether a rule's writes are unsafe to repeat, and whether they
@@ -72,7 +73,7 @@ func (t *term) open(ctx context.Context, r *rule, o *origin.Origin) error {
 	if l.origin == o && (l.kept || !uses || !waits && time.Since(l.openedAt) < ledgerRetry) {
 		return nil
 	}
-	*l = ledger{id: l.id, openedAt: time.Now(), unsettled: make(map[key]int64)}
+	*l = ledger{id: l.id, openedAt: time.Now(), unsettled: make(map[dbkey.Key]int64)}
 	if uses {
 		switch err := l.fence(ctx, o); {
 		case err == nil:
@@ -99,10 +100,10 @@ func (l *ledger) fence(ctx context.Context, o *origin.Origin) error {
 	return err
 }
 
-func (p page) ids() map[key]int64 {
-	ids := make(map[key]int64, len(p.Batches))
+func (p page) ids() map[dbkey.Key]int64 {
+	ids := make(map[dbkey.Key]int64, len(p.Batches))
 	for _, e := range p.Batches {
-		ids[key{e.DB, string(e.Key)}] = e.ID
+		ids[dbkey.Key{DB: e.DB, Name: string(e.Key)}] = e.ID
 	}
 	return ids
 }
@@ -112,11 +113,11 @@ func (p page) ids() map[key]int64 {
 func (l *ledger) advance(tx *origin.Tx, rows []*row, clock int64) (committed func(), err error) {
 	next := page{Clock: clock, Cutoff: l.page.Cutoff}
 	for k, id := range l.unsettled {
-		next.Batches = append(next.Batches, entry{k.db, []byte(k.name), id})
+		next.Batches = append(next.Batches, entry{k.DB, []byte(k.Name), id})
 	}
 	for _, w := range rows {
 		if w.outcome == written {
-			next.Batches = append(next.Batches, entry{w.db, []byte(w.name), w.ID})
+			next.Batches = append(next.Batches, entry{w.DB, []byte(w.Name), w.ID})
 			next.Cutoff = max(next.Cutoff, w.Changed)
 		}
 	}

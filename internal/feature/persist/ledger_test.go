@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/origintest"
 )
 
@@ -71,7 +72,7 @@ func TestNothingIsAddedTwiceWhereverInARoundRedisGoesBackInTime(t *testing.T) {
 			a.finish()
 		}
 
-		a.must(a.mark([]key{{0, "added:1"}, {0, "added:2"}}, 0))
+		a.must(a.mark([]dbkey.Key{{DB: 0, Name: "added:1"}, {DB: 0, Name: "added:2"}}, 0))
 		came = a.remote.atStep(step, false, func() { r.redis.Do("EVAL", copyAll, "0", "1", "0") })
 		_ = a.writeDue()
 		a.remote.before = nil
@@ -90,7 +91,7 @@ func TestKeysThatAreNotDueAreLookedAtAsSoonAsALossIsFound(t *testing.T) {
 		for _, name := range []string{"added:1", "added:2"} {
 			r.redis.Do("INCRBY", name, by)
 			a.record(name)
-			a.must(a.mark([]key{{0, name}}, time.Hour))
+			a.must(a.mark([]dbkey.Key{{DB: 0, Name: name}}, time.Hour))
 		}
 	}
 	change("5")

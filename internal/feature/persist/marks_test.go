@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -20,10 +21,10 @@ func TestAHotKeyHasOneNoteAndAllocatesNothing(t *testing.T) {
 func TestChangesPastTheLimitAskForARepair(t *testing.T) {
 	r := onSQLite(t)
 	a := r.sidecar(merging, 0)
-	var keys []key
+	var keys []dbkey.Key
 	for i := range maxNotes + 3 {
-		keys = append(keys, key{0, "views:" + strconv.Itoa(i)})
-		a.p.notes.add(0, []byte(keys[i].name), nil)
+		keys = append(keys, dbkey.Key{DB: 0, Name: "views:" + strconv.Itoa(i)})
+		a.p.notes.add(0, []byte(keys[i].Name), nil)
 	}
 	a.expect(keys)
 	if got := a.p.Stats(); len(a.p.notes.byKey) != maxNotes || !a.p.notes.lost.Load() || len(a.unmarked) != maxNotes || got.Dropped != 6 {
@@ -37,7 +38,7 @@ func TestChangesPastTheLimitAskForARepair(t *testing.T) {
 
 func TestNotesAreKeptWhileRedisIsAwayAndFallOverdue(t *testing.T) {
 	a := onSQLite(t).sidecar(merging, 0)
-	a.expect([]key{{0, "views:1"}})
+	a.expect([]dbkey.Key{{DB: 0, Name: "views:1"}})
 	a.remote.before = func([]string) error { return errors.New("down") }
 	_, _ = a.flush()
 	a.notedAt = a.notedAt.Add(-2 * time.Hour)
@@ -54,11 +55,11 @@ func TestNotesAreKeptWhileRedisIsAwayAndFallOverdue(t *testing.T) {
 func TestAFullBacklogTakesNoNewMarkAndBringsOldOnesForward(t *testing.T) {
 	a := onSQLite(t).sidecar(merging, 0)
 	a.backlog.limit = 2
-	in := func(db int, delay time.Duration) mark { return mark{key{db, "views:1"}, delay} }
+	in := func(db int, delay time.Duration) mark { return mark{dbkey.Key{DB: db, Name: "views:1"}, delay} }
 	dropped, err := a.backlog.add([]mark{in(0, time.Hour), in(1, time.Hour), in(2, 0), in(1, 0), in(1, time.Hour)})
 	a.must(err)
 	c, err := a.backlog.claim(a.token, &a.ledger, 0)
-	if a.must(err); dropped != 1 || len(c.keys) != 1 || c.keys[0].db != 1 || a.extent().marks != 2 {
+	if a.must(err); dropped != 1 || len(c.keys) != 1 || c.keys[0].DB != 1 || a.extent().marks != 2 {
 		t.Errorf("%d dropped, and %v due", dropped, c.keys)
 	}
 }
@@ -120,7 +121,7 @@ func TestAPassResumesAndThenWaitsUnlessAHolderCrashed(t *testing.T) {
 
 func TestStoredNamesDoNotChange(t *testing.T) {
 	a := onSQLite(t).sidecar(merging, 0)
-	got := a.backlog.name("due") + " " + key{3, "views:1"}.member()
+	got := a.backlog.name("due") + " " + dbkey.Key{DB: 3, Name: "views:1"}.Member()
 	var old string
 	for part := range oldParts {
 		old += a.upgrade.backlog(part).name("due") + " "
@@ -144,7 +145,7 @@ func TestARefusedCommitIsNarrowedToItsRow(t *testing.T) {
 func TestRetriesBackOffAndAreBounded(t *testing.T) {
 	r := round{term: onSQLite(t).sidecar(merging, 0).term}
 	delayOf := func(db int) time.Duration {
-		r.retry(key{db, "k"}, refusedDelays, "", nil)
+		r.retry(dbkey.Key{DB: db, Name: "k"}, refusedDelays, "", nil)
 		return r.marks[len(r.marks)-1].delay
 	}
 	for _, want := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {

@@ -25,7 +25,7 @@ type merged struct {
 // merge takes the row as it is now, or nil if there is none or it is not known.
 func (r *round) merge(w *row, current change.Row, columns []origin.Column) merged {
 	m := merged{values: make(change.Row), unread: make(change.Row), alreadyThere: true}
-	texts := r.rule.Pattern.Bind(w.name, r.rule.Persist.Args)
+	texts := r.rule.Pattern.Bind(w.Name, r.rule.Persist.Args)
 	for i, arg := range r.rule.Persist.Args {
 		if part := change.PartOf(r.rule.Policy, arg); part == "" {
 			m.args = append(m.args, origin.ID(texts[i]))

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -14,12 +15,6 @@ const (
 	markBatch = 1024
 )
 
-// key is an application's key.
-type key struct {
-	db   int
-	name string
-}
-
 // notes are the keys that have changed and are not marked yet. However often a key
 // is written, it has one note, and so costs Redis one mark a tick.
 type notes struct {
@@ -28,7 +23,7 @@ type notes struct {
 	lost    atomic.Bool // a note found no room
 
 	mu    sync.Mutex
-	byKey map[key]note
+	byKey map[dbkey.Key]note
 }
 
 type note struct {
@@ -37,24 +32,24 @@ type note struct {
 }
 
 func newNotes(c *counts) *notes {
-	return &notes{counts: c, filling: make(chan struct{}, 1), byKey: make(map[key]note)}
+	return &notes{counts: c, filling: make(chan struct{}, 1), byKey: make(map[dbkey.Key]note)}
 }
 
 // add notes a key, whose name it borrows, and returns a function that does so again.
 func (n *notes) add(db int, name []byte, policy *rules.Policy) (again func()) {
 	n.mu.Lock()
-	found, ok := n.byKey[key{db, string(name)}]
+	found, ok := n.byKey[dbkey.Key{DB: db, Name: string(name)}]
 	n.mu.Unlock()
 	if ok {
 		return found.again
 	}
-	k, made := key{db, string(name)}, note{policy: policy}
+	k, made := dbkey.Key{DB: db, Name: string(name)}, note{policy: policy}
 	made.again = func() { n.put(k, made) }
 	made.again()
 	return made.again
 }
 
-func (n *notes) put(k key, made note) {
+func (n *notes) put(k dbkey.Key, made note) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if _, ok := n.byKey[k]; ok {
@@ -73,10 +68,10 @@ func (n *notes) put(k key, made note) {
 	}
 }
 
-func (n *notes) take() map[key]note {
+func (n *notes) take() map[dbkey.Key]note {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	taken := n.byKey
-	n.byKey = make(map[key]note)
+	n.byKey = make(map[dbkey.Key]note)
 	return taken
 }

@@ -26,6 +26,7 @@ import (
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -37,7 +38,7 @@ const tick = 100 * time.Millisecond
 type Config struct {
 	Own      func(db int) script.Runner // with the sidecar's own credentials
 	Rules    func() *rules.Set
-	Fold     func(db int, key string) error // brings the whole value into a key under split or stock
+	Fold     func(dbkey.Key) error // brings the whole value into a key under split or stock
 	Origins  *origin.Set
 	Topology *topology.Topology
 	Events   *events.Log
@@ -98,9 +99,9 @@ func (p *Persister) Serve(call *feature.Call) {
 }
 
 // Note takes a key that a feature has changed, and no client's command.
-func (p *Persister) Note(db int, name string, policy *rules.Policy) {
-	if change.Persisted(policy, db, []byte(name)) {
-		p.notes.add(db, []byte(name), policy)
+func (p *Persister) Note(k dbkey.Key, policy *rules.Policy) {
+	if change.Of(k, policy).Persisted() {
+		p.notes.add(k.DB, []byte(k.Name), policy)
 	}
 }
 
@@ -207,7 +208,7 @@ func (p *Persister) deal() (dealt int) {
 	if m == nil || len(m.Shards) == 0 {
 		return 0
 	}
-	byPolicy := make(map[*rules.Policy][]key)
+	byPolicy := make(map[*rules.Policy][]dbkey.Key)
 	for k, n := range p.notes.take() {
 		byPolicy[n.policy] = append(byPolicy[n.policy], k)
 		dealt++

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature/change"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -77,7 +78,7 @@ func (s *shard) repairStep() (pause time.Duration, err error) {
 
 // scan takes one step. It gives SCAN no MATCH: only the rules know which keys are theirs.
 // A record counts too, since its key may have gone.
-func (s *shard) scan(r *rule, cursor string) (keys []key, next string, err error) {
+func (s *shard) scan(r *rule, cursor string) (keys []dbkey.Key, next string, err error) {
 	reply, err := s.backlog.call(scanScript, "state", cursor, strconv.Itoa(scanCount), strconv.Itoa(2*change.MaxKeySize))
 	if err != nil {
 		return nil, "", err
@@ -89,7 +90,7 @@ func (s *shard) scan(r *rule, cursor string) (keys []key, next string, err error
 			name = owner
 		}
 		if r.covers(name) {
-			keys = append(keys, key{r.DB, name})
+			keys = append(keys, dbkey.Key{DB: r.DB, Name: name})
 		}
 	}
 	return keys, found[0].String(), nil

@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
@@ -190,14 +191,14 @@ func (s *sidecar) do(commands ...string) {
 	for _, command := range commands {
 		args := strings.Fields(command)
 		s.redis.Do(args...)
-		s.must(s.mark([]key{{0, args[1]}}, 0))
+		s.must(s.mark([]dbkey.Key{{DB: 0, Name: args[1]}}, 0))
 	}
 }
 
 func (s *sidecar) runOn(names []string, lua *script.Script, args ...string) {
 	s.t.Helper()
 	for _, name := range names {
-		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lua, args...).Run(s.remote)
+		_, err := change.Of(dbkey.Key{Name: name}, s.rule.Load().Policy).Call(lua, args...).Run(s.remote)
 		s.must(err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -84,10 +85,10 @@ func (r *round) begin(ctx context.Context) (err error) {
 }
 
 // eachKey runs a script on keys, which may be in several databases, and gives done each reply.
-func eachKey(own func(int) script.Runner, keys []key, call func(key) script.Call, done func(key, redcon.RESP, error)) {
-	byDB := make(map[int][]key)
+func eachKey(own func(int) script.Runner, keys []dbkey.Key, call func(dbkey.Key) script.Call, done func(dbkey.Key, redcon.RESP, error)) {
+	byDB := make(map[int][]dbkey.Key)
 	for _, k := range keys {
-		byDB[k.db] = append(byDB[k.db], k)
+		byDB[k.DB] = append(byDB[k.DB], k)
 	}
 	for db, keys := range byDB {
 		calls := make([]script.Call, len(keys))
@@ -110,11 +111,11 @@ func eachKey(own func(int) script.Runner, keys []key, call func(key) script.Call
 
 // settleListed settles what an earlier round has committed and could not.
 func (r *round) settleListed() {
-	var keys []key
+	var keys []dbkey.Key
 	for k := range r.ledger.unsettled {
 		keys = append(keys, k)
 	}
-	eachKey(r.p.cfg.Own, keys, func(k key) script.Call { return r.rule.key(k).Settle(r.ledger.unsettled[k], nil, nil) }, func(k key, _ redcon.RESP, err error) {
+	eachKey(r.p.cfg.Own, keys, func(k dbkey.Key) script.Call { return r.rule.key(k).Settle(r.ledger.unsettled[k], nil, nil) }, func(k dbkey.Key, _ redcon.RESP, err error) {
 		if err == nil {
 			delete(r.ledger.unsettled, k)
 		}
@@ -125,20 +126,20 @@ func (r *round) settleListed() {
 func (r *round) take(ctx context.Context) (rows []*row, err error) {
 	r.oldLock = r.upgrade.hold.Load()
 	until, active := r.upgrade.until()
-	asks, keys := make(map[key]change.Ask), r.fold(r.ours())
+	asks, keys := make(map[dbkey.Key]change.Ask), r.fold(r.ours())
 	for _, k := range keys {
 		asks[k] = change.Ask{Writer: r.writer, Written: r.ledger.written[k], Void: r.claim.void, All: r.ahead > 0 || active, Upgraded: until}
 	}
 	for try := 0; len(keys) > 0 && err == nil; try++ {
-		foreign := make(map[change.Writer][]key)
-		eachKey(r.p.cfg.Own, keys, func(k key) script.Call { return r.rule.key(k).Take(asks[k]) }, func(k key, reply redcon.RESP, err error) {
+		foreign := make(map[change.Writer][]dbkey.Key)
+		eachKey(r.p.cfg.Own, keys, func(k dbkey.Key) script.Call { return r.rule.key(k).Take(asks[k]) }, func(k dbkey.Key, reply redcon.RESP, err error) {
 			if err != nil {
 				r.retry(k, refusedDelays, "Redis did not give its changes", err)
 				return
 			}
 			switch taken := change.ParseTaken(r.parts, reply); {
 			case taken.Finding == change.Changed:
-				rows = append(rows, &row{key: k, Batch: taken.Batch})
+				rows = append(rows, &row{Key: k, Batch: taken.Batch})
 			case taken.Finding != change.Foreign:
 				r.passOver(k, taken)
 			case try == 0:
@@ -149,25 +150,25 @@ func (r *round) take(ctx context.Context) (rows []*row, err error) {
 		})
 		keys, err = r.fenceOff(ctx, foreign, asks)
 	}
-	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(strings.Compare(a.name, b.name), a.db-b.db) })
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(strings.Compare(a.Name, b.Name), a.DB-b.DB) })
 	return rows, err
 }
 
 // ours leaves out the keys that a reload has given to another persist rule.
-func (r *round) ours() []key {
-	return slices.DeleteFunc(slices.Clone(r.claim.keys), func(k key) bool {
-		p := r.rule.set.For([]byte(k.name))
+func (r *round) ours() []dbkey.Key {
+	return slices.DeleteFunc(slices.Clone(r.claim.keys), func(k dbkey.Key) bool {
+		p := r.rule.set.For([]byte(k.Name))
 		if p.Persist == nil || p.DB != r.rule.DB || idOf(p) == r.id {
 			return false
 		}
-		r.p.notes.add(k.db, []byte(k.name), p)
+		r.p.notes.add(k.DB, []byte(k.Name), p)
 		r.keep(k, ended)
 		return true
 	})
 }
 
 // fold returns the keys that now hold their whole value.
-func (r *round) fold(keys []key) (whole []key) {
+func (r *round) fold(keys []dbkey.Key) (whole []dbkey.Key) {
 	if !r.rule.Sharded() {
 		return keys
 	}
@@ -176,7 +177,7 @@ func (r *round) fold(keys []key) (whole []key) {
 	errs := make([]error, len(keys))
 	for i, k := range keys {
 		folding.Go(func() error {
-			errs[i] = r.p.cfg.Fold(k.db, k.name)
+			errs[i] = r.p.cfg.Fold(k)
 			return nil
 		})
 	}
@@ -192,7 +193,7 @@ func (r *round) fold(keys []key) (whole []key) {
 }
 
 // fenceOff learns from other ledgers what became of the batches that were taken with them.
-func (r *round) fenceOff(ctx context.Context, foreign map[change.Writer][]key, asks map[key]change.Ask) (again []key, err error) {
+func (r *round) fenceOff(ctx context.Context, foreign map[change.Writer][]dbkey.Key, asks map[dbkey.Key]change.Ask) (again []dbkey.Key, err error) {
 	for holder, keys := range foreign {
 		other := ledger{id: holder.Ledger}
 		if r.ledger.kept {
@@ -210,7 +211,7 @@ func (r *round) fenceOff(ctx context.Context, foreign map[change.Writer][]key, a
 	return again, nil
 }
 
-func (r *round) passOver(k key, taken change.Taken) {
+func (r *round) passOver(k dbkey.Key, taken change.Taken) {
 	switch r.keep(k, taken.Wait); {
 	case taken.Wait >= 0:
 	case taken.Finding == change.Missing:
@@ -224,19 +225,19 @@ func (r *round) passOver(k key, taken change.Taken) {
 // settle tells Redis what became of each batch. One that may or may not have been
 // committed stays taken, until the ledger or the row has shown which.
 func (r *round) settle(rows []*row) {
-	byKey := make(map[key]*row)
-	var keys []key
+	byKey := make(map[dbkey.Key]*row)
+	var keys []dbkey.Key
 	for _, w := range rows {
 		if w.outcome != unknown && (w.outcome != failed || !w.Again || r.ledger.kept) {
-			byKey[w.key], keys = w, append(keys, w.key)
+			byKey[w.Key], keys = w, append(keys, w.Key)
 		}
 	}
-	eachKey(r.p.cfg.Own, keys, func(k key) script.Call {
+	eachKey(r.p.cfg.Own, keys, func(k dbkey.Key) script.Call {
 		if w := byKey[k]; w.outcome == written || w.outcome == needless {
 			return r.rule.key(k).Settle(w.ID, w.before, w.after)
 		}
 		return r.rule.key(k).Release(r.writer, byKey[k].outcome != failed, byKey[k].lacking)
-	}, func(k key, reply redcon.RESP, err error) {
+	}, func(k dbkey.Key, reply redcon.RESP, err error) {
 		switch outcome := byKey[k].outcome; {
 		case err != nil || outcome == failed: // its mark stays claimed, unless it has a retry
 		case outcome != written && outcome != needless: // a later change, or a repair, tries again
@@ -251,12 +252,12 @@ func (r *round) settle(rows []*row) {
 	})
 }
 
-func (r *round) keep(k key, delay time.Duration) {
+func (r *round) keep(k dbkey.Key, delay time.Duration) {
 	delete(r.retries, k)
 	r.remark(k, delay)
 }
 
-func (r *round) remark(k key, delay time.Duration) {
+func (r *round) remark(k dbkey.Key, delay time.Duration) {
 	if delay != ended && r.ahead > 0 {
 		delay = max(delay, r.ahead+clockSlack)
 	}
@@ -267,7 +268,7 @@ func (r *round) remark(k key, delay time.Duration) {
 }
 
 // retry tells nothing of a row that is locked only for a moment.
-func (r *round) retry(k key, delays [2]time.Duration, why string, err error) {
+func (r *round) retry(k dbkey.Key, delays [2]time.Duration, why string, err error) {
 	delay := delays[1]
 	if last, known := r.retries[k]; known || len(r.retries) < maxRetries {
 		delay = min(max(2*last, delays[0]), delays[1])

@@ -11,6 +11,7 @@ import (
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/load"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 )
 
 // outcome is what has become of a batch.
@@ -28,7 +29,7 @@ const (
 
 // row is one key's batch, on its way to the database.
 type row struct {
-	key
+	dbkey.Key
 	change.Batch
 	fetched change.Row // from the load's own origin, if the key's value is unproven
 
@@ -73,16 +74,16 @@ func (r *round) prepareRows(ctx context.Context, all []*row) (rows []*row, err e
 	if len(rows) == 0 || r.rule.Load == nil || r.rule.Persist.Overwrite {
 		return rows, nil
 	}
-	if r.readsBack, err = r.canReadBack(ctx, rows[0].name); err != nil || r.readsBack || change.HasDeltas(r.rule.Policy) {
+	if r.readsBack, err = r.canReadBack(ctx, rows[0].Name); err != nil || r.readsBack || change.HasDeltas(r.rule.Policy) {
 		return rows, err
 	}
 	return slices.DeleteFunc(rows, func(w *row) bool {
 		if !w.Unproven || w.Absolute {
 			return false
 		}
-		fields, err := load.Fetch(ctx, r.p.cfg.Origins, r.rule.Policy, w.name)
+		fields, err := load.Fetch(ctx, r.p.cfg.Origins, r.rule.Policy, w.Name)
 		if w.fetched = r.rowOf(fields); err != nil {
-			r.retry(w.key, refusedDelays, "its value did not come from the origin, which cannot be asked", err)
+			r.retry(w.Key, refusedDelays, "its value did not come from the origin, which cannot be asked", err)
 		}
 		return err != nil
 	}), nil
@@ -144,7 +145,7 @@ func (r *round) readBack(tx *origin.Tx, name string) (change.Row, []origin.Colum
 func (r *round) writeRow(tx *origin.Tx, w *row) (err error) {
 	var columns []origin.Column
 	if w.before, w.after, w.lacking = w.fetched, nil, nil; r.readsBack {
-		if w.before, columns, err = r.readBack(tx, w.name); err != nil {
+		if w.before, columns, err = r.readBack(tx, w.Name); err != nil {
 			return err
 		}
 		w.absent = w.before == nil
@@ -186,7 +187,7 @@ var errHidden = errors.Join(origin.ErrRefused, errors.New("the load does not fin
 // verify reads a row again, since the key is to be brought up to it. A write may not show
 // there: it was rounded away or held at a bound, or the load reads another column.
 func (r *round) verify(tx *origin.Tx, w *row, m merged) error {
-	after, _, err := r.readBack(tx, w.name)
+	after, _, err := r.readBack(tx, w.Name)
 	moved := !maps.Equal(after, w.before)
 	if after != nil {
 		maps.Copy(after, m.unread)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -32,22 +33,22 @@ type shard struct {
 
 	marker sync.Mutex // held while notes are turned into marks
 
-	writer     sync.Mutex            // held with the lock in Redis; guards what follows
-	retries    map[key]time.Duration // the last delay of each row that failed; at most maxRetries
-	rolledBack bool                  // Redis has gone back in time, and not all marks have been written since
+	writer     sync.Mutex                  // held with the lock in Redis; guards what follows
+	retries    map[dbkey.Key]time.Duration // the last delay of each row that failed; at most maxRetries
+	rolledBack bool                        // Redis has gone back in time, and not all marks have been written since
 
 	state      sync.Mutex
-	unmarked   map[key]struct{} // at most maxNotes
-	notedAt    time.Time        // the first of them, or of those being marked; zero if none
-	marks      int              // as last measured
-	firstDue   time.Time        // likewise; zero if there is no mark
+	unmarked   map[dbkey.Key]struct{} // at most maxNotes
+	notedAt    time.Time              // the first of them, or of those being marked; zero if none
+	marks      int                    // as last measured
+	firstDue   time.Time              // likewise; zero if there is no mark
 	measuredAt time.Time
 }
 
 func (j *job) newShard(slot int) *shard {
 	s := &shard{
 		job: j, backlog: newBacklog(j.p.cfg.Own, "v2", j.id, slot), slot: slot,
-		noted: make(chan struct{}, 1), retries: make(map[key]time.Duration), unmarked: make(map[key]struct{}),
+		noted: make(chan struct{}, 1), retries: make(map[dbkey.Key]time.Duration), unmarked: make(map[dbkey.Key]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(j.ctx)
 	match := j.rule.Load().Match
@@ -58,7 +59,7 @@ func (j *job) newShard(slot int) *shard {
 }
 
 // expect takes keys that have changed, for keepMarking.
-func (s *shard) expect(keys []key) {
+func (s *shard) expect(keys []dbkey.Key) {
 	s.state.Lock()
 	defer s.state.Unlock()
 	for _, k := range keys {
@@ -78,11 +79,11 @@ func (s *shard) expect(keys []key) {
 	}
 }
 
-func (s *shard) takeUnmarked() []key {
+func (s *shard) takeUnmarked() []dbkey.Key {
 	s.state.Lock()
 	defer s.state.Unlock()
 	keys := slices.Collect(maps.Keys(s.unmarked))
-	s.unmarked = make(map[key]struct{})
+	s.unmarked = make(map[dbkey.Key]struct{})
 	return keys
 }
 
@@ -125,7 +126,7 @@ func (s *shard) flush() (kept int, err error) {
 	return 0, nil
 }
 
-func (s *shard) mark(keys []key, delay time.Duration) error {
+func (s *shard) mark(keys []dbkey.Key, delay time.Duration) error {
 	dropped, err := s.backlog.add(marksOf(keys, delay))
 	if dropped > 0 {
 		s.p.counts.dropped.Add(uint64(dropped))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"heatsink/internal/redis/dbkey"
 )
 
 func TestAStopWritesKeysWheneverAnotherRoundPutsTheirMarksBack(t *testing.T) {
@@ -24,7 +26,7 @@ func TestARowThatIsRefusedAtAStopIsTriedOnceAndSoonDueAgain(t *testing.T) {
 	a := onSQLite(t).sidecar(owning, 0)
 	a.do("SET owner:1 404")
 	a.redis.Do("SET", "owner:2", "404")
-	a.expect([]key{{0, "owner:2"}}) // for an hour from now
+	a.expect([]dbkey.Key{{DB: 0, Name: "owner:2"}}) // for an hour from now
 	a.must(a.writeAll(t.Context()))
 	if x, got := a.extent(), a.p.Stats(); x.marks != 2 || x.last > refusedDelays[0] || got.Retried != 2 {
 		t.Errorf("%+v is left, after %+v", x, got)

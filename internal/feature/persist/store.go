@@ -37,7 +37,7 @@ func (r *round) storeAll(ctx context.Context, rows []*row) error {
 	}
 	for _, w := range r.locked {
 		r.slowRow = true
-		r.retry(w.key, lockedDelays, "its row stays locked", nil)
+		r.retry(w.Key, lockedDelays, "its row stays locked", nil)
 	}
 	return err
 }
@@ -89,12 +89,12 @@ func (r *round) putOff(w *row, why error) {
 		r.locked = append(r.locked, w)
 	case isSlow(why):
 		r.slowRow = true
-		r.retry(w.key, refusedDelays, "the database is slow", why)
+		r.retry(w.Key, refusedDelays, "the database is slow", why)
 	default:
 		if r.readsBack && !w.Absolute { // an edit may be why, and clients must see it
 			w.lacking = w.unwritten()
 		}
-		r.retry(w.key, refusedDelays, "the database refused its row", why)
+		r.retry(w.Key, refusedDelays, "the database refused its row", why)
 	}
 }
 
@@ -167,10 +167,10 @@ func (r *round) count(rows []*row) {
 			r.p.counts.written.Add(1)
 		case unmatched:
 			r.p.counts.unmatched.Add(1)
-			r.complain(w.key, "no row was found for it", nil)
+			r.complain(w.Key, "no row was found for it", nil)
 		case unfit:
 			r.p.counts.unfit.Add(1)
-			r.complain(w.key, w.why, nil)
+			r.complain(w.Key, w.why, nil)
 		}
 	}
 }

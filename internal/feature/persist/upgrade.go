@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -112,11 +113,11 @@ func (u *upgrade) look() error {
 }
 
 // adopt takes keys of any database, as format 1 has.
-func (u *upgrade) adopt(keys []key) error {
+func (u *upgrade) adopt(keys []dbkey.Key) error {
 	r := u.rule.Load()
-	keys = slices.DeleteFunc(keys, func(k key) bool { return !r.covers(k.name) })
+	keys = slices.DeleteFunc(keys, func(k dbkey.Key) bool { return !r.covers(k.Name) })
 	var failure error
-	eachKey(u.p.cfg.Own, keys, func(k key) script.Call { return r.key(k).Adopt() }, func(_ key, _ redcon.RESP, err error) {
+	eachKey(u.p.cfg.Own, keys, func(k dbkey.Key) script.Call { return r.key(k).Adopt() }, func(_ dbkey.Key, _ redcon.RESP, err error) {
 		failure = errors.Join(failure, err)
 	})
 	if failure != nil {

@@ -130,7 +130,7 @@ func readable(call *feature.Call, e *entry, rd read) bool {
 // claimTurn reports whether the client is the one, across all sidecars, to rebuild the key.
 func (r *Refresher) claimTurn(call *feature.Call, e *entry, p *rules.Policy) bool {
 	sent := clock.Now()
-	reply, ok := r.askInTime(e, call.Runner, scriptStep(earlyScript, []string{e.key.name, e.key.record("early")},
+	reply, ok := r.askInTime(e, call.Runner, scriptStep(earlyScript, []string{e.key.Name, recordName(e.key, "early")},
 		script.Millis(p.Refresh.Before), script.Millis(turnLength(p))))
 	if !ok {
 		return false

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 const (
@@ -23,21 +23,12 @@ const (
 	never = time.Duration(math.MaxInt64)
 )
 
-// key is an application's key.
-type key struct {
-	db   int
-	name string
-}
-
-// record names what sidecars share about the key for one rule. It is on the key's
-// slot, so that one script can use both. A new format gets a new name.
-func (k key) record(rule string) string {
-	return "heatsink:" + rule + ":v1:{" + topology.Tag(topology.Slot([]byte(k.name))) + "}:" + k.name
-}
+// recordName is that of what sidecars share about a key for one rule. A new format gets a new name.
+func recordName(k dbkey.Key, rule string) string { return k.Beside("heatsink:" + rule + ":v1:") }
 
 // entry is what this sidecar knows of a hot key. Its times are of clock.Now.
 type entry struct {
-	key key
+	key dbkey.Key
 
 	mu      sync.Mutex // taken after that of entries, and before that of rebuilders
 	usedAt  time.Duration
@@ -104,20 +95,20 @@ func (e *entry) tidy(now time.Duration) bool {
 
 type entries struct {
 	mu    sync.RWMutex
-	byKey map[key]*entry
+	byKey map[dbkey.Key]*entry
 }
 
 func (t *entries) find(k feature.Key) *entry {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.byKey[key{k.DB, string(k.Name)}]
+	return t.byKey[k.ID()]
 }
 
 // add returns nil if the table is full.
 func (t *entries) add(k feature.Key, now time.Duration) *entry {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	id := key{k.DB, string(k.Name)}
+	id := k.ID()
 	if t.byKey[id] == nil && len(t.byKey) < maxEntries {
 		t.byKey[id] = &entry{key: id, usedAt: now, dueAt: never}
 	}
@@ -127,5 +118,5 @@ func (t *entries) add(k feature.Key, now time.Duration) *entry {
 func (t *entries) sweep(now time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.byKey, func(_ key, e *entry) bool { return !e.tidy(now) })
+	maps.DeleteFunc(t.byKey, func(_ dbkey.Key, e *entry) bool { return !e.tidy(now) })
 }

@@ -9,6 +9,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -53,7 +54,7 @@ func (r *Refresher) extendWhileHot(e *entry, client script.Runner) {
 	for {
 		reply, ok := r.ask(e, client, pttl(e.key))
 		p := r.policyInForce(e.key)
-		if !ok || p == nil || p.Refresh.Mode != rules.Extend || !r.cfg.Hot(e.key.db, []byte(e.key.name)) {
+		if !ok || p == nil || p.Refresh.Mode != rules.Extend || !r.cfg.Hot(e.key.DB, []byte(e.key.Name)) {
 			return
 		}
 		ttl, wait := duration(reply), lookEvery(p)
@@ -78,7 +79,7 @@ func (r *Refresher) extend(e *entry, client script.Runner, rule rules.Refresh) (
 		r.fail(e, client, err)
 		return 0, false, false
 	}
-	reply, ok := r.ask(e, client, scriptStep(extendScript, []string{e.key.name, e.key.record("extend")},
+	reply, ok := r.ask(e, client, scriptStep(extendScript, []string{e.key.Name, recordName(e.key, "extend")},
 		script.Millis(rule.Before), script.Millis(rule.TTL), script.Millis(rule.Limit)))
 	if !ok {
 		return 0, false, false
@@ -99,8 +100,8 @@ func (r *Refresher) extend(e *entry, client script.Runner, rule rules.Refresh) (
 
 // mayExpire returns why Redis would not let the client set the key's TTL. It sends a
 // PEXPIRE that cannot run: Redis checks a user's rights before it reads the number.
-func mayExpire(client script.Runner, k key) error {
-	_, err := commandStep("PEXPIRE", k.name, "heatsink-checks-rights")(client)
+func mayExpire(client script.Runner, k dbkey.Key) error {
+	_, err := commandStep("PEXPIRE", k.Name, "heatsink-checks-rights")(client)
 	if refusal, _ := errors.AsType[script.Refusal](err); strings.Contains(string(refusal), "not an integer") {
 		return nil
 	}

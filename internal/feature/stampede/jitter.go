@@ -33,7 +33,7 @@ func (r *Refresher) jitter(call *feature.Call, k feature.Key) {
 	}
 	r.report.jittered.Add(1)
 	if r.report.jitterEvents.Allow() {
-		r.report.event(jitterEvent, key{k.DB, string(k.Name)}, fmt.Sprintf("up to %.4g%%, by the rule %s", 100*k.Policy.Jitter, k.Policy.Match))
+		r.report.event(jitterEvent, k.ID(), fmt.Sprintf("up to %.4g%%, by the rule %s", 100*k.Policy.Jitter, k.Policy.Match))
 	}
 	args := feature.CloneArgs(call.Args)
 	args[at] = strconv.FormatInt(ttl+rand.N(most+1), 10)

@@ -43,7 +43,7 @@ type absence struct {
 // claimLease asks for the lease on behalf of w, whose read has missed.
 func (r *Refresher) claimLease(e *entry, client script.Runner, w *waiter) verdict {
 	token, p := rand.Text(), w.policy
-	reply, ok := r.askInTime(e, client, scriptStep(leaseScript, []string{e.key.name, e.key.record("lease")},
+	reply, ok := r.askInTime(e, client, scriptStep(leaseScript, []string{e.key.Name, recordName(e.key, "lease")},
 		token, script.Millis(p.Lease), script.Millis(absenceLife)))
 	if !ok { // the script may have given it the lease
 		r.rebuilders.add(w.client, e, debt{batch: w.batch, until: clock.Now() + p.Lease}, clock.Now())
@@ -88,7 +88,7 @@ func (r *Refresher) follow(e *entry, a *absence, client script.Runner) {
 			e.absence = nil
 		}
 	}()
-	record := e.key.record("lease")
+	record := recordName(e.key, "lease")
 	for began, lapsed := clock.Now(), a.token == ""; ; {
 		wait := trustTime
 		if !lapsed {
@@ -124,5 +124,5 @@ func (r *Refresher) worthFollowing(e *entry, a *absence) bool {
 	replaced := e.absence != a
 	e.mu.Unlock()
 	p := r.policyInForce(e.key)
-	return !replaced && p != nil && p.Lease > 0 && (clock.Now() < a.ends || r.cfg.Hot(e.key.db, []byte(e.key.name)))
+	return !replaced && p != nil && p.Lease > 0 && (clock.Now() < a.ends || r.cfg.Hot(e.key.DB, []byte(e.key.Name)))
 }

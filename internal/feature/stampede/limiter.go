@@ -84,7 +84,7 @@ func (l *limiter) allow(k feature.Key, now time.Duration) bool {
 	}
 	if !b.refused {
 		b.refused = true
-		l.report.event(throttledEvent, key{k.DB, string(k.Name)}, fmt.Sprintf("over %d commands a second", k.Policy.RateLimit))
+		l.report.event(throttledEvent, k.ID(), fmt.Sprintf("over %d commands a second", k.Policy.RateLimit))
 	}
 	return false
 }

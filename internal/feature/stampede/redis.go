@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -41,7 +42,7 @@ func commandStep(args ...string) step {
 // ask takes a step as the sidecar, or as the client if Redis refuses the sidecar.
 // A failure is reported, and rests the client's scope.
 func (r *Refresher) ask(e *entry, client script.Runner, s step) (reply redcon.RESP, ok bool) {
-	reply, err := s(r.cfg.Own(e.key.db))
+	reply, err := s(r.cfg.Own(e.key.DB))
 	if _, refused := errors.AsType[script.Refusal](err); refused {
 		reply, err = s(client)
 	}
@@ -76,7 +77,7 @@ func (r *Refresher) fail(e *entry, client script.Runner, err error) {
 }
 
 // pttl asks for a key's TTL. A script would end the key's cached replies.
-func pttl(k key) step { return commandStep("PTTL", k.name) }
+func pttl(k dbkey.Key) step { return commandStep("PTTL", k.Name) }
 
 // The PTTL of a key that does not exist, and of one that has no TTL.
 const (

@@ -28,6 +28,7 @@ import (
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 )
 
@@ -62,7 +63,7 @@ type Refresher struct {
 func New(cfg Config) *Refresher {
 	r := &Refresher{cfg: cfg, stopping: make(chan struct{}), report: newReport(cfg.Events, cfg.Log)}
 	r.limiter = limiter{observing: cfg.Observing, report: r.report}
-	r.entries.byKey = make(map[key]*entry)
+	r.entries.byKey = make(map[dbkey.Key]*entry)
 	r.rebuilders.byClient = make(map[uint64]*debts)
 	r.allowances.byRule = make(map[string]learnt)
 	return r
@@ -188,7 +189,7 @@ func (r *Refresher) entryFor(k feature.Key, now time.Duration) *entry {
 
 // policyInForce returns the policy that background work on a key goes by, or nil if
 // that work must end.
-func (r *Refresher) policyInForce(k key) *rules.Policy {
+func (r *Refresher) policyInForce(k dbkey.Key) *rules.Policy {
 	select {
 	case <-r.stopping:
 		return nil
@@ -197,7 +198,7 @@ func (r *Refresher) policyInForce(k key) *rules.Policy {
 	if r.cfg.Observing() {
 		return nil
 	}
-	return r.cfg.Rules().For([]byte(k.name))
+	return r.cfg.Rules().For([]byte(k.Name))
 }
 
 // pause waits for d, a stop, or a signal on wake, which may be nil.

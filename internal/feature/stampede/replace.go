@@ -42,7 +42,7 @@ func (r *Refresher) replaceOld(call *feature.Call, k feature.Key) {
 	if !stands {
 		return
 	}
-	replace := script.Call{Script: replaceScript, Keys: []string{e.key.name}, Args: []string{old.expires}}
+	replace := script.Call{Script: replaceScript, Keys: []string{e.key.Name}, Args: []string{old.expires}}
 	if !allowed { // a refusal must not become the write's reply
 		if _, err := commandStep(replace.Eval()...)(client); err != nil {
 			r.fail(e, client, err)

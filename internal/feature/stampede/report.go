@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"heatsink/internal/control/events"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -70,9 +71,9 @@ func newReport(log *events.Log, logger *zap.Logger) *report {
 	}
 }
 
-func (n *report) event(kind events.Kind, k key, detail string) {
+func (n *report) event(kind events.Kind, k dbkey.Key, detail string) {
 	if n.allEvents.Allow() {
-		n.events.Record(kind, k.db, k.name, detail)
+		n.events.Record(kind, k.DB, k.Name, detail)
 	}
 }
 
@@ -84,10 +85,10 @@ func (n *report) waited(filled bool) {
 	}
 }
 
-func (n *report) failure(k key, err error) {
+func (n *report) failure(k dbkey.Key, err error) {
 	n.failures.Add(1)
 	if n.warnings.Allow() {
-		n.events.Record(fallbackEvent, k.db, k.name, err.Error())
+		n.events.Record(fallbackEvent, k.DB, k.Name, err.Error())
 		n.log.Warn("a refresh or lease rule cannot do its work in Redis, so its keys expire as they would without it", zap.Error(err))
 	}
 }

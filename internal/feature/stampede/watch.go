@@ -47,7 +47,7 @@ func (r *Refresher) checkRebuild(e *entry, client script.Runner, p *rules.Policy
 	ttl := duration(reply)
 	mayGrow := ok && hash && ttl == noExpiry
 	if mayGrow {
-		reply, ok = r.askInTime(e, client, commandStep("HLEN", e.key.name))
+		reply, ok = r.askInTime(e, client, commandStep("HLEN", e.key.Name))
 	}
 	if !ok {
 		return unknown, false
