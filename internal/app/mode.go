@@ -11,6 +11,7 @@ import (
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/items"
+	"heatsink/internal/feature"
 )
 
 // modeSwitch holds the three reasons to observe: an operator chose it, --observe
@@ -63,15 +64,15 @@ func (a *App) SetMode(ctx context.Context, mode admin.Mode) error {
 // beginMode comes before the saved items are restored. The proxy starts in the mode of the flag.
 func (a *App) beginMode() {
 	a.mode.forced.Store(a.cfg.Observe)
+	if a.cfg.Observe || a.member.pusher != nil {
+		a.switchMode(context.Background(), true)
+	}
 	if a.mode.forcedUpTo = math.MaxInt64; a.member.pusher == nil {
 		return
 	}
 	a.events.Note(events.Fleet, "observing until the fleet's mode is known")
 	a.log.Info("observing until the fleet's mode is known; heatsink mode active ends the wait")
 	a.mode.waiting.Store(true)
-	if !a.cfg.Observe {
-		a.switchMode(context.Background(), true)
-	}
 }
 
 func (a *App) applyMode(ctx context.Context, set items.Set) {
@@ -120,6 +121,9 @@ func (a *App) settledMode() admin.Mode {
 }
 
 func (a *App) switchMode(ctx context.Context, observe bool) {
-	a.switchFeatures(ctx, observe)
-	a.proxy.SetObserve(observe)
+	change := feature.ToActive
+	if observe {
+		change = feature.ToObserve
+	}
+	a.reloadFeatures(ctx, change, func() { a.proxy.SetObserve(observe) })
 }

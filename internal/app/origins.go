@@ -10,8 +10,9 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/load"
-	"heatsink/internal/feature/mostread"
 	"heatsink/internal/redis/dbkey"
 )
 
@@ -36,13 +37,11 @@ func (a *App) openOrigins() error {
 	return a.origins.Update(a.cfg.Origins)
 }
 
-func (a *App) newLoader() *load.Loader {
-	a.features.mostRead = mostread.New(func() *rules.Set { return a.proxy.Rules() })
+func (a *App) newLoader(env feature.Env, recorder *change.Recorder) *load.Loader {
+	env.Observing = a.toldToObserve
 	loader := load.New(load.Config{
-		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Observing: a.toldToObserve,
+		Env: env, Origins: &a.origins, Recorder: recorder, Spread: a.features.counters.MayBeSpread,
 		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.features.mostRead.Forget, DB: a.cfg.Upstream.DB,
-		Spread:  a.features.counters.MayBeSpread,
-		Origins: &a.origins, Recorder: a.features.recorder, Topology: a.topology, Events: &a.events, Log: a.log,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})
 	if a.cfg.Rules.Any(func(p *rules.Policy) bool { return p.Known != nil || p.Prewarm != nil }) {

@@ -8,6 +8,7 @@ import (
 
 	"heatsink/internal/config"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
 )
 
 // Reload reads the rules, passwords and certificates again, all or nothing.
@@ -36,9 +37,7 @@ func (a *App) reload() (err error) {
 	if err := a.origins.Update(set.Origins); err != nil {
 		return err
 	}
-	resume := a.foldAll(context.Background()) // under the new rules, reads may no longer fold
-	a.setRules(set.Set)
-	resume()
+	a.reloadFeatures(context.Background(), feature.NewRules, func() { a.setRules(set.Set) })
 	a.topology.Nudge() // the rules may now want replicas, and the password may now work
 	a.log.Info("rules reloaded", zap.Int("rules", set.Len()))
 	if len(needRestart) > 0 {

@@ -105,7 +105,7 @@ func (a *App) Stats() admin.Stats {
 		ProtocolErrors:       p.ProtocolErrors,
 		SlowClients:          p.SlowClients,
 		Counters:             admin.CounterStats(a.features.counters.Stats()),
-		Stampedes:            admin.StampedeStats(a.features.refresher.Stats()),
+		Stampedes:            a.stampedeStats(),
 		Loads:                a.features.loader.Stats(),
 		Persist:              admin.PersistStats(a.features.persister.Stats()),
 		ReloadsOK:            a.reloadsOK.Load(),
@@ -118,6 +118,17 @@ func (a *App) Stats() admin.Stats {
 		FleetErrors:          fleet.Errors,
 		FleetMalformed:       fleet.Malformed,
 		FleetRepairs:         fleet.Repairs,
+	}
+}
+
+// stampedeStats has the figures of rate_limit too.
+func (a *App) stampedeStats() admin.StampedeStats {
+	s := a.features.refresher.Stats()
+	throttled, displaced := a.features.limiter.Stats()
+	return admin.StampedeStats{
+		Waiters: s.Waiters, Extended: s.Extended, ExtendLimits: s.ExtendLimits, EarlyMisses: s.EarlyMisses, Leases: s.Leases,
+		WaitsFilled: s.WaitsFilled, WaitsMissed: s.WaitsMissed, Jittered: s.Jittered, Throttled: throttled,
+		FallbacksError: s.FallbacksError, FallbacksFull: s.FallbacksFull + displaced,
 	}
 }
 

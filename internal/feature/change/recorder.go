@@ -1,32 +1,21 @@
 package change
 
 import (
+	"context"
 	"slices"
 	"sync"
 
-	"go.uber.org/zap"
-
-	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
-	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
-
-// Config is what a Recorder works with.
-type Config struct {
-	Own      func(db int) script.Runner // with the sidecar's own credentials
-	Topology *topology.Topology
-	Events   *events.Log
-	Log      *zap.Logger
-}
 
 // Recorder is the feature.Feature that guards clients' writes. It sees a command last, so
 // that it gets only those which no other feature has taken over.
 type Recorder struct {
-	cfg     Config
+	feature.FollowsEnv
+	cfg     feature.Env
 	workers sync.WaitGroup
 	rights  rights
 
@@ -35,16 +24,19 @@ type Recorder struct {
 	announcements batch.Queues[announcement, struct{}]
 }
 
-// NewRecorder returns a Recorder, which needs no start.
-func NewRecorder(cfg Config) *Recorder {
+// NewRecorder returns a Recorder.
+func NewRecorder(cfg feature.Env) *Recorder {
 	r := &Recorder{cfg: cfg}
 	r.writes.Run, r.writes.Workers = r.runWrites, &r.workers
 	r.announcements.Run, r.announcements.Workers = r.runAnnouncement, &r.workers
 	return r
 }
 
-// Wait is called after the last client has gone.
-func (r *Recorder) Wait() { r.workers.Wait() }
+// Run implements feature.Lifecycle. A Recorder works only for commands.
+func (r *Recorder) Run(context.Context) {}
+
+// Stop implements feature.Lifecycle.
+func (r *Recorder) Stop() { r.workers.Wait() }
 
 // target is a key, and what a command may do to it.
 type target struct {

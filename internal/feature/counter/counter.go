@@ -36,7 +36,6 @@ import (
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 const (
@@ -52,12 +51,8 @@ const (
 
 // Config is what Counters work with.
 type Config struct {
-	Own      func(db int) script.Runner // with the sidecar's own credentials
-	Rules    func() *rules.Set
+	feature.Env
 	Recorder *change.Recorder
-	Topology *topology.Topology
-	Events   *events.Log
-	Log      *zap.Logger
 
 	// Load fills a missing key whose rule has load. If that fails, it returns the reply for a
 	// write of the key. client may be nil.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -42,8 +43,15 @@ func parseMember(member string) (l layout, ok bool) {
 	return l, ok
 }
 
-// Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx ends.
+// Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx
+// ends. It then folds this sidecar's keys, and splits no more.
 func (c *Counters) Run(ctx context.Context) {
+	var folding sync.WaitGroup
+	defer folding.Wait()
+	folding.Go(func() { // beside the loop, which may be waiting for Redis
+		<-ctx.Done()
+		c.pauseInTime(context.WithoutCancel(ctx))
+	})
 	c.workers.Go(func() { c.watchSales(ctx) })
 	checked, listed, failing := false, false, false
 	for tick := time.Tick(indexInterval); ctx.Err() == nil; {
@@ -68,8 +76,8 @@ func (c *Counters) Run(ctx context.Context) {
 	}
 }
 
-// Wait returns when all work has ended. Call it after Run, Pause and the last Serve.
-func (c *Counters) Wait() {
+// Stop implements feature.Lifecycle.
+func (c *Counters) Stop() {
 	for _, s := range c.allSpreads() {
 		s.stop()
 	}

@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"heatsink/internal/clock"
+	"heatsink/internal/feature"
 	"heatsink/internal/redis/dbkey"
 )
 
@@ -29,6 +31,8 @@ const (
 	// retryPause follows a failure to open.
 	retryPause = time.Second
 	leastTick  = 10 * time.Millisecond
+	// foldTime is how long a reload or a stop waits for split keys to be folded.
+	foldTime = 5 * time.Second
 )
 
 func (c *Counters) findSpread(k dbkey.Key) *spread {
@@ -73,9 +77,32 @@ func (c *Counters) spreadOf(k dbkey.Key) *spread {
 	return s
 }
 
-// Pause makes whole the keys that this sidecar has spread, and spreads none until
-// resume. After an error, or if ctx ends first, some are folded later.
-func (c *Counters) Pause(ctx context.Context) (resume func(), err error) {
+// Reload keeps keys whole in observe mode, and while the rules change: under the new
+// ones, reads may no longer fold.
+func (c *Counters) Reload(ctx context.Context, change feature.Change) (done func()) {
+	if change != feature.ToActive {
+		c.pauseInTime(ctx)
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if change != feature.ToObserve {
+			c.pauses--
+		}
+	}
+}
+
+func (c *Counters) pauseInTime(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, foldTime)
+	defer cancel()
+	if err := c.pause(ctx); err != nil {
+		c.cfg.Log.Warn("not every split key could be folded; a sidecar does the rest when it can", zap.Error(err))
+	}
+}
+
+// pause makes whole the keys that this sidecar has spread, and spreads none while pauses
+// is above 0. After an error, or if ctx ends first, some are folded later.
+func (c *Counters) pause(ctx context.Context) (err error) {
 	c.mu.Lock()
 	c.pauses++
 	c.mu.Unlock()
@@ -91,11 +118,7 @@ func (c *Counters) Pause(ctx context.Context) (resume func(), err error) {
 			err = ctx.Err()
 		}
 	}
-	return sync.OnceFunc(func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.pauses--
-	}), err
+	return err
 }
 
 // tend keeps a key spread while that pays, until it is no longer used or ctx ends.

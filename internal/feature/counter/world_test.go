@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -111,8 +112,11 @@ func (s *sidecar) idle(steps int) { time.Sleep(time.Duration(1+s.world.intN(step
 func (w *world) newSidecar(actors ...func(*sidecar)) *sidecar {
 	s := &sidecar{world: w}
 	s.Counters = New(Config{
-		Own: func(int) script.Runner { return s }, Rules: func() *rules.Set { return w.rules }, Topology: w.topology,
-		Events: new(events.Log), Log: zap.NewNop(), Changed: func(dbkey.Key, *rules.Policy) {},
+		Env: feature.Env{
+			Own: func(int) script.Runner { return s }, Rules: func() *rules.Set { return w.rules }, Topology: w.topology,
+			Events: new(events.Log), Log: zap.NewNop(),
+		},
+		Changed: func(dbkey.Key, *rules.Policy) {},
 	})
 	var acting sync.WaitGroup
 	for _, act := range actors {
@@ -124,8 +128,8 @@ func (w *world) newSidecar(actors ...func(*sidecar)) *sidecar {
 	}
 	w.running.Go(func() {
 		acting.Wait()
-		_, _ = s.Pause(context.Background())
-		s.Wait()
+		_ = s.pause(context.Background())
+		s.Stop()
 	})
 	return s
 }

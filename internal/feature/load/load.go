@@ -24,12 +24,12 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 const (
@@ -44,14 +44,9 @@ const (
 
 // Config is what a Loader works with.
 type Config struct {
-	Own       func(db int) script.Runner // with the sidecar's own credentials
-	Rules     func() *rules.Set
-	Observing func() bool // loads go on then, but nothing is merged, filtered, reloaded or prewarmed
-	Origins   *origin.Set
-	Recorder  *change.Recorder
-	Topology  *topology.Topology
-	Events    *events.Log
-	Log       *zap.Logger
+	feature.Env // in observe mode loads go on, but nothing is merged, filtered, reloaded or prewarmed
+	Origins     *origin.Set
+	Recorder    *change.Recorder
 
 	Hot    func() []dbkey.Key                // the keys that are hot now
 	Recent func(context.Context) []dbkey.Key // those that have been hot lately, busiest first
@@ -66,6 +61,7 @@ type Config struct {
 
 // Loader serves the keys under load rules.
 type Loader struct {
+	feature.FollowsEnv
 	cfg     Config
 	ctx     context.Context // ends the loads that clients are waiting for
 	abandon context.CancelFunc
@@ -116,8 +112,8 @@ func (l *Loader) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Wait is called after the last client has gone.
-func (l *Loader) Wait() {
+// Stop ends the loads that are left.
+func (l *Loader) Stop() {
 	l.abandon()
 	l.workers.Wait()
 }

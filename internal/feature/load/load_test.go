@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
@@ -125,7 +126,7 @@ func TestAFilterGrowsToFitItsListAndIsNotUsedForEver(t *testing.T) {
 	}))
 	defer service.Close()
 	address, _ := origin.ParseAddress(service.URL)
-	l := New(Config{Origins: new(origin.Set), Observing: func() bool { return false }})
+	l := New(Config{Origins: new(origin.Set), Env: feature.Env{Observing: func() bool { return false }}})
 	if err := l.cfg.Origins.Update([]origin.Config{{Name: "web", Address: address, MaxConns: 1, Timeout: time.Minute}}); err != nil {
 		t.Fatal(err)
 	}

@@ -19,16 +19,11 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-
 	"heatsink/internal/config/rules"
-	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/dbkey"
-	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 // tick is how often notes become marks, and the least time between two looks for those that are due.
@@ -36,13 +31,9 @@ const tick = 100 * time.Millisecond
 
 // Config is what a Persister works with.
 type Config struct {
-	Own      func(db int) script.Runner // with the sidecar's own credentials
-	Rules    func() *rules.Set
-	Fold     func(dbkey.Key) error // brings the whole value into a key under split or stock
-	Origins  *origin.Set
-	Topology *topology.Topology
-	Events   *events.Log
-	Log      *zap.Logger
+	feature.Env
+	Fold    func(dbkey.Key) error // brings the whole value into a key under split or stock
+	Origins *origin.Set
 
 	// StopTime is how long the whole sidecar has to stop, from when Run's context ends.
 	StopTime time.Duration
@@ -54,6 +45,7 @@ func (c Config) writeTime() time.Duration { return c.StopTime - c.StopTime/8 }
 
 // Persister serves the keys under persist rules.
 type Persister struct {
+	feature.FollowsEnv
 	cfg     Config
 	id      string // among the sidecars of a rule
 	notes   *notes
@@ -62,12 +54,12 @@ type Persister struct {
 
 	holdTime time.Duration // the constant, except in tests
 
-	// These belong to Run, then to linger, and then to Finish.
+	// These belong to Run, then to linger, and then to Stop.
 	followed *rules.Set
 	deadline time.Time
 
 	lingering sync.WaitGroup
-	finishing chan struct{} // closed by Finish
+	finishing chan struct{} // closed by Stop
 
 	mu   sync.Mutex
 	jobs map[jobID]*job // one for each rule
@@ -105,7 +97,7 @@ func (p *Persister) Note(k dbkey.Key, policy *rules.Policy) {
 	}
 }
 
-// Run marks and writes until ctx ends, and then writes all that is marked. Finish must follow.
+// Run marks and writes until ctx ends, and then writes all that is marked. Stop must follow.
 func (p *Persister) Run(ctx context.Context) {
 	for ticks := time.Tick(tick); ctx.Err() == nil; {
 		p.follow()
@@ -129,7 +121,7 @@ func (p *Persister) Run(ctx context.Context) {
 	p.lingering.Go(p.linger)
 }
 
-// linger writes the clients' last changes as they come. Left to Finish, they would
+// linger writes the clients' last changes as they come. Left to Stop, they would
 // wait for a client that stays blocked, and have only the time that it leaves.
 func (p *Persister) linger() {
 	for last := false; !last; {
@@ -144,8 +136,8 @@ func (p *Persister) linger() {
 	}
 }
 
-// Finish returns when the last changes are written. Call it after the last Serve.
-func (p *Persister) Finish() {
+// Stop returns when the last changes are written.
+func (p *Persister) Stop() {
 	close(p.finishing)
 	p.lingering.Wait()
 	p.eachJobInTime(func(j *job, _ context.Context) { j.leave() })

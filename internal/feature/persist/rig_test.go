@@ -16,6 +16,7 @@ import (
 
 	"heatsink/internal/config"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/dbkey"
@@ -160,7 +161,7 @@ func (r *rig) sidecar(ruleNumber, slot int) *sidecar {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(origins.Close)
-	p := New(Config{Own: func(int) script.Runner { return run }, Origins: origins, Events: new(events.Log), Log: zap.NewNop()})
+	p := New(Config{Env: feature.Env{Own: func(int) script.Runner { return run }, Events: new(events.Log), Log: zap.NewNop()}, Origins: origins})
 	j := p.newJob(&rule{r.cfg.Rules.Rule(ruleNumber), r.cfg.Rules}, false)
 	j.upgrade.seen.Store(true)
 	s := &sidecar{&term{shard: j.newShard(slot)}, r.t, r.redis, run}

@@ -1,5 +1,5 @@
 // Package stampede keeps a hot key's expiry from stampeding the database. It is the
-// feature.Feature of extend, early-miss, lease, jitter and rate_limit.
+// feature.Feature of extend, early-miss, lease and jitter.
 //
 // Sidecars agree through one small record for each key and rule, on the key's slot
 // and by Redis's clock. What a sidecar holds in memory only says when to ask, and
@@ -21,15 +21,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
-	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
-	"heatsink/internal/redis/script"
 )
 
 // sweepEvery is how often what is no longer needed is forgotten.
@@ -37,22 +33,18 @@ const sweepEvery = time.Second
 
 // Config is what a Refresher works with.
 type Config struct {
-	Own       func(db int) script.Runner // with the sidecar's own credentials
-	Rules     func() *rules.Set
-	Hot       func(db int, key []byte) bool
-	Observing func() bool
-	Events    *events.Log
-	Log       *zap.Logger
+	feature.Env
+	Hot func(db int, key []byte) bool
 }
 
 // Refresher serves the keys under refresh, lease and jitter rules.
 type Refresher struct {
+	feature.FollowsEnv
 	cfg      Config
 	stopping chan struct{}
 	workers  sync.WaitGroup
 	report   *report
 
-	limiter    limiter
 	entries    entries
 	rebuilders rebuilders
 	allowances allowances
@@ -62,15 +54,11 @@ type Refresher struct {
 // New returns a Refresher that Run will start.
 func New(cfg Config) *Refresher {
 	r := &Refresher{cfg: cfg, stopping: make(chan struct{}), report: newReport(cfg.Events, cfg.Log)}
-	r.limiter = limiter{observing: cfg.Observing, report: r.report}
 	r.entries.byKey = make(map[dbkey.Key]*entry)
 	r.rebuilders.byClient = make(map[uint64]*debts)
 	r.allowances.byRule = make(map[string]learnt)
 	return r
 }
-
-// Limiter returns the feature of rate_limit, which should see a command first.
-func (r *Refresher) Limiter() feature.Feature { return &r.limiter }
 
 // Run tidies up until ctx ends, which also lets the held reads go.
 func (r *Refresher) Run(ctx context.Context) {
@@ -86,8 +74,8 @@ func (r *Refresher) Run(ctx context.Context) {
 	}
 }
 
-// Wait returns when the background work has ended. Call it after Run and the last Serve.
-func (r *Refresher) Wait() { r.workers.Wait() }
+// Stop implements feature.Lifecycle.
+func (r *Refresher) Stop() { r.workers.Wait() }
 
 // Serve implements feature.Feature.
 func (r *Refresher) Serve(call *feature.Call) {

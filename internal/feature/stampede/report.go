@@ -16,7 +16,6 @@ const (
 	earlyMissEvent events.Kind = "early-miss"
 	leaseEvent     events.Kind = "lease"
 	jitterEvent    events.Kind = "jitter"
-	throttledEvent events.Kind = "throttled"
 	fallbackEvent  events.Kind = "stampede-fallback"
 
 	// Events past this rate are left out, so that they do not push all others from the log.
@@ -30,7 +29,7 @@ type Stats struct {
 	Extended, ExtendLimits        uint64
 	EarlyMisses, Leases           uint64
 	WaitsFilled, WaitsMissed      uint64
-	Jittered, Throttled           uint64
+	Jittered                      uint64
 	FallbacksError, FallbacksFull uint64
 }
 
@@ -42,7 +41,7 @@ func (r *Refresher) Stats() Stats {
 		Extended: n.extended.Load(), ExtendLimits: n.extendLimits.Load(),
 		EarlyMisses: n.earlyMisses.Load(), Leases: n.leases.Load(),
 		WaitsFilled: n.waitsFilled.Load(), WaitsMissed: n.waitsMissed.Load(),
-		Jittered: n.jittered.Load(), Throttled: n.throttled.Load(),
+		Jittered:       n.jittered.Load(),
 		FallbacksError: n.failures.Load(), FallbacksFull: n.full.Load(),
 	}
 }
@@ -58,7 +57,7 @@ type report struct {
 	extended, extendLimits   atomic.Uint64
 	earlyMisses, leases      atomic.Uint64
 	waitsFilled, waitsMissed atomic.Uint64
-	jittered, throttled      atomic.Uint64
+	jittered                 atomic.Uint64
 	failures, full           atomic.Uint64
 }
 

@@ -14,21 +14,23 @@ import (
 	"heatsink/internal/redis/command"
 )
 
-func idle() *Refresher { return New(Config{Events: new(events.Log), Log: zap.NewNop()}) }
+func idle() *Refresher {
+	return New(Config{Env: feature.Env{Events: new(events.Log), Log: zap.NewNop()}})
+}
 
-func numbered(n, limit int) feature.Key {
-	return feature.Key{Name: []byte(strconv.Itoa(n)), Policy: &rules.Policy{RateLimit: limit}}
+func numbered(n int) feature.Key {
+	return feature.Key{Name: []byte(strconv.Itoa(n)), Policy: new(rules.Policy)}
 }
 
 func TestEntriesAreBoundedAndForgottenUnlessBusy(t *testing.T) {
 	r := idle()
 	for n := range maxEntries {
-		r.entryFor(numbered(n, 0), 0).extending = n == 7
+		r.entryFor(numbered(n), 0).extending = n == 7
 	}
-	if r.entryFor(numbered(-1, 0), 0) != nil || r.Stats().FallbacksFull != 1 {
+	if r.entryFor(numbered(-1), 0) != nil || r.Stats().FallbacksFull != 1 {
 		t.Error("an entry was added past the limit, or that was not counted")
 	}
-	if r.entries.sweep(entryLife); len(r.entries.byKey) != 1 || r.entries.find(numbered(7, 0)) == nil {
+	if r.entries.sweep(entryLife); len(r.entries.byKey) != 1 || r.entries.find(numbered(7)) == nil {
 		t.Errorf("%d entries are kept, want the busy one", len(r.entries.byKey))
 	}
 }

@@ -1,12 +1,19 @@
-package stampede
+// Package ratelimit is the feature.Feature of rate_limit. It counts at this sidecar alone:
+// asking Redis would cost the very commands that it is there to save. Any goroutine may
+// call anything.
+package ratelimit
 
 import (
 	"fmt"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"heatsink/internal/clock"
+	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
 )
@@ -16,18 +23,23 @@ const (
 	bucketGroups    = 1 << 15
 	bucketsPerGroup = 8
 
+	throttledEvent events.Kind = "throttled"
+	// Events past this rate are left out, so that they do not push all others from the log.
+	eventsPerSecond, eventBurst = 10, 100
+
 	throttledError = "-THROTTLED heatsink: this key is over its rate_limit; the command was not run\r\n"
 )
 
-// limiter is the feature.Feature of rate_limit. It counts at this sidecar alone: asking
-// Redis would cost the very commands that it is there to save.
+// Limiter refuses the commands on a key that are over its limit.
 //
 // Keys never share a bucket, so none is refused for another's commands. When a group has
 // no room, the key that has used the least loses its bucket, and starts again with a full
 // one. So a scan pushes out its own keys, and not those that are near their limit.
-type limiter struct {
-	observing func() bool
-	report    *report
+type Limiter struct {
+	env       feature.Env
+	eventRate *rate.Limiter
+
+	throttled, full atomic.Uint64
 
 	allocate sync.Once // at the first command under the rule
 	seed     maphash.Seed
@@ -47,23 +59,31 @@ type bucket struct {
 	refused bool          // a command, since it was last full
 }
 
+// New returns a Limiter.
+func New(env feature.Env) *Limiter {
+	return &Limiter{env: env, eventRate: rate.NewLimiter(eventsPerSecond, eventBurst)}
+}
+
+// Stats returns how many commands were refused, and how many keys lost their bucket to another.
+func (l *Limiter) Stats() (throttled, displaced uint64) { return l.throttled.Load(), l.full.Load() }
+
 // Serve implements feature.Feature.
-func (l *limiter) Serve(call *feature.Call) {
+func (l *Limiter) Serve(call *feature.Call) {
 	// EXEC's commands were counted as they were queued. Without its WATCH, a pipelined
 	// transaction would run unguarded.
-	if call.Spec.Effect != command.None || call.Partial || l.observing() {
+	if call.Spec.Effect != command.None || call.Partial || l.env.Observing() {
 		return
 	}
 	for _, k := range call.Keys {
 		if k.Policy.RateLimit > 0 && call.Cached() == nil && !l.allow(k, clock.Now()) {
-			l.report.throttled.Add(1)
+			l.throttled.Add(1)
 			call.Reply = []byte(throttledError)
 			return
 		}
 	}
 }
 
-func (l *limiter) allow(k feature.Key, now time.Duration) bool {
+func (l *Limiter) allow(k feature.Key, now time.Duration) bool {
 	l.allocate.Do(func() { l.seed, l.groups = maphash.MakeSeed(), new([bucketGroups]bucketGroup) })
 	limit := time.Duration(k.Policy.RateLimit)
 	id := maphash.Bytes(l.seed, k.Name) ^ maphash.Comparable(l.seed, [2]int{k.DB, k.Policy.RateLimit})
@@ -73,7 +93,7 @@ func (l *limiter) allow(k feature.Key, now time.Duration) bool {
 	defer group.mu.Unlock()
 	b := group.placeOf(id, now)
 	if b.id != id && b.fullAt > now {
-		l.report.full.Add(1)
+		l.full.Add(1)
 	}
 	if b.id != id || b.fullAt <= now {
 		*b = bucket{id: id, fullAt: now, cost: int32(cost)}
@@ -83,8 +103,9 @@ func (l *limiter) allow(k feature.Key, now time.Duration) bool {
 		return true
 	}
 	if !b.refused {
-		b.refused = true
-		l.report.event(throttledEvent, k.ID(), fmt.Sprintf("over %d commands a second", k.Policy.RateLimit))
+		if b.refused = true; l.eventRate.Allow() {
+			l.env.Events.Record(throttledEvent, k.DB, string(k.Name), fmt.Sprintf("over %d commands a second", k.Policy.RateLimit))
+		}
 	}
 	return false
 }

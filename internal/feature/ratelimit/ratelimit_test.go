@@ -1,4 +1,4 @@
-package stampede
+package ratelimit
 
 import (
 	"strconv"
@@ -6,21 +6,19 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/zap"
-
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
 )
 
-func emptyLimiter() *limiter { return &limiter{report: newReport(new(events.Log), zap.NewNop())} }
+func emptyLimiter() *Limiter { return New(feature.Env{Events: new(events.Log)}) }
 
 func limitedKey(name string, limit int) feature.Key {
 	return feature.Key{Name: []byte(name), Policy: &rules.Policy{RateLimit: limit}}
 }
 
 // allowedOf returns how many of n commands at one moment may run.
-func allowedOf(n int, l *limiter, k feature.Key, now time.Duration) (allowed int) {
+func allowedOf(n int, l *Limiter, k feature.Key, now time.Duration) (allowed int) {
 	for range n {
 		if l.allow(k, now) {
 			allowed++
@@ -83,7 +81,7 @@ func TestAFullTableStillLimitsAndRefusesNoKeyUnderItsLimit(t *testing.T) {
 			t.Errorf("%s: %d commands ran, want about %d", f.key.Name, f.ran, f.most)
 		}
 	}
-	if l.report.full.Load() == 0 {
+	if l.full.Load() == 0 {
 		t.Error("the table was never full, or that was not counted")
 	}
 }
