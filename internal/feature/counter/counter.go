@@ -94,7 +94,8 @@ type queueID struct {
 
 // op is one client's command in a batch. It is a feature.Pending.
 type op struct {
-	args   []string // nil for HEATSINK.TAKE
+	batch.Command // its Args are nil for HEATSINK.TAKE
+
 	spec   *command.Spec
 	field  string  // of a sub-key
 	n      int64   // the delta, or the units to take; 0 for a command that is no take
@@ -102,14 +103,8 @@ type op struct {
 	stock  dbkey.Key
 	sha    string // of a take_script
 
-	done     <-chan struct{}
-	reply    []byte
-	err      error
 	inSubKey bool // it is added, and waits for its estimate
 }
-
-func (o *op) Done() <-chan struct{}  { return o.done }
-func (o *op) Reply() ([]byte, error) { return o.reply, o.err }
 
 // New returns Counters that Run will start.
 func New(cfg Config) *Counters {
@@ -255,6 +250,6 @@ func (c *Counters) Spreading(k dbkey.Key) (spreading bool, reason string) {
 
 func answerAll(ops []*op, reply []byte, err error) {
 	for _, o := range ops {
-		o.reply, o.err = reply, err
+		o.Result, o.Err = reply, err
 	}
 }

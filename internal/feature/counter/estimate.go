@@ -28,7 +28,7 @@ func (s *spread) estimate(e *epoch, runner script.Runner, ops []*op) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range ops {
-		inKey, counted := resp.Integer(o.reply)
+		inKey, counted := resp.Integer(o.Result)
 		if !o.inSubKey && (!counted || !e.permits[permit{runner, o.spec, o.field}].granted) {
 			continue
 		}
@@ -38,6 +38,6 @@ func (s *spread) estimate(e *epoch, runner script.Runner, ops []*op) {
 		if counted && (!est.started || !est.falls && inKey > est.value) {
 			est.value, est.started = inKey, true
 		}
-		o.reply = redcon.AppendInt(nil, est.value)
+		o.Result = redcon.AppendInt(nil, est.value)
 	}
 }

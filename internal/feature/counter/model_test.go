@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 )
@@ -56,12 +57,12 @@ func TestNoInterleavingLosesOrRepeatsAnIncrement(t *testing.T) {
 			ops := make([]*op, 1+w.intN(3))
 			for i := range ops {
 				n := int64(1 + w.intN(9))
-				ops[i] = &op{args: []string{"INCRBY", "n", itoa(n)}, spec: incrBy, field: stringField, n: n, spread: s.hot()}
+				ops[i] = &op{Command: batch.Command{Args: []string{"INCRBY", "n", itoa(n)}}, spec: incrBy, field: stringField, n: n, spread: s.hot()}
 				w.locked(func() { sent += n })
 			}
 			s.add(s.queue(), ops)
 			for _, o := range ops {
-				if _, ok := resp.Integer(o.reply); ok {
+				if _, ok := resp.Integer(o.Result); ok {
 					w.locked(func() { acked += o.n })
 				}
 			}
@@ -112,11 +113,11 @@ func (p *shop) buy(s *sidecar) {
 	var had int64
 	p.locked(func() { p.unknown, had = p.unknown+o.n, p.stocked })
 	_, hasLot := o.spread.use(permit{runner: s})
-	if s.sell(s.queue(), []*op{o}); s.dead.Load() || o.err != nil {
+	if s.sell(s.queue(), []*op{o}); s.dead.Load() || o.Err != nil {
 		return
 	}
 	p.locked(func() {
-		switch p.unknown -= o.n; string(o.reply) {
+		switch p.unknown -= o.n; string(o.Result) {
 		case soldReply:
 			if p.sold += o.n; hasLot {
 				p.fromLots++
@@ -126,7 +127,7 @@ func (p *shop) buy(s *sidecar) {
 				p.t.Errorf("refused %d with at least %d left", o.n, left)
 			}
 		default:
-			p.t.Errorf("a take got %q", o.reply)
+			p.t.Errorf("a take got %q", o.Result)
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
@@ -63,9 +64,9 @@ func (c *Counters) serveSum(call *feature.Call) {
 			return
 		}
 	}
-	o := &op{args: feature.CloneArgs(call.Args), done: waits[0]}
-	if runAsSent(call.Runner, []*op{o}); o.err == nil {
-		o.reply = withSums(call.Spec.Name, o.args, o.reply, sums)
+	o := &batch.Command{Args: feature.CloneArgs(call.Args), Ready: waits[0]}
+	if batch.Send(call.Runner.Do, []*batch.Command{o}); o.Err == nil {
+		o.Result = withSums(call.Spec.Name, o.Args, o.Result, sums)
 	}
 	call.Pending = o
 }

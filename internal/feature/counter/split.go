@@ -5,6 +5,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
@@ -36,8 +37,8 @@ func (c *Counters) serveIncrement(call *feature.Call, k feature.Key) {
 	}
 	if e, _ := s.use(permit{call.Runner, call.Spec, field}); e != nil {
 		call.Await()
-		o := &op{args: feature.CloneArgs(call.Args), spec: call.Spec, field: field, n: delta, spread: s}
-		o.done = c.increments.Add(queueID{call.Runner, s.key}, o)
+		o := &op{Command: batch.Command{Args: feature.CloneArgs(call.Args)}, spec: call.Spec, field: field, n: delta, spread: s}
+		o.Ready = c.increments.Add(queueID{call.Runner, s.key}, o)
 		call.Pending = o
 	}
 }
@@ -74,7 +75,7 @@ func (c *Counters) add(id queueID, ops []*op) {
 	if len(spreadable) > 0 {
 		c.addToSubKey(s, e, id.runner, spreadable)
 	}
-	runAsSent(writer, unanswered(ops))
+	batch.Send(writer.Do, unanswered(ops))
 	if e != nil {
 		s.estimate(e, id.runner, ops)
 	}
@@ -95,9 +96,9 @@ func earnPermits(s *spread, runner script.Runner, writer script.Runner, ops []*o
 		}
 	}
 	sent := clock.Now()
-	runAsSent(writer, probes)
+	batch.Send(writer.Do, probes)
 	for _, o := range probes {
-		value, ok := resp.Integer(o.reply)
+		value, ok := resp.Integer(o.Result)
 		s.judge(e, permit{runner, o.spec, o.field}, ok && -maxValue < value && value < maxValue, sent)
 	}
 	return e
@@ -125,21 +126,5 @@ func (c *Counters) addToSubKey(s *spread, e *epoch, runner script.Runner, ops []
 }
 
 func unanswered(ops []*op) []*op {
-	return slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.reply != nil || o.err != nil || o.inSubKey })
-}
-
-// runAsSent runs commands on the key itself.
-func runAsSent(runner script.Runner, ops []*op) {
-	if len(ops) == 0 {
-		return
-	}
-	commands := make([][]string, len(ops))
-	for i, o := range ops {
-		commands[i] = o.command()
-	}
-	replies, err := runner.Do(commands...)
-	answerAll(ops, nil, err)
-	for i, reply := range replies {
-		ops[i].reply = reply
-	}
+	return slices.DeleteFunc(slices.Clone(ops), func(o *op) bool { return o.Result != nil || o.Err != nil || o.inSubKey })
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -49,7 +50,7 @@ func (c *Counters) sell(id queueID, ops []*op) {
 	b := &selling{ledger: c.ledger(id.key), id: id, spread: ops[len(ops)-1].spread}
 	b.alone = b.spread != nil && b.spread.bars(id.runner)
 	for steps := 1; len(ops) > 0; steps++ {
-		if b.step(ops); ops[0].reply != nil || ops[0].err != nil {
+		if b.step(ops); ops[0].Result != nil || ops[0].Err != nil {
 			ops, steps = unanswered(ops), 0
 		} else if steps == maxSteps {
 			answerAll(ops, redcon.AppendError(nil, takeAgainError), nil)
@@ -64,7 +65,7 @@ func (b *selling) step(ops []*op) {
 	switch o := ops[0]; {
 	case b.mustRefuse(o):
 		for _, o := range ops[:firstThat(ops, func(o *op) bool { return !b.mustRefuse(o) })] {
-			o.reply = []byte(refusedReply)
+			o.Result = []byte(refusedReply)
 			b.counts.refused.Add(1)
 		}
 	case !b.seen && b.spread.looksShort(b.id.runner, o.n) && b.mayReplace(o, refusing) && b.read():
@@ -84,7 +85,7 @@ func firstThat(ops []*op, f func(*op) bool) int {
 }
 
 func (b *selling) mustRefuse(o *op) bool {
-	return b.seen && o.n > max(b.left, 0) && b.mayReplace(o, refusing) && (o.args == nil || !b.missing)
+	return b.seen && o.n > max(b.left, 0) && b.mayReplace(o, refusing) && (o.Args == nil || !b.missing)
 }
 
 func (b *selling) mayBatch(o *op) bool {
@@ -231,15 +232,15 @@ func (b *selling) runAlone(ops []*op) {
 		ops, after = ops[:1], b.observe(ops[0])
 	} else {
 		ops = ops[:max(firstThat(ops, b.mustObserve), 1)]
-		last := &op{args: get}
-		runAsSent(b.recording(b.id), append(slices.Clip(ops), last))
-		after = last.reply
+		last := &op{Command: batch.Command{Args: get}}
+		batch.Send(b.recording(b.id).Do, append(slices.Clip(ops), last))
+		after = last.Result
 	}
 
 	var allowed script.Runner
 	for _, o := range ops {
-		switch reply := string(o.reply); {
-		case o.n == 0 || reply == "" || resp.IsError(o.reply):
+		switch reply := string(o.Result); {
+		case o.n == 0 || reply == "" || resp.IsError(o.Result):
 			continue
 		case reply == soldReply:
 			b.counts.sold.Add(1)

@@ -7,6 +7,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
@@ -51,7 +52,7 @@ func (c *Counters) takeOf(call *feature.Call, k feature.Key) (o *op, problem str
 	case ok && 0 < n && n <= maxTake && own:
 		return &op{n: n, stock: k.ID()}, ""
 	case ok && 0 < n && n <= maxTake:
-		return &op{n: n, stock: k.ID(), args: feature.CloneArgs(args), sha: k.Policy.TakeScript}, ""
+		return &op{n: n, stock: k.ID(), Command: batch.Command{Args: feature.CloneArgs(args)}, sha: k.Policy.TakeScript}, ""
 	case own:
 		return nil, takeRangeError
 	}
@@ -68,13 +69,13 @@ func (c *Counters) serveTake(call *feature.Call, k feature.Key) bool {
 	case o == nil:
 		return false
 	case call.Runner == nil:
-		if o.args == nil {
-			call.Rewrite = o.command()
+		if o.Args == nil {
+			call.Rewrite = o.Request()
 		}
 		return false
 	case k.Hot:
 		o.spread = c.wantSpread(o.stock, call.Runner)
-	case o.args != nil && !k.Policy.UsesOrigin() && !c.MayBeSpread(o.stock): // the script itself costs the least
+	case o.Args != nil && !k.Policy.UsesOrigin() && !c.MayBeSpread(o.stock): // the script itself costs the least
 		return false
 	}
 	return c.enqueueSale(call, o)
@@ -89,7 +90,7 @@ func (c *Counters) serveOtherSale(call *feature.Call, k feature.Key) bool {
 	if !sells || !k.Written || !watched(k.Policy, k.ID()) || call.Runner == nil {
 		return false
 	}
-	o := &op{args: feature.CloneArgs(call.Args), stock: k.ID()}
+	o := &op{Command: batch.Command{Args: feature.CloneArgs(call.Args)}, stock: k.ID()}
 	if k.Hot {
 		o.spread = c.spreadOf(o.stock)
 	}
@@ -98,7 +99,7 @@ func (c *Counters) serveOtherSale(call *feature.Call, k feature.Key) bool {
 
 func (c *Counters) enqueueSale(call *feature.Call, o *op) bool {
 	runner := call.Runner
-	if o.args == nil {
+	if o.Args == nil {
 		call.Await()
 	} else if runner = call.Delegate(o.keepsOrderWith); runner == nil { // a script may use any key
 		return false
@@ -106,7 +107,7 @@ func (c *Counters) enqueueSale(call *feature.Call, o *op) bool {
 	if o.spread != nil {
 		o.spread.noteClient(call.Client)
 	}
-	o.done = c.takes.Add(queueID{runner, o.stock}, o)
+	o.Ready = c.takes.Add(queueID{runner, o.stock}, o)
 	call.Pending = o
 	return true
 }
@@ -116,10 +117,10 @@ func (o *op) keepsOrderWith(p feature.Pending) bool {
 	return ours && other.stock == o.stock
 }
 
-// command returns what runs a take by itself.
-func (o *op) command() []string {
-	if o.args != nil {
-		return o.args
+// Request returns what runs a take by itself.
+func (o *op) Request() []string {
+	if o.Args != nil {
+		return o.Args
 	}
 	return call(takeAloneScript, o.stock.Name, itoa(o.n)).Eval()
 }
@@ -143,7 +144,7 @@ func (f soldOut) Serve(call *feature.Call) {
 	if o == nil || !f.mayReplace(o, refusing) || f.MayBeSpread(o.stock) {
 		return
 	}
-	if left, found, ok := unitsIn(call.CachedValue()); ok && left < o.n && (found || o.args == nil && k.Policy.Load == nil) {
+	if left, found, ok := unitsIn(call.CachedValue()); ok && left < o.n && (found || o.Args == nil && k.Policy.Load == nil) {
 		s.keepAlive()
 		f.counts.refused.Add(1)
 		call.Reply = []byte(refusedReply)

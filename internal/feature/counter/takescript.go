@@ -123,7 +123,7 @@ var shaPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // mustLeave is the units that a take leaves, if it is to run in a batch.
 func (o *op) mustLeave() int64 {
-	if o.args == nil {
+	if o.Args == nil {
 		return 0
 	}
 	return scriptReserve
@@ -161,23 +161,23 @@ func (b *selling) mustObserve(o *op) (must bool) {
 // It leaves the script unanswered if Redis has refused the observation.
 func (b *selling) observe(o *op) (after []byte) {
 	get, stats := []string{"GET", b.key.Name}, []string{"INFO", "all"}
-	replies, err := b.recording(b.id).Transact(get, stats, o.args, stats, get)
+	replies, err := b.recording(b.id).Transact(get, stats, o.Args, stats, get)
 	_, refused := errors.AsType[script.Refusal](err)
 	switch {
 	case err == nil:
-		o.reply, after = replies[2], replies[4]
+		o.Result, after = replies[2], replies[4]
 		err = script.RefusalIn(replies[1])
 	case !refused:
-		o.err = err
+		o.Err = err
 		return nil
 	case !script.Forbidden(err):
-		o.reply = errorReply(err)
+		o.Result = errorReply(err)
 	}
 	if script.Forbidden(err) {
 		b.scripts.with(o.sha, func(s *knownScript) { s.blindUntil = clock.Now() + blindTime })
 		b.tell(b.key, o.sha, "take_script runs as written until it has been checked", ", for which a client's user needs INFO, MULTI, EXEC and GET")
 	}
-	if err != nil || resp.IsError(o.reply) {
+	if err != nil || resp.IsError(o.Result) {
 		return after
 	}
 	if before, found, ok := unitsIn(replies[0]); found && ok {
@@ -194,7 +194,7 @@ func (b *selling) learn(o *op, before, after int64, ran map[string]int) {
 	delete(ran, "eval")
 	delete(ran, "evalsha")
 	seen := scriptCase{o.n, before >= o.n}
-	problem := differenceFromTake(seen, before-after, string(o.reply), ran)
+	problem := differenceFromTake(seen, before-after, string(o.Result), ran)
 	b.scripts.with(o.sha, func(s *knownScript) {
 		if s.differs = s.differs || problem != ""; s.differs {
 			clear(s.conforms)

@@ -13,6 +13,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
@@ -37,14 +38,10 @@ const (
 
 // increment is one client's command in a batch. It is a feature.Pending.
 type increment struct {
+	batch.Command
 	sumID
-	args   []string
 	amount int64 // as written: a DECRBY's is not negated
 	policy *rules.Policy
-
-	done  <-chan struct{}
-	reply []byte
-	err   error
 }
 
 // sumID is the increments of one key that go into one sum.
@@ -52,9 +49,6 @@ type sumID struct {
 	spec  *command.Spec
 	field string
 }
-
-func (i *increment) Done() <-chan struct{}  { return i.done }
-func (i *increment) Reply() ([]byte, error) { return i.reply, i.err }
 
 // serveIncrement reports whether it has taken the command over.
 func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
@@ -69,21 +63,21 @@ func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
 		return false
 	}
 	call.Await()
-	inc := &increment{sumID: sumID{spec: spec}, args: feature.CloneArgs(args), amount: amount, policy: k.Policy}
+	inc := &increment{sumID: sumID{spec: spec}, Command: batch.Command{Args: feature.CloneArgs(args)}, amount: amount, policy: k.Policy}
 	if spec.Increment == command.HIncrBy {
-		inc.field = inc.args[2]
+		inc.field = inc.Args[2]
 	}
-	inc.done = l.increments.Add(queueID{call.Runner, key}, inc)
+	inc.Ready = l.increments.Add(queueID{call.Runner, key}, inc)
 	call.Pending = inc
 	return true
 }
 
 // runIncrements adds a batch to its key, and loads that if it is missing. What the
 // script does not add is run as it was sent, and so is all if the origin lacks the key.
-func (l *Loader) runIncrements(id queueID, batch []*increment) {
-	n := &need{probe: probe{key: id.key}, policy: batch[0].policy, written: true}
+func (l *Loader) runIncrements(id queueID, incs []*increment) {
+	n := &need{probe: probe{key: id.key}, policy: incs[0].policy, written: true}
 	for loads := 0; n.result != absent && n.err == nil; loads++ {
-		ttl, err := addIfPresent(id, batch, n)
+		ttl, err := addIfPresent(id, incs, n)
 		if refusal, refused := errors.AsType[script.Refusal](err); refused {
 			if script.Forbidden(err) && !strings.Contains(string(refusal), "to access") { // not just this key
 				l.scriptless.add(id.runner)
@@ -93,8 +87,8 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 			}
 			l.look(id.runner, []*need{n})
 		} else if n.ttl = ttl; err != nil {
-			for _, inc := range batch {
-				inc.err = err
+			for _, inc := range incs {
+				inc.Err = err
 			}
 			return
 		}
@@ -104,23 +98,23 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 		l.load(n, id.runner)
 	}
 
-	rest := slices.DeleteFunc(slices.Clone(batch), func(inc *increment) bool { return inc.reply != nil })
+	rest := slices.DeleteFunc(slices.Clone(incs), func(inc *increment) bool { return inc.Result != nil })
 	if n.err != nil {
 		l.counts.writesRefused.Add(uint64(len(rest)))
 		for _, inc := range rest {
-			inc.reply = errorReply(n.err)
+			inc.Result = errorReply(n.err)
 		}
-	} else if len(rest) > 0 {
-		runAsSent(l.cfg.Recorder.Runner(id.runner, change.Of(id.key, n.policy)), rest)
+	} else {
+		batch.Send(l.cfg.Recorder.Runner(id.runner, change.Of(id.key, n.policy)).Do, rest)
 	}
 }
 
 // addIfPresent answers the increments that it adds. If the key must be loaded
 // first, it adds none and returns its TTL.
-func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, err error) {
+func addIfPresent(id queueID, incs []*increment, n *need) (ttl time.Duration, err error) {
 	var order []sumID
 	sums := make(map[sumID][]*increment)
-	for _, inc := range batch {
+	for _, inc := range incs {
 		if sums[inc.sumID] == nil {
 			order = append(order, inc.sumID)
 		}
@@ -151,23 +145,10 @@ func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, e
 		}
 		for _, inc := range sums[order[i]] {
 			value += inc.spec.Increment.Delta(inc.amount)
-			inc.reply = redcon.AppendInt(nil, value)
+			inc.Result = redcon.AppendInt(nil, value)
 		}
 	}
 	return endlessTTL, nil
-}
-
-func runAsSent(runner script.Runner, batch []*increment) {
-	commands := make([][]string, len(batch))
-	for i, inc := range batch {
-		commands[i] = inc.args
-	}
-	replies, err := runner.Do(commands...)
-	for i, inc := range batch {
-		if inc.err = err; err == nil {
-			inc.reply = replies[i]
-		}
-	}
 }
 
 // scopeSet forgets a scope after scriptlessLife, and all when it is full.

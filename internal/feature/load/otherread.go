@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
@@ -35,7 +36,7 @@ func (l *Loader) serveOtherRead(call *feature.Call, needs []*need) bool {
 func answerOrStale(call *feature.Call, reply []byte, err error) {
 	done := make(chan struct{})
 	close(done)
-	call.Pending = &read{done: done, reply: reply, err: err}
+	call.Pending = &batch.Command{Ready: done, Result: reply, Err: err}
 }
 
 // readsUnnamedKeys reports whether a read must keep its place behind the client's

@@ -9,6 +9,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
@@ -19,18 +20,10 @@ const maxJudged = 1024
 
 // read is a client's plain read of one key. It is a feature.Pending.
 type read struct {
-	args   []string
+	batch.Command
 	policy *rules.Policy
 	cached []byte // the reply that the cache has, if any
-	merges bool   // it may share the reply to an equal read
-
-	done  <-chan struct{}
-	reply []byte
-	err   error
 }
-
-func (r *read) Done() <-chan struct{}  { return r.done }
-func (r *read) Reply() ([]byte, error) { return r.reply, r.err }
 
 // serveRead takes a plain read of one key, and reports whether it did. Such a read
 // goes first and asks later: a hit costs nothing extra, the reply shows what the
@@ -59,8 +52,8 @@ func (l *Loader) serveRead(call *feature.Call, k feature.Key) bool {
 	if call.Await(); fromReplica(call, settled) {
 		return true
 	}
-	r := &read{args: feature.CloneArgs(args), policy: p, cached: cached, merges: p.Merge && !l.cfg.Observing()}
-	r.done = l.reads.Add(queueID{call.Runner, k.ID()}, r)
+	r := &read{Command: batch.Command{Args: feature.CloneArgs(args), Merges: p.Merge && !l.cfg.Observing()}, policy: p, cached: cached}
+	r.Ready = l.reads.Add(queueID{call.Runner, k.ID()}, r)
 	call.Pending = r
 	return true
 }
@@ -94,15 +87,15 @@ func (l *Loader) runReads(id queueID, reads []*read) {
 	result, err := l.readLoaded(id, reads)
 	for _, r := range reads {
 		switch {
-		case r.err != nil || settled(r.reply):
+		case r.Err != nil || settled(r.Result):
 		case err != nil && !r.policy.Load.MissOnError:
-			r.reply = errorReply(err)
+			r.Result = errorReply(err)
 		case err == nil:
-			if len(r.cached) <= maxJudged && bytes.Equal(r.reply, r.cached) {
+			if len(r.cached) <= maxJudged && bytes.Equal(r.Result, r.cached) {
 				l.verdicts.add(r.cached, result)
 			}
 			if result == absent && r.missedGet() && r.policy.AbsentReply != nil {
-				r.reply = redcon.AppendBulkString(nil, *r.policy.AbsentReply)
+				r.Result = redcon.AppendBulkString(nil, *r.policy.AbsentReply)
 			}
 		}
 	}
@@ -113,14 +106,14 @@ func (l *Loader) runReads(id queueID, reads []*read) {
 // an older value.
 func (l *Loader) readLoaded(id queueID, reads []*read) (outcome, error) {
 	doubted := func() bool {
-		return slices.ContainsFunc(reads, func(r *read) bool { return r.err == nil && !settled(r.reply) })
+		return slices.ContainsFunc(reads, func(r *read) bool { return r.Err == nil && !settled(r.Result) })
 	}
-	if readAll(id, reads, false); !doubted() {
+	if batch.Send(id.runner.Do, reads); !doubted() {
 		return present, nil
 	}
 	for loads := 0; ; loads++ {
 		if loads > 0 || !slices.ContainsFunc(reads, (*read).missedGet) {
-			seen := readAll(id, reads, true)
+			seen := readWatching(id, reads)
 			if !doubted() || seen.enough(loads) && !slices.ContainsFunc(reads, (*read).missedGet) {
 				return present, nil
 			}
@@ -134,27 +127,14 @@ func (l *Loader) readLoaded(id queueID, reads []*read) (outcome, error) {
 	}
 }
 
-func (r *read) missedGet() bool { return resp.IsNil(r.reply) && strings.EqualFold(r.args[0], "get") }
+func (r *read) missedGet() bool { return resp.IsNil(r.Result) && strings.EqualFold(r.Args[0], "get") }
 
-// readAll sends each run of equal reads once, and with watch returns how their key stood.
-func readAll(id queueID, reads []*read, watch bool) sighting {
-	var commands [][]string
-	places := make([]int, len(reads))
-	for i, r := range reads {
-		if i == 0 || !r.merges || !slices.Equal(r.args, reads[i-1].args) {
-			commands = append(commands, r.args)
-		}
-		places[i] = len(commands) - 1
-	}
-	var watched []dbkey.Key
-	if watch {
-		watched = []dbkey.Key{id.key}
-	}
-	replies, seen, err := doWatching(id.runner, watched, commands...)
-	for i, r := range reads {
-		if r.err = err; err == nil {
-			r.reply = replies[places[i]]
-		}
-	}
+// readWatching runs reads, and returns how their key stood.
+func readWatching(id queueID, reads []*read) sighting {
+	var seen map[dbkey.Key]sighting
+	batch.Send(func(commands ...[]string) (replies [][]byte, err error) {
+		replies, seen, err = doWatching(id.runner, []dbkey.Key{id.key}, commands...)
+		return replies, err
+	}, reads)
 	return seen[id.key]
 }

@@ -2,11 +2,9 @@ package stampede
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"testing"
 
-	"heatsink/internal/config/rules"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/testutil/redistest"
 )
@@ -53,37 +51,6 @@ func TestOnlyARelativeTTLIsFound(t *testing.T) {
 	} {
 		if got := ttlPosition(command.Lookup(split(text)).Name, split(text)); got != want {
 			t.Errorf("%s: got %d, want %d", text, got, want)
-		}
-	}
-}
-
-// echo answers each command with its text.
-type echo struct{ sent []string }
-
-func (e *echo) Do(commands ...[]string) (replies [][]byte, err error) {
-	for _, args := range commands {
-		e.sent = append(e.sent, strings.Join(args, " "))
-		replies = append(replies, []byte(strings.Join(args, " ")))
-	}
-	return replies, nil
-}
-
-func TestEqualReadsShareAReplyUnlessThatReordersAConnection(t *testing.T) {
-	const a, b = "HGET k a", "HGET k b"
-	for merge, want := range map[bool][]string{true: {a, b, a}, false: {a, a, b, a, b}} {
-		var waiters []*waiter
-		for i, text := range []string{a, a, b, a, b} {
-			client := []uint64{1, 2, 2, 2, 3}[i]
-			waiters = append(waiters, &waiter{args: strings.Fields(text), client: client, policy: &rules.Policy{Merge: merge}})
-		}
-		redis := new(echo)
-		if readAll(redis, waiters); !slices.Equal(redis.sent, want) {
-			t.Errorf("with merge %v, sent %q", merge, redis.sent)
-		}
-		for _, w := range waiters {
-			if string(w.reply) != strings.Join(w.args, " ") {
-				t.Errorf("%q got the reply to %s", w.args, w.reply)
-			}
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 // Yield implements feature.Held.
 func (w *waiter) Yield() bool {
-	yields := w.held.Load() && w.rebuilders.owed(w.client, w.entry, clock.Now()).here
+	yields := w.held.Load() && w.rebuilders.owed(w.Client, w.entry, clock.Now()).here
 	w.yielded.Store(yields)
 	return yields
 }
@@ -41,22 +41,22 @@ func (r *Refresher) release(e *entry, waiters []*waiter, v verdict) []*waiter {
 	behindHeld := make(map[uint64]bool)
 	return slices.DeleteFunc(waiters, func(w *waiter) bool {
 		if leased && w.missed() {
-			w.miss = w.reply
+			w.miss = w.Result
 		}
-		if (leased && w.missed() || v == growing && (e.watchUntil == 0 || w.joinedAt < e.watchUntil) && (w.missed() || w.found())) && w.mayWait(v, behindHeld[w.client], now) {
-			if behindHeld[w.client] = true; !w.held.Swap(true) {
+		if (leased && w.missed() || v == growing && (e.watchUntil == 0 || w.joinedAt < e.watchUntil) && (w.missed() || w.found())) && w.mayWait(v, behindHeld[w.Client], now) {
+			if behindHeld[w.Client] = true; !w.held.Swap(true) {
 				r.report.waiters.Add(1)
 			}
 			return false
 		}
 		if v == growing && w.miss != nil { // rather than half a hash
-			w.reply, w.err = w.miss, nil
+			w.Result, w.Err = w.miss, nil
 		}
 		if w.missed() && t != nil && (leased || v == absent) {
 			t.nils++
 		}
 		if w.missed() && leased {
-			r.rebuilders.add(w.client, e, debt{batch: w.batch, read: w.args, until: now + w.policy.Lease}, now)
+			r.rebuilders.add(w.Client, e, debt{batch: w.batch, read: w.Args, until: now + w.policy.Lease}, now)
 		}
 		if w.held.Load() {
 			r.report.waited(w.found())
@@ -78,12 +78,12 @@ func (t *turn) chooseSpares(waiters []*waiter) {
 		if w.chosen || !w.missed() {
 			continue
 		}
-		ahead[w.client] = append(ahead[w.client], w)
-		if !w.held.Load() && t.takeSpare(len(ahead[w.client]), w.client, w.batch, w.joinedAt) {
-			for _, w := range ahead[w.client] {
+		ahead[w.Client] = append(ahead[w.Client], w)
+		if !w.held.Load() && t.takeSpare(len(ahead[w.Client]), w.Client, w.batch, w.joinedAt) {
+			for _, w := range ahead[w.Client] {
 				w.chosen = true
 			}
-			delete(ahead, w.client)
+			delete(ahead, w.Client)
 		}
 	}
 }
@@ -94,8 +94,8 @@ func (w *waiter) mayWait(v verdict, behindHeld bool, now time.Duration) bool {
 	if w.chosen || w.lastTry && w.yielded.Load() || waited >= holdOf(w.policy)+pause {
 		return false
 	}
-	owed := w.rebuilders.owed(w.client, w.entry, now)
-	repeats := owed.here && slices.Equal(owed.read, w.args) // as another caller would
+	owed := w.rebuilders.owed(w.Client, w.entry, now)
+	repeats := owed.here && slices.Equal(owed.read, w.Args) // as another caller would
 	switch {
 	case !owed.here && !owed.elsewhere:
 		return true

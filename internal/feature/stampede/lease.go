@@ -46,7 +46,7 @@ func (r *Refresher) claimLease(e *entry, client script.Runner, w *waiter) verdic
 	reply, ok := r.askInTime(e, client, scriptStep(leaseScript, []string{e.key.Name, recordName(e.key, "lease")},
 		token, script.Millis(p.Lease), script.Millis(absenceLife)))
 	if !ok { // the script may have given it the lease
-		r.rebuilders.add(w.client, e, debt{batch: w.batch, until: clock.Now() + p.Lease}, clock.Now())
+		r.rebuilders.add(w.Client, e, debt{batch: w.batch, until: clock.Now() + p.Lease}, clock.Now())
 		return unknown
 	}
 	v, now := verdict(reply.String()), clock.Now()
@@ -59,9 +59,9 @@ func (r *Refresher) claimLease(e *entry, client script.Runner, w *waiter) verdic
 	}
 	switch {
 	case v == granted:
-		e.absence = &absence{token: token, client: w.client, scope: client, ends: now + p.Lease}
+		e.absence = &absence{token: token, client: w.Client, scope: client, ends: now + p.Lease}
 		t := r.beginTurn(e, firstTurn, p, p.Lease)
-		t.client, t.batch, w.chosen = w.client, w.batch, true
+		t.client, t.batch, w.chosen = w.Client, w.batch, true
 		r.report.leases.Add(1)
 		r.report.event(leaseEvent, e.key, "given for "+p.Lease.String())
 	case v == absent && e.absence == nil:

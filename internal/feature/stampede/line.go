@@ -2,13 +2,13 @@ package stampede
 
 import (
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -36,15 +36,16 @@ type line struct {
 
 // waiter is a read in a line. It is a feature.Held.
 type waiter struct {
-	args          []string
-	read          read
-	client, batch uint64
-	policy        *rules.Policy
-	joinedAt      time.Duration
-	done          chan struct{}
-	entry         *entry
-	line          *line
-	rebuilders    *rebuilders
+	batch.Command // its Result and Err belong to the line's goroutine until done is closed
+
+	read       read
+	batch      uint64
+	policy     *rules.Policy
+	joinedAt   time.Duration
+	done       chan struct{}
+	entry      *entry
+	line       *line
+	rebuilders *rebuilders
 
 	held, yielded   atomic.Bool
 	hurried, urgent atomic.Bool
@@ -53,15 +54,10 @@ type waiter struct {
 	lastTry bool   // it was urgent before its latest read was sent
 	chosen  bool   // to get one of the turn's nils
 	miss    []byte // the reply that it was held with
-	reply   []byte
-	err     error
 }
 
-func (w *waiter) Done() <-chan struct{}  { return w.done }
-func (w *waiter) Reply() ([]byte, error) { return w.reply, w.err }
-
-func (w *waiter) missed() bool { return w.err == nil && w.read.isMiss(w.reply) }
-func (w *waiter) found() bool  { return w.err == nil && !resp.IsError(w.reply) && !w.missed() }
+func (w *waiter) missed() bool { return w.Err == nil && w.read.isMiss(w.Result) }
+func (w *waiter) found() bool  { return w.Err == nil && !resp.IsError(w.Result) && !w.missed() }
 
 // serveInLine puts a read in line if it may be a miss under lease, unless the key stays
 // absent, or if it may meet a rebuild.
@@ -109,9 +105,10 @@ func (r *Refresher) joinLine(call *feature.Call, e *entry, p *rules.Policy, rd r
 		e.lines[client] = l
 		r.workers.Go(func() { r.serveLine(e, client, l) })
 	}
+	done := make(chan struct{})
 	w := &waiter{
-		args: feature.CloneArgs(call.Args), read: rd, client: call.Client, batch: call.Batch, policy: p,
-		joinedAt: clock.Now(), done: make(chan struct{}), entry: e, line: l, rebuilders: &r.rebuilders,
+		Command: batch.Command{Args: feature.CloneArgs(call.Args), Merges: p.Merge, Client: call.Client, Ready: done}, done: done,
+		read: rd, batch: call.Batch, policy: p, joinedAt: clock.Now(), entry: e, line: l, rebuilders: &r.rebuilders,
 	}
 	call.Pending = w
 	l.arrived = append(l.arrived, w)
@@ -144,7 +141,7 @@ func (r *Refresher) serveLine(e *entry, client script.Runner, l *line) {
 // tryLine gives each waiter a reply, and says what to make of them.
 func (r *Refresher) tryLine(e *entry, client script.Runner, waiters []*waiter) verdict {
 	watched := waiters[0].held.Load() || e.watches(waiters[0].read, clock.Now())
-	readAll(client, waiters)
+	batch.Send(client.Do, waiters)
 	p := r.policyInForce(e.key)
 	if p == nil || !choosesRebuilders(p) {
 		return unknown
@@ -155,7 +152,7 @@ func (r *Refresher) tryLine(e *entry, client script.Runner, waiters []*waiter) v
 		return unknown
 	case first < 0, slices.ContainsFunc(waiters, func(w *waiter) bool { return w.found() && w.read.shape != noMiss }):
 	case waiters[first].read.field && r.exists(e, client):
-		readAll(client, waiters) // it may have been written since
+		batch.Send(client.Do, waiters) // it may have been written since
 	case p.Lease == 0:
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -172,7 +169,7 @@ func (r *Refresher) tryLine(e *entry, client script.Runner, waiters []*waiter) v
 	}
 	v, rebuilt := r.checkRebuild(e, client, p, slices.ContainsFunc(waiters, func(w *waiter) bool { return w.read.hash }))
 	if rebuilt { // what they have read may be from before its end
-		readAll(client, waiters)
+		batch.Send(client.Do, waiters)
 	}
 	return v
 }
@@ -193,31 +190,4 @@ func (r *Refresher) exists(e *entry, client script.Runner) bool {
 	defer e.mu.Unlock()
 	e.presentUntil = sent + min(ttl, trustTime)
 	return true
-}
-
-// readAll runs the waiters' reads as their client. Equal ones share a reply, where the
-// rule allows merging and that takes no connection back in time: its reads then keep
-// their order among those that are sent.
-func readAll(client script.Runner, waiters []*waiter) {
-	var commands [][]string
-	places := make([]int, len(waiters))
-	latest, reached := make(map[string]int), make(map[uint64]int)
-	for i, w := range waiters {
-		if i > 0 && w.policy.Merge && w.client == waiters[i-1].client && slices.Equal(w.args, waiters[i-1].args) {
-			places[i] = places[i-1] // a long line is mostly pipelines, and is gone through at each poll
-			continue
-		}
-		text := strings.Join(w.args, " ")
-		place, seen := latest[text]
-		if !seen || !w.policy.Merge || place < reached[w.client] || !slices.Equal(commands[place], w.args) {
-			place, commands = len(commands), append(commands, w.args)
-		}
-		places[i], latest[text], reached[w.client] = place, place, place
-	}
-	replies, err := client.Do(commands...)
-	for i, w := range waiters {
-		if w.err = err; err == nil {
-			w.reply = replies[places[i]]
-		}
-	}
 }
