@@ -66,7 +66,7 @@ func newStore(fleet string, config direct.Config) *store {
 	}
 }
 
-func load(name string) *script.Script { return script.Compose(sources, "common", name) }
+func load(name string) *script.Script { return script.Compose(sources, script.Clock, "common", name) }
 
 // shards is 1 unless the fleet's Redis is known to be a cluster.
 func (s *store) shards() int {

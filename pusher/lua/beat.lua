@@ -6,8 +6,8 @@
 -- number of peers, and then those revisions.
 local LIFE = 600000
 ignoreMaxmemory(KEYS[1])
-redis.call('ZADD', KEYS[2], text(now + ARGV[3]), ARGV[1])
-redis.call('HSET', KEYS[3], ARGV[1], text(now) .. ' ' .. ARGV[2])
+redis.call('ZADD', KEYS[2], whole(now + ARGV[3]), ARGV[1])
+redis.call('HSET', KEYS[3], ARGV[1], whole(now) .. ' ' .. ARGV[2])
 trim(KEYS[2], KEYS[3], now, ARGV[4], 64)
 redis.call('PEXPIRE', KEYS[2], LIFE)
 redis.call('PEXPIRE', KEYS[3], LIFE)
@@ -15,8 +15,8 @@ redis.call('PEXPIRE', KEYS[3], LIFE)
 local current = epoch(KEYS[1])
 if current == ARGV[5] and counter(KEYS[1], 'whole') ~= '1' then redis.call('HSET', KEYS[1], 'whole', '1') end
 
-local peers = redis.call('ZCOUNT', KEYS[2], text(now), '+inf')
-local reply = {text(micros), current, counter(KEYS[1], 'seq'), text(peers)}
+local peers = redis.call('ZCOUNT', KEYS[2], whole(now), '+inf')
+local reply = {whole(micros), current, counter(KEYS[1], 'seq'), whole(peers)}
 for _, revision in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV, 6))) do
   reply[#reply + 1] = revision or ''
 end

@@ -1,11 +1,7 @@
 -- Put before every script. All times are Redis's own, in milliseconds, so the
 -- sidecars' clocks play no part.
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local micros = clock[1] * 1000000 + clock[2]
-
--- Redis would turn a number into an integer reply, or write it with an exponent.
-local function text(n) return string.format('%.0f', n) end
+local micros = micros() -- one reading for the whole script
+local now = math.floor(micros / 1000)
 
 -- Lets the script write although Redis is over maxmemory, which is when operators
 -- need their controls most. Redis refuses only a script's first write, and never an
@@ -16,7 +12,7 @@ local function ignoreMaxmemory(state) redis.call('HDEL', state, '') end
 local function epoch(state)
   local current = redis.call('HGET', state, 'epoch')
   if not current or not string.match(current, '^%d+%.%d+$') then
-    current = clock[1] .. '.' .. clock[2]
+    current = whole(math.floor(micros / 1000000)) .. '.' .. whole(micros % 1000000)
     ignoreMaxmemory(state)
     redis.call('HSET', state, 'epoch', current, 'seq', '0', 'evicted', '0', 'whole', '0')
   end
@@ -30,7 +26,7 @@ end
 
 -- Messages are numbered, so that a sidecar can tell when it has missed one.
 local function announce(state, channel, body)
-  local current, seq = epoch(state), text(counter(state, 'seq') + 1)
+  local current, seq = epoch(state), whole(counter(state, 'seq') + 1)
   redis.call('HSET', state, 'seq', seq)
   redis.pcall('PUBLISH', channel, '{"v":1,"epoch":"' .. current .. '","seq":' .. seq .. ',"body":' .. body .. '}')
   return seq
@@ -39,7 +35,7 @@ end
 -- Removes up to batch members from a sorted set and the hash that goes with it:
 -- those scored up to due, or else the lowest past limit.
 local function trim(index, data, due, limit, batch)
-  local n = math.max(redis.call('ZCOUNT', index, '-inf', text(due)), redis.call('ZCARD', index) - limit)
+  local n = math.max(redis.call('ZCOUNT', index, '-inf', whole(due)), redis.call('ZCARD', index) - limit)
   if n > 0 then
     local gone = redis.call('ZRANGE', index, 0, math.min(n, batch) - 1)
     redis.call('ZREM', index, unpack(gone))

@@ -4,4 +4,4 @@
 -- items in it, the mode's revision, and the number of listeners.
 local current, revision = unpack(redis.call('HMGET', KEYS[1], 'epoch', ARGV[2]))
 local listeners = redis.pcall('PUBSUB', 'NUMSUB', ARGV[1])[2] or 0
-return {text(micros), current or '', counter(KEYS[1], 'whole'), revision or '', text(listeners)}
+return {whole(micros), current or '', counter(KEYS[1], 'whole'), revision or '', whole(listeners)}

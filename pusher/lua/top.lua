@@ -1,7 +1,7 @@
 -- KEYS: a shard's counts and its top.
 -- Returns each busy key's field, and its accesses, writes, hits and bytes a second.
 local reply = {}
-for _, field in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], text(now), '+inf')) do
+for _, field in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], whole(now), '+inf')) do
   local stored = redis.call('HGET', KEYS[1], field)
   if stored and #stored == COUNT_SIZE then
     local c = {struct.unpack(COUNT, stored)}

@@ -45,7 +45,7 @@ var (
 
 // compose leaves out comments, since a guard is sent whole with each transaction.
 func compose(names ...string) *script.Script {
-	return script.Compose(lua, append([]string{"decimal", "record", "batch", "look"}, names...)...).Compact()
+	return script.Compose(lua, append([]string{script.Clock, "decimal", "record", "batch", "look"}, names...)...).Compact()
 }
 
 // Extend returns a script for Key.Call, which may use the functions of the files in lua

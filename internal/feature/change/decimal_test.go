@@ -11,7 +11,7 @@ import (
 
 func TestLuaAndGoAgreeOnNumbersAndTheirSums(t *testing.T) {
 	c := redistest.Dial(t, redistest.Start(t).Addr)
-	source := script.Compose(lua, "decimal").Compact().Source +
+	source := script.Compose(lua, script.Clock, "decimal").Compact().Source +
 		"if not isNumber(ARGV[1]) or not isNumber(ARGV[2]) then return 'none' end return add(ARGV[1], ARGV[2], tonumber(ARGV[3]))"
 	text := rapid.OneOf(rapid.StringMatching(`-?(0|[1-9][09]{0,20}[0-9]{0,3})(\.[019]{1,18})?`), rapid.StringMatching(`[-+ 0-9.ex]{0,5}`))
 	rapid.Check(t, func(t *rapid.T) {

@@ -1,7 +1,6 @@
 package change
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,10 +48,7 @@ func (r *Recorder) MayGuard(client script.Transactor, k Key) bool {
 	if last, current := r.rights.get(id); current {
 		return last
 	}
-	replies, err := client.Do(target{Key: k}.guard("try", true), target{Key: k}.guard("try", false))
-	if err == nil {
-		err = cmp.Or(script.RefusalIn(replies[0]), script.RefusalIn(replies[1]))
-	}
+	_, err := script.Do(client, target{Key: k}.guard("try", true), target{Key: k}.guard("try", false))
 	granted := !script.Forbidden(err)
 	if r.rights.put(id, granted); !granted && !r.rights.warned.Swap(true) {
 		const problem = "a client's user may not run scripts on " + RecordPrefix + "* and on the rule's keys, so its writes are not recorded in one step"

@@ -100,11 +100,8 @@ func (c *Counters) list(epoch layout) error {
 }
 
 func (c *Counters) unlist(index, member string) error {
-	replies, err := c.cfg.Own(0).Do([]string{"ZREM", index, member})
-	if err != nil {
-		return err
-	}
-	return script.RefusalIn(replies[0])
+	_, err := script.Ask(c.cfg.Own(0), "ZREM", index, member)
+	return err
 }
 
 // tendIndex marks this sidecar's epochs, and ends those of nobody.

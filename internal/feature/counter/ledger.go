@@ -14,7 +14,6 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/redis/dbkey"
-	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
 
@@ -159,11 +158,10 @@ func (l ledger) snapshot(r *record) (totals, error) {
 		commands[shard] = []string{"ZRANGE", r.subKey(shard), "0", "-1", "WITHSCORES"}
 	}
 	t := make(totals)
-	replies, err := l.runner.Do(commands...)
+	replies, err := script.Do(l.runner, commands...)
 	for _, raw := range replies {
 		_, reply := redcon.ReadNextRESP(raw)
 		t.add(reply)
-		err = cmp.Or(err, script.RefusalIn(raw))
 	}
 	return t, err
 }
@@ -252,10 +250,7 @@ func (l ledger) deleteSubKeys(epoch layout) error {
 	for shard := range commands {
 		commands[shard] = []string{"DEL", epoch.subKey(shard)}
 	}
-	replies, err := l.runner.Do(commands...)
-	if i := slices.IndexFunc(replies, resp.IsError); i >= 0 {
-		return script.RefusalIn(replies[i])
-	}
+	_, err := script.Do(l.runner, commands...)
 	return err
 }
 

@@ -3,8 +3,6 @@ package counter
 import (
 	"time"
 
-	"github.com/tidwall/redcon"
-
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
@@ -51,12 +49,8 @@ func (c *Counters) latestListing() *listing {
 	}
 	c.workers.Go(func() {
 		defer close(l.done)
-		replies, err := c.cfg.Own(0).Do([]string{"ZUNION", "2", indexName, format1Index})
-		if l.err = err; err != nil {
-			return
-		}
-		_, reply := redcon.ReadNextRESP(replies[0])
-		l.err = script.RefusalIn(replies[0])
+		reply, err := script.Ask(c.cfg.Own(0), "ZUNION", "2", indexName, format1Index)
+		l.err = err
 		for _, member := range script.Elements(reply) {
 			if epoch, ok := parseMember(member.String()); ok {
 				l.keys[epoch.key], l.format1 = true, l.format1 || epoch.epoch == ""

@@ -30,7 +30,7 @@ var (
 )
 
 func compose(names ...string) *script.Script {
-	return script.Compose(lua, append([]string{"prelude"}, names...)...)
+	return script.Compose(lua, append([]string{script.Clock, "prelude"}, names...)...)
 }
 
 func call(s *script.Script, key string, args ...string) script.Call {

@@ -1,7 +1,6 @@
 package counter
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/tidwall/redcon"
@@ -169,7 +168,7 @@ func (b *selling) sellFromKey(takes []*op) {
 
 	sent := clock.Now()
 	result, err := b.take(t)
-	if _, refused := errors.AsType[script.Refusal](err); refused {
+	if script.Refused(err) {
 		if b.alone = true; script.Forbidden(err) && b.spread != nil {
 			b.spread.bar(b.id.runner)
 		}
@@ -263,11 +262,11 @@ func (b *selling) runAlone(ops []*op) {
 func (b *selling) checkSale() (refusal []byte) {
 	var err error
 	b.last, err = b.take(taking{load: true})
-	switch _, refused := errors.AsType[script.Refusal](err); {
+	switch {
 	case b.forbidden(err):
 		_, refusal = b.cfg.Load(b.key, b.policy, b.id.runner)
 		return refusal
-	case err != nil && !refused:
+	case err != nil && !script.Refused(err):
 		return errorReply(err)
 	}
 	return b.last.refusal

@@ -1,7 +1,6 @@
 package counter
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -162,12 +161,11 @@ func (b *selling) mustObserve(o *op) (must bool) {
 func (b *selling) observe(o *op) (after []byte) {
 	get, stats := []string{"GET", b.key.Name}, []string{"INFO", "all"}
 	replies, err := b.recording(b.id).Transact(get, stats, o.Args, stats, get)
-	_, refused := errors.AsType[script.Refusal](err)
 	switch {
 	case err == nil:
 		o.Result, after = replies[2], replies[4]
 		err = script.RefusalIn(replies[1])
-	case !refused:
+	case !script.Refused(err):
 		o.Err = err
 		return nil
 	case !script.Forbidden(err):

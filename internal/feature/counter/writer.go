@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
 
@@ -76,8 +75,7 @@ func (c *Counters) store(s *spread, e *epoch, runner script.Runner, amounts tota
 		changed, failure = storeTotals(runner, e.subKey(shard), known, args)
 	})
 	outcome := func() (stored, sure bool) {
-		_, refused := errors.AsType[script.Refusal](failure)
-		return changed == int64(len(next)), changed == int64(len(next)) || changed == 0 && (failure == nil || refused)
+		return changed == int64(len(next)), changed == int64(len(next)) || changed == 0 && (failure == nil || script.Refused(failure))
 	}
 	select {
 	case <-answered:
@@ -102,7 +100,7 @@ func (c *Counters) store(s *spread, e *epoch, runner script.Runner, amounts tota
 		return true, nil
 	}
 	<-answered // the epoch has ended, with what the sub-key had by then
-	if _, refused := errors.AsType[script.Refusal](err); refused {
+	if script.Refused(err) {
 		err = nil
 	}
 	if stored, sure := outcome(); stored || sure && err == nil {
@@ -120,10 +118,6 @@ func storeTotals(runner script.Runner, subKey string, known bool, args []string)
 		reply, err := call(addScript, subKey, append([]string{itoa(maxMembers)}, args...)...).Run(runner)
 		return max(reply.Int(), 0), err
 	}
-	replies, err := runner.Do(append([]string{"ZADD", subKey, "XX", "GT", "CH"}, args...))
-	if err != nil {
-		return 0, err
-	}
-	changed, _ := resp.Integer(replies[0])
-	return changed, script.RefusalIn(replies[0])
+	reply, err := script.Ask(runner, append([]string{"ZADD", subKey, "XX", "GT", "CH"}, args...)...)
+	return reply.Int(), err
 }

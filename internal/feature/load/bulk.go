@@ -13,6 +13,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/dbkey"
+	"heatsink/internal/redis/script"
 )
 
 // ttlSpread is the part of its TTL that a prewarmed key may lose, so that keys
@@ -84,7 +85,7 @@ func (l *Loader) loadBatch(ctx context.Context, keys []dbkey.Key, pace *rate.Lim
 	for i, k := range keys {
 		commands[i] = []string{"EXISTS", k.Name}
 	}
-	exists, err := do(runner, commands...)
+	exists, err := script.Do(runner, commands...)
 	if err != nil {
 		return nil, tally, err
 	}

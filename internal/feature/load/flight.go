@@ -84,11 +84,10 @@ func (l *Loader) ensure(k dbkey.Key, p *rules.Policy, why reason, client script.
 func (f flight) share(client script.Runner) (_ outcome, led bool, _ error) {
 	result, err, _ := f.flights.Do(flightName(f.key, f.reason), func() (any, error) {
 		led = true
-		result, err := f.run(f.ctx)
-		if script.Forbidden(err) && client != nil {
-			f.runner = client
-			result, err = f.run(f.ctx)
-		}
+		result, err := script.AsSidecar(f.runner, client, script.Forbidden, func(as script.Runner) (outcome, error) {
+			f.runner = as
+			return f.run(f.ctx)
+		})
 		if script.Forbidden(err) {
 			err = fmt.Errorf("load needs credentials in --upstream that may run scripts on heatsink:* and on the key: %w", err)
 		}
@@ -174,7 +173,7 @@ func (f flight) release(token string) { _, _ = f.call(releaseStep, token) }
 // peek returns "" if there is something to claim. It only reads, where a script
 // would count as a write of the key and end its cached replies.
 func (f flight) peek() (outcome, error) {
-	replies, err := do(f.runner, []string{"GET", stateName(f.key)}, []string{"EXISTS", f.key.Name})
+	replies, err := script.Do(f.runner, []string{"GET", stateName(f.key)}, []string{"EXISTS", f.key.Name})
 	switch {
 	case len(replies) > 0 && resp.HasPrefix(replies[1], ":1"): // even if the state may not be read
 		return present, nil
@@ -202,23 +201,10 @@ func (f flight) call(s step, args ...string) (redcon.RESP, error) {
 	return call.Run(f.runner)
 }
 
-// doAsSidecar is do with the sidecar's credentials, or with those of client, which
+// doAsSidecar is script.Do with the sidecar's credentials, or with those of client, which
 // may be nil, if Redis refuses them.
 func (l *Loader) doAsSidecar(db int, client script.Runner, commands ...[]string) ([][]byte, error) {
-	replies, err := do(l.cfg.Own(db), commands...)
-	if script.Forbidden(err) && client != nil {
-		return do(client, commands...)
-	}
-	return replies, err
-}
-
-// do returns the first error reply as a script.Refusal, with the replies.
-func do(r script.Runner, commands ...[]string) ([][]byte, error) {
-	replies, err := r.Do(commands...)
-	for _, reply := range replies {
-		if err == nil {
-			err = script.RefusalIn(reply)
-		}
-	}
-	return replies, err
+	return script.AsSidecar(l.cfg.Own(db), client, script.Forbidden, func(as script.Runner) ([][]byte, error) {
+		return script.Do(as, commands...)
+	})
 }

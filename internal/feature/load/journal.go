@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/redcon"
 	"golang.org/x/sync/errgroup"
 
 	"heatsink/internal/clock"
@@ -51,7 +50,7 @@ func (l *Loader) enter(ctx context.Context, k dbkey.Key, token string) (journalE
 		first++
 	}
 	e := journalEntry{journalName(first), fmt.Sprintf("%s %d %s", token, k.DB, k.Name)}
-	_, err = do(l.cfg.Own(l.cfg.DB), []string{"HSET", e.journal, e.field, ""})
+	_, err = script.Do(l.cfg.Own(l.cfg.DB), []string{"HSET", e.journal, e.field, ""})
 	return e, err
 }
 
@@ -92,11 +91,10 @@ func (l *Loader) runSweeps(ctx context.Context) {
 
 // sweep reports whether the journal is empty.
 func (l *Loader) sweep(ctx context.Context, journal string) bool {
-	replies, err := do(l.cfg.Own(l.cfg.DB), []string{"HRANDFIELD", journal, strconv.Itoa(maxSwept)})
+	reply, err := script.Ask(l.cfg.Own(l.cfg.DB), "HRANDFIELD", journal, strconv.Itoa(maxSwept))
 	if err != nil {
 		return false
 	}
-	_, reply := redcon.ReadNextRESP(replies[0])
 	var group errgroup.Group
 	group.SetLimit(maxReloading)
 	for _, field := range script.Elements(reply) {

@@ -9,11 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -72,7 +71,7 @@ func (m marks) each(keys []string, name string, args ...string) ([][]byte, error
 	for i, key := range keys {
 		commands[i] = append([]string{name, key}, args...)
 	}
-	return do(m.runner, commands...)
+	return script.Do(m.runner, commands...)
 }
 
 func (m marks) finished() (bool, error) {
@@ -96,7 +95,7 @@ func (m marks) epoch() (string, error) {
 }
 
 func (m marks) held(lock string) (bool, error) {
-	replies, err := do(m.runner, []string{"GET", lock})
+	replies, err := script.Do(m.runner, []string{"GET", lock})
 	return err == nil && !resp.IsNil(replies[0]), err
 }
 
@@ -104,37 +103,25 @@ func (m marks) held(lock string) (bool, error) {
 // context ends if the lock is lost.
 func (m marks) locked(ctx context.Context, lock string, work func(ctx context.Context, token string) (bool, error)) (bool, error) {
 	token := rand.Text()
-	if replies, err := do(m.runner, []string{"SET", lock, token, "NX", "PX", script.Millis(prewarmLock)}); err != nil || resp.IsNil(replies[0]) {
+	if replies, err := script.Do(m.runner, []string{"SET", lock, token, "NX", "PX", script.Millis(prewarmLock)}); err != nil || resp.IsNil(replies[0]) {
 		return false, err
 	}
-	defer m.release(lock, token)
+	defer m.swap([]string{lock}, token, "", 0) //nolint:errcheck // the lock then expires
 
-	var holding sync.WaitGroup
-	defer holding.Wait()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	holding.Go(func() { cancel(m.hold(ctx, lock, token)) })
-	done, err := work(ctx, token)
-	if ctx.Err() != nil {
-		return false, context.Cause(ctx)
-	}
-	return done, err
-}
-
-// hold renews the lock until ctx ends, or returns why it could not.
-func (m marks) hold(ctx context.Context, lock, token string) error {
-	for clock.Sleep(ctx, prewarmLock/6) {
-		if held, err := m.swap([]string{lock}, token, token, prewarmLock); err != nil {
-			return err
-		} else if !held {
+	renew := func() error {
+		held, err := m.swap([]string{lock}, token, token, prewarmLock)
+		if err == nil && !held {
 			return errLockLost
 		}
+		return err
 	}
-	return nil
-}
-
-func (m marks) release(lock, token string) {
-	_, _ = m.swap([]string{lock}, token, "", 0) // or else it runs out
+	done := false
+	err := feature.HoldLock(ctx, prewarmLock/6, renew, func(ctx context.Context) (err error) {
+		done, err = work(ctx, token)
+		done = done && ctx.Err() == nil
+		return err
+	})
+	return done, err
 }
 
 // swap changes the keys that hold from, and reports whether all did.

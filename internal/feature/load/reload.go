@@ -83,7 +83,7 @@ func (f flight) reload(ctx context.Context) error {
 		return err
 	}
 	// A script in each round would end the cached replies of a value that is not ours.
-	if replies, err := do(f.runner, []string{"EXISTS", receiptName(f.key)}); err != nil || resp.HasPrefix(replies[0], ":0") {
+	if replies, err := script.Do(f.runner, []string{"EXISTS", receiptName(f.key)}); err != nil || resp.HasPrefix(replies[0], ":0") {
 		return err
 	}
 	h, result, err := f.reclaim(lockTime, f.policy.Refresh.Before)

@@ -136,7 +136,7 @@ func failRead(call *feature.Call, needs []*need) {
 		return
 	}
 	n, reply := needs[i], errorReply(needs[i].err)
-	if _, refused := errors.AsType[script.Refusal](n.denied); n.denied != nil && !refused && !errors.Is(n.denied, errUnproven) {
+	if n.denied != nil && !script.Refused(n.denied) && !errors.Is(n.denied, errUnproven) {
 		reply = upstream.UnreachableReply(n.denied)
 	}
 	if call.Runner == nil {

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"heatsink/internal/clock"
+	"heatsink/internal/feature"
 	"heatsink/internal/redis/script"
 )
 
@@ -43,6 +41,10 @@ type term struct {
 	repair chan struct{} // holds one; says that a pass is wanted
 
 	slowRow bool // one was put off because it was locked, or the database was slow
+
+	// These belong to keep.
+	beats  int
+	others roll
 }
 
 // beat says that this sidecar is alive, and measures the backlog. It also sends more.
@@ -89,15 +91,7 @@ func (s *shard) hold(ctx context.Context, prefix string, work func(*term, contex
 	}
 	defer s.backlog.call(releaseScript, "lock state", t.token) //nolint:errcheck // the lock then lasts its life
 
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return t.keep(ctx) })
-	group.Go(func() error {
-		defer done()
-		return work(t, ctx)
-	})
-	return group.Wait()
+	return feature.HoldLock(ctx, beatInterval, t.keep, func(ctx context.Context) error { return work(t, ctx) })
 }
 
 // renew may also lengthen another's lock, once, which does no harm.
@@ -112,21 +106,19 @@ func (t *term) renew() error {
 	return nil
 }
 
-func (t *term) keep(ctx context.Context) error {
-	var others roll
-	for beats := 0; clock.Sleep(ctx, beatInterval); beats++ {
-		if err := t.renew(); err != nil {
-			return err
-		}
-		t.state.Lock()
-		idle := t.firstDue.IsZero() && !t.wantsRepair.Load()
-		t.state.Unlock()
-		if idle && beats%int(idleBeat/beatInterval) > 0 {
-			continue
-		}
-		if _, replies, err := t.beat([]string{"HGETALL", t.backlog.name("state")}); err == nil {
-			t.review(&others, script.Fields(replies[0]))
-		}
+// keep is one beat of the holder.
+func (t *term) keep() error {
+	if err := t.renew(); err != nil {
+		return err
+	}
+	t.state.Lock()
+	idle := t.firstDue.IsZero() && !t.wantsRepair.Load()
+	t.state.Unlock()
+	if t.beats++; idle && (t.beats-1)%int(idleBeat/beatInterval) > 0 {
+		return nil
+	}
+	if _, replies, err := t.beat([]string{"HGETALL", t.backlog.name("state")}); err == nil {
+		t.review(&t.others, script.Fields(replies[0]))
 	}
 	return nil
 }

@@ -10,16 +10,20 @@ import (
 var lua embed.FS
 
 var (
-	markScript    = script.Compose(lua, "prelude", "mark")
-	claimScript   = script.Compose(lua, "prelude", "move", "claim")
-	stampScript   = script.Compose(lua, "prelude", "stamp")
-	emptyScript   = script.Compose(lua, "prelude", "move", "empty")
-	settleScript  = script.Compose(lua, "prelude", "settle")
-	measureScript = script.Compose(lua, "prelude", "measure")
-	bidScript     = script.Compose(lua, "prelude", "bid")
+	markScript    = compose("mark")
+	claimScript   = compose("move", "claim")
+	stampScript   = compose("stamp")
+	emptyScript   = compose("move", "empty")
+	settleScript  = compose("settle")
+	measureScript = compose("measure")
+	bidScript     = compose("bid")
 	releaseScript = script.Compose(lua, "release")
-	resumeScript  = script.Compose(lua, "prelude", "repair_resume")
-	advanceScript = script.Compose(lua, "prelude", "repair_advance")
+	resumeScript  = compose("repair_resume")
+	advanceScript = compose("repair_advance")
 	scanScript    = script.Compose(lua, "scan")
-	upgradeScript = script.Compose(lua, "prelude", "upgrade")
+	upgradeScript = compose("upgrade")
 )
+
+func compose(names ...string) *script.Script {
+	return script.Compose(lua, append([]string{script.Clock, "prelude"}, names...)...)
+}

@@ -101,7 +101,7 @@ func (r *Refresher) extend(e *entry, client script.Runner, rule rules.Refresh) (
 // mayExpire returns why Redis would not let the client set the key's TTL. It sends a
 // PEXPIRE that cannot run: Redis checks a user's rights before it reads the number.
 func mayExpire(client script.Runner, k dbkey.Key) error {
-	_, err := commandStep("PEXPIRE", k.Name, "heatsink-checks-rights")(client)
+	_, err := script.Ask(client, "PEXPIRE", k.Name, "heatsink-checks-rights")
 	if refusal, _ := errors.AsType[script.Refusal](err); strings.Contains(string(refusal), "not an integer") {
 		return nil
 	}

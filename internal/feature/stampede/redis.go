@@ -8,7 +8,6 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/dbkey"
-	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
 
@@ -26,26 +25,13 @@ func scriptStep(s *script.Script, keys []string, args ...string) step {
 }
 
 func commandStep(args ...string) step {
-	return func(runner script.Runner) (redcon.RESP, error) {
-		replies, err := runner.Do(args)
-		if err != nil {
-			return redcon.RESP{}, err
-		}
-		_, reply := redcon.ReadNextRESP(replies[0])
-		if resp.IsError(replies[0]) {
-			return reply, script.Refusal(reply.Data)
-		}
-		return reply, nil
-	}
+	return func(runner script.Runner) (redcon.RESP, error) { return script.Ask(runner, args...) }
 }
 
 // ask takes a step as the sidecar, or as the client if Redis refuses the sidecar.
 // A failure is reported, and rests the client's scope.
 func (r *Refresher) ask(e *entry, client script.Runner, s step) (reply redcon.RESP, ok bool) {
-	reply, err := s(r.cfg.Own(e.key.DB))
-	if _, refused := errors.AsType[script.Refusal](err); refused {
-		reply, err = s(client)
-	}
+	reply, err := script.AsSidecar(r.cfg.Own(e.key.DB), client, script.Refused, s)
 	if err != nil {
 		r.fail(e, client, err)
 	}

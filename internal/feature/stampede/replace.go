@@ -44,7 +44,7 @@ func (r *Refresher) replaceOld(call *feature.Call, k feature.Key) {
 	}
 	replace := script.Call{Script: replaceScript, Keys: []string{e.key.Name}, Args: []string{old.expires}}
 	if !allowed { // a refusal must not become the write's reply
-		if _, err := commandStep(replace.Eval()...)(client); err != nil {
+		if _, err := script.Ask(client, replace.Eval()...); err != nil {
 			r.fail(e, client, err)
 			return
 		}

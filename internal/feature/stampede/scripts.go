@@ -10,9 +10,13 @@ import (
 var lua embed.FS
 
 var (
-	extendScript  = script.Compose(lua, "prelude", "extend")
-	earlyScript   = script.Compose(lua, "prelude", "early")
-	replaceScript = script.Compose(lua, "prelude", "replace").Compact()
-	leaseScript   = script.Compose(lua, "prelude", "lease")
-	releaseScript = script.Compose(lua, "prelude", "release")
+	extendScript  = compose("extend")
+	earlyScript   = compose("early")
+	replaceScript = compose("replace").Compact()
+	leaseScript   = compose("lease")
+	releaseScript = compose("release")
 )
+
+func compose(names ...string) *script.Script {
+	return script.Compose(lua, append([]string{script.Clock, "prelude"}, names...)...)
+}

@@ -25,10 +25,20 @@ type Script struct{ Source, sha string }
 // New returns the script with that source.
 func New(source string) *Script { return &Script{Source: source, sha: SHA([]byte(source))} }
 
+//go:embed lua/clock.lua
+var clock string
+
+// Clock is the name by which Compose takes this package's lua/clock.lua.
+const Clock = "script/clock"
+
 // Compose returns the script that is made of the files lua/NAME.lua, in order.
 func Compose(files embed.FS, names ...string) *Script {
 	var source []byte
 	for _, name := range names {
+		if name == Clock {
+			source = append(source, clock...)
+			continue
+		}
 		text, err := files.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err) // the files are part of the program
@@ -86,6 +96,12 @@ func RefusalIn(reply []byte) error {
 		return nil
 	}
 	return Refusal(strings.TrimSpace(string(reply[1:])))
+}
+
+// Refused reports whether err is a Refusal.
+func Refused(err error) bool {
+	_, refused := errors.AsType[Refusal](err)
+	return refused
 }
 
 // Forbidden reports whether err says that Redis will not let the user do what was asked.

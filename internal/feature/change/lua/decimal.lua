@@ -1,5 +1,4 @@
 -- Exact arithmetic on decimal text. Lua's own numbers are exact only up to 2^53.
-local function whole(n) return string.format('%.0f', n) end
 
 local function isNumber(text)
   return type(text) == 'string' and #text <= 64 and not text:find('^%-?0%d') and

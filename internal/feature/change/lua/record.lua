@@ -7,8 +7,7 @@ local GRACE = 60000 -- milliseconds by which a record with nothing to write outl
 local HEARSAY = 2000 -- milliseconds within which an announced command and its effect are taken to belong together
 local COUNTERS = {string = 'PFCOUNT', set = 'SCARD', zset = 'ZCARD', list = 'LLEN', hash = 'HLEN', stream = 'XLEN'}
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now = now() -- one reading for the whole script
 
 -- KEYS[1] is the key, and KEYS[2] its record. ARGV starts with the rule, as ruleArgs
 -- writes it, and the script's own arguments are from number `own` on.

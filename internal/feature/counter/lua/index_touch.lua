@@ -1,8 +1,7 @@
 -- Marks members as looked after, and takes over some that nobody has marked for a while,
 -- which it returns.
 -- KEYS: index. ARGV: that while in microseconds, how many to take over, then the members.
-local time = redis.call('TIME')
-local mark = time[1] * 1000000 + time[2]
+local mark = micros()
 for i = 3, #ARGV do redis.call('ZADD', KEYS[1], whole(mark), ARGV[i]) end
 if ARGV[2] == '0' then return {} end
 local strays = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', whole(mark - ARGV[1]), 'LIMIT', 0, ARGV[2])

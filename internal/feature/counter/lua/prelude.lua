@@ -1,13 +1,6 @@
 -- What the scripts of a record and its sub-keys share.
 local VERSION = '2'
 
-local function now()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
-
-local function whole(n) return string.format('%.0f', n) end
-
 -- A full Redis refuses a script's first write only if that may take memory. This
 -- one cannot, so a key can still be folded and deleted there.
 local function mayWriteWhenFull(removal) redis.call(removal or 'HDEL', KEYS[1], '') end

@@ -1,11 +1,4 @@
 -- What the scripts share. Times are milliseconds on Redis's clock.
-local function now()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
-
-local function whole(n) return string.format('%.0f', n) end
-
 -- expiry returns when KEYS[1], which has ttl left, expires. Before Redis 7 that
 -- takes two readings of the clock, and can be a little off.
 local function expiry(ttl)
