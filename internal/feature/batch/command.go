@@ -49,7 +49,7 @@ func Send[C Sendable](do func(...[]string) ([][]byte, error), commands []C) {
 	for i, sendable := range commands {
 		c, args, place := sendable.embedded(), sendable.Request(), len(requests)
 		switch {
-		case !c.Merges:
+		case !c.Merges || len(commands) == 1:
 		case i > 0 && c.Client == before.Client && slices.Equal(args, requests[places[i-1]]):
 			places[i] = places[i-1] // most are in pipelines, and need no look-up
 			continue

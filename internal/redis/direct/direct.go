@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/link"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
@@ -37,15 +38,12 @@ type Config struct {
 // Client holds the connections. Close it when done.
 type Client struct {
 	config Config
-
-	mu     sync.Mutex
-	idle   map[*upstream.Node][]*link // at most maxIdle for a node
-	closed bool
+	links  link.Pool[*upstream.Node]
 }
 
 // New returns a Client, and opens nothing.
 func New(config Config) *Client {
-	return &Client{config: config, idle: map[*upstream.Node][]*link{}}
+	return &Client{config: config, links: link.Pool[*upstream.Node]{MaxIdle: maxIdle}}
 }
 
 // Runner returns a Runner that gives up when ctx ends. A command that a node has

@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"heatsink/internal/redis/link"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/upstream"
 )
@@ -23,87 +22,27 @@ const (
 	pingAfter = 5 * time.Second
 )
 
-// A link is one connection, used by one caller at a time.
-type link struct {
-	client *redis.Client
-	// cut closes the socket, whatever go-redis is doing: it does not watch a
-	// context while it reads.
-	cut context.CancelFunc
-}
-
-func (l *link) close() {
-	l.cut()
-	l.client.Close()
-}
-
-func (c *Client) newLink(node *upstream.Node) *link {
-	alive, cut := context.WithCancel(context.Background())
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		conn, err := node.DialNet(alive)
-		if err == nil {
-			context.AfterFunc(alive, func() { conn.Close() })
-		}
-		return conn, err
+func (c *Client) options(node *upstream.Node) link.Options {
+	return link.Options{
+		Network: node.Network, Address: node.Address, Dial: node.DialNet,
+		Credentials: c.config.Credentials, DB: c.config.DB, Timeout: c.config.Timeout,
 	}
-	return &link{cut: cut, client: redis.NewClient(&redis.Options{
-		Network: node.Network, Addr: node.Address, Dialer: dial,
-		CredentialsProvider: c.config.Credentials, DB: c.config.DB,
-		// A pool redials in the background once as many dials have failed as it
-		// has places. A link is closed at the first.
-		PoolSize: 2, MaxRetries: -1, DialerRetries: 1,
-		Protocol: 2, DisableIdentity: true, ReadTimeout: c.config.Timeout, WriteTimeout: c.config.Timeout,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	})}
-}
-
-func (c *Client) take(node *upstream.Node) *link {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for n := range c.idle {
-		if n.Retired() {
-			c.closeIdle(n)
-		}
-	}
-	idle := c.idle[node]
-	if len(idle) == 0 {
-		return c.newLink(node)
-	}
-	c.idle[node] = idle[:len(idle)-1]
-	return idle[len(idle)-1]
-}
-
-func (c *Client) put(node *upstream.Node, l *link) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed || len(c.idle[node]) == maxIdle {
-		l.close()
-		return
-	}
-	c.idle[node] = append(c.idle[node], l)
-}
-
-func (c *Client) closeIdle(node *upstream.Node) {
-	for _, l := range c.idle[node] {
-		l.close()
-	}
-	delete(c.idle, node)
 }
 
 // Close closes the connections. One that is in use closes when its call returns.
-func (c *Client) Close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.closed = true
-	for node := range c.idle {
-		c.closeIdle(node)
-	}
-}
+func (c *Client) Close() { c.links.Close() }
 
 // send gives each call a reply.
 func (c *Client) send(ctx context.Context, node *upstream.Node, calls []*call) {
-	l := c.take(node)
-	keep := context.AfterFunc(ctx, l.cut)
-	pipeline := l.client.Pipeline()
+	c.links.CloseIf((*upstream.Node).Retired)
+	c.links.Use(ctx, node, func() link.Options { return c.options(node) }, func(client *redis.Client) bool {
+		return exchange(ctx, client, node, calls)
+	})
+}
+
+// exchange reports whether the connection may be used again.
+func exchange(ctx context.Context, client *redis.Client, node *upstream.Node, calls []*call) bool {
+	pipeline := client.Pipeline()
 	sent := make([]*redis.RawCmd, len(calls))
 	for i, one := range calls {
 		if one.next.Ask {
@@ -117,7 +56,7 @@ func (c *Client) send(ctx context.Context, node *upstream.Node, calls []*call) {
 		_ = pipeline.Process(ctx, sent[i]) // only queues it
 	}
 	_, failure := pipeline.Exec(ctx)
-	healthy := keep()
+	healthy := true
 	for i, one := range calls {
 		var err error
 		if one.reply, err = sent[i].Result(); err != nil || len(one.reply) == 0 {
@@ -129,11 +68,7 @@ func (c *Client) send(ctx context.Context, node *upstream.Node, calls []*call) {
 		}
 		healthy = healthy && keepsLink(one.reply)
 	}
-	if healthy {
-		c.put(node, l)
-	} else {
-		l.close()
-	}
+	return healthy
 }
 
 // keepsLink is false for most error replies: new credentials, or a name that now
@@ -154,12 +89,12 @@ func (c *Client) Listen(ctx context.Context, key, channel string, subscribed fun
 	if err != nil {
 		return err
 	}
-	l := c.newLink(node)
-	defer l.close()
-	defer context.AfterFunc(ctx, l.cut)()
-	defer node.AfterRetire(l.cut)()
+	l := link.New(c.options(node))
+	defer l.Close()
+	defer context.AfterFunc(ctx, l.Cut)()
+	defer node.AfterRetire(l.Cut)()
 
-	subscription := l.client.Subscribe(ctx)
+	subscription := l.Client.Subscribe(ctx)
 	defer subscription.Close()
 	err = subscription.Subscribe(ctx, channel)
 	for owed := true; err == nil; { // owed: Redis has been asked something

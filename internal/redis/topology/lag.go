@@ -58,7 +58,7 @@ func (t *Topology) SetReplicaAge(age time.Duration) { t.replicaAge.Store(int64(a
 
 func (t *Topology) watchLag(ctx context.Context) {
 	w := &lagWatch{t: t, links: newLinks(t)}
-	defer w.links.closeAll()
+	defer w.links.CloseIdle()
 	defer w.asking.Wait()
 	tidy := time.Tick(pollInterval)
 	for interval := time.Duration(0); clock.Sleep(ctx, interval); {
@@ -70,7 +70,7 @@ func (t *Topology) watchLag(ctx context.Context) {
 		w.askAll(ctx, shards)
 		select {
 		case <-tidy:
-			w.links.closeUnused()
+			w.links.CloseUnused()
 		default:
 		}
 	}

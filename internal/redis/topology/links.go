@@ -3,61 +3,45 @@ package topology
 import (
 	"context"
 	"errors"
-	"net"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"heatsink/internal/redis/link"
 	"heatsink/internal/redis/upstream"
 )
 
 // links are the connections for the topology's own questions. One that goes
 // unused for a whole look is closed.
 type links struct {
+	link.Pool[endpoint]
 	node func(network, address, target string) *upstream.Node
-
-	mu   sync.Mutex
-	open map[endpoint]*link // those not in use at the moment
 }
 
-func newLinks(t *Topology) *links { return &links{node: t.bareNode, open: map[endpoint]*link{}} }
+func newLinks(t *Topology) *links { return &links{link.Pool[endpoint]{MaxIdle: 1}, t.bareNode} }
 
 // An endpoint has a run id so that a link is not used after its address has moved.
 type endpoint struct{ network, address, target, runID string }
 
-type link struct {
-	client   *redis.Client
-	stopDial context.CancelFunc
-	used     bool // in this look
-}
-
-func (l *link) close() {
-	l.stopDial()
-	l.client.Close()
-}
-
 // ask sends commands in one pipeline, and returns the reply to each: a string,
 // an int64, a []any, nil, or a refusal. A refusal of the first command is an
 // error and closes the link, since new credentials need a new connection.
-func (ls *links) ask(ctx context.Context, to endpoint, login func() (string, string), commands ...[]any) ([]any, error) {
-	l := ls.take(to, login)
-	keep := context.AfterFunc(ctx, l.close) // go-redis does not watch ctx while it reads
-	replies, err := l.exchange(ctx, commands)
-	if !keep() {
+func (ls *links) ask(ctx context.Context, to endpoint, login func() (string, string), commands ...[]any) (replies []any, err error) {
+	options := func() link.Options {
+		return link.Options{Network: to.network, Address: to.address, Dial: ls.node(to.network, to.address, to.target).DialNet, Credentials: login}
+	}
+	ls.Use(ctx, to, options, func(client *redis.Client) bool {
+		replies, err = exchange(ctx, client, commands)
+		return err == nil
+	})
+	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if err != nil {
-		l.close()
-		return nil, err
-	}
-	ls.put(to, l)
-	return replies, nil
+	return replies, err
 }
 
-func (l *link) exchange(ctx context.Context, commands [][]any) ([]any, error) {
-	pipeline := l.client.Pipeline()
+func exchange(ctx context.Context, client *redis.Client, commands [][]any) ([]any, error) {
+	pipeline := client.Pipeline()
 	results := make([]*redis.Cmd, len(commands))
 	for i, command := range commands {
 		results[i] = pipeline.Do(ctx, command...)
@@ -84,53 +68,6 @@ func (l *link) exchange(ctx context.Context, commands [][]any) ([]any, error) {
 		return nil, refused
 	}
 	return replies, nil
-}
-
-func (ls *links) take(to endpoint, login func() (string, string)) *link {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if l := ls.open[to]; l != nil {
-		delete(ls.open, to)
-		return l
-	}
-	node := ls.node(to.network, to.address, to.target)
-	dialing, stopDial := context.WithCancel(context.Background())
-	return &link{stopDial: stopDial, client: redis.NewClient(&redis.Options{
-		Network: to.network, Addr: to.address, CredentialsProvider: login,
-		Dialer: func(context.Context, string, string) (net.Conn, error) { return node.DialNet(dialing) },
-		// A pool redials in the background once as many dials have failed as
-		// it has places. A link is closed at the first.
-		PoolSize: 2, MaxRetries: -1, DialerRetries: 1,
-		Protocol: 2, DisableIdentity: true, ReadTimeout: -1, WriteTimeout: -1,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	})}
-}
-
-func (ls *links) put(to endpoint, l *link) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.open[to] != nil {
-		l.close()
-		return
-	}
-	l.used = true
-	ls.open[to] = l
-}
-
-func (ls *links) closeUnused() { ls.closeIf(func(l *link) bool { return !l.used }) }
-
-func (ls *links) closeAll() { ls.closeIf(func(*link) bool { return true }) }
-
-func (ls *links) closeIf(unwanted func(*link) bool) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for to, l := range ls.open {
-		if unwanted(l) {
-			l.close()
-			delete(ls.open, to)
-		}
-		l.used = false
-	}
 }
 
 // A refusal is an error reply.

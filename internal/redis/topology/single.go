@@ -68,5 +68,5 @@ func (t *Topology) replacePrimary() {
 	delete(t.members, t.config.Address)
 	t.applyLocked(singleLayout(t.config.Address, nil))
 	old.node.Retire()
-	t.links.closeAll()
+	t.links.CloseIdle()
 }

@@ -193,7 +193,7 @@ func (t *Topology) recognise(ctx context.Context) error {
 	if t.recognised() != nil {
 		return nil
 	}
-	defer t.links.closeAll()
+	defer t.links.CloseIdle()
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
 
@@ -216,7 +216,7 @@ func (t *Topology) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { t.watchLag(ctx) })
-	defer t.links.closeAll()
+	defer t.links.CloseIdle()
 	defer t.plain.stop()
 	interval := pollInterval
 	if t.config.Sentinel != nil {
@@ -248,7 +248,7 @@ func (t *Topology) look(ctx context.Context) error {
 	}
 	t.looking.Lock()
 	defer t.looking.Unlock()
-	defer t.links.closeUnused()
+	defer t.links.CloseUnused()
 
 	if m.Cluster {
 		return t.lookAtCluster(ctx)

@@ -52,7 +52,7 @@ func follow(t *testing.T, config Config) *Topology {
 func byHand(t *testing.T, config Config) (top *Topology, look func()) {
 	t.Helper()
 	top = New(config)
-	t.Cleanup(top.links.closeAll)
+	t.Cleanup(top.links.CloseIdle)
 	t.Cleanup(top.plain.stop)
 	look = func() {
 		t.Helper()
