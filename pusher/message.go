@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"heatsink/internal/clock"
 	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
@@ -106,24 +108,20 @@ func (p *Pusher) listen(ctx context.Context) {
 			p.nudge()
 		}
 	}
-	for pause := retryPause; ; pause = min(2*pause, 4*p.pace().Beat) {
+	retry := backoff.ExponentialBackOff{InitialInterval: retryPause, Multiplier: 2, RandomizationFactor: 0.1}
+	for {
 		started := time.Now()
 		p.note(ctx, listening, p.store.client.Listen(ctx, p.store.state.name, p.store.channel, subscribed, receive))
 		if time.Since(started) > time.Minute {
-			pause = retryPause
+			retry.Reset()
 		}
-		if !clock.Sleep(ctx, jitter(pause)) {
+		if retry.MaxInterval = 4 * p.pace().Beat; !clock.Sleep(ctx, retry.NextBackOff()) {
 			return
 		}
 	}
 }
 
-func (p *Pusher) nudge() {
-	select {
-	case p.nudged <- struct{}{}:
-	default:
-	}
-}
+func (p *Pusher) nudge() { clock.Wake(p.nudged) }
 
 // publishMode tells the fleet of a mode that was chosen here and is not stored yet.
 // A Redis that refuses writes still passes messages on, and the mode is the

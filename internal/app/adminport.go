@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
 )
 
@@ -117,9 +118,6 @@ func (w *loginWatch) askIfOld() <-chan struct{} {
 	if time.Since(w.askedAt) < loginLife {
 		return nil
 	}
-	select {
-	case w.wanted <- struct{}{}:
-	default:
-	}
+	clock.Wake(w.wanted)
 	return w.asked
 }

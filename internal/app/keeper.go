@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 
 	"heatsink/detector"
@@ -37,11 +38,11 @@ type keeper struct {
 	dir    state.Dir
 	nudged chan struct{} // asks for a save
 
-	redis       knownRedis    // belongs to run
-	savedHotSet uint64        // the watcher's count of changes; belongs to run
-	readsWait   time.Duration // between two saves of the most read keys; belongs to run
-	readsDue    time.Duration // when the next may be; belongs to run
-	oldLists    atomic.Bool   // the file of keys still has pins or prewarmed keys
+	redis       knownRedis                 // belongs to run
+	savedHotSet uint64                     // the watcher's count of changes; belongs to run
+	readsWait   backoff.ExponentialBackOff // between two saves of the most read keys; belongs to run
+	readsDue    time.Duration              // when the next may be; belongs to run
+	oldLists    atomic.Bool                // the file of keys still has pins or prewarmed keys
 
 	mu         sync.Mutex
 	savedItems itemsStamp
@@ -67,6 +68,7 @@ func (a *App) newKeeper() *keeper {
 		return nil
 	}
 	k := &keeper{app: a, dir: state.Dir(a.cfg.StateDir), nudged: make(chan struct{}, 1)}
+	k.readsWait = backoff.ExponentialBackOff{InitialInterval: saveInterval, Multiplier: 2, MaxInterval: historyInterval}
 	saved, err := k.dir.Redis()
 	k.ignore(err)
 	k.redis.saved, k.redis.followed = saved, map[string]*topology.Topology{}
@@ -192,12 +194,7 @@ func (k *keeper) run(ctx context.Context) {
 	}
 }
 
-func (k *keeper) nudge() {
-	select {
-	case k.nudged <- struct{}{}:
-	default:
-	}
-}
+func (k *keeper) nudge() { clock.Wake(k.nudged) }
 
 // saveItemsNow returns once the items as they are now have been saved. Any goroutine may call it.
 func (k *keeper) saveItemsNow() error {
@@ -284,8 +281,7 @@ func (k *keeper) saveKeys() error {
 func (k *keeper) saveMostRead() error {
 	saved, err := k.app.features.mostRead.Save(k.dir.SaveMostRead)
 	if saved && err == nil {
-		k.readsWait = min(max(2*k.readsWait, saveInterval), historyInterval)
-		k.readsDue = clock.Now() + k.readsWait
+		k.readsDue = clock.Now() + k.readsWait.NextBackOff()
 	}
 	return err
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"heatsink/internal/expiring"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
@@ -17,7 +19,8 @@ type Recorder struct {
 	feature.FollowsEnv
 	cfg     feature.Env
 	workers sync.WaitGroup
-	rights  rights
+	rights  *expiring.Map[rightID, bool] // whether a scope may run a rule's guards
+	warned  atomic.Bool                  // that one may not
 
 	// These hold only what clients are waiting for, and are bounded as that is.
 	writes        batch.Queues[queueID, *write]
@@ -26,7 +29,7 @@ type Recorder struct {
 
 // NewRecorder returns a Recorder.
 func NewRecorder(cfg feature.Env) *Recorder {
-	r := &Recorder{cfg: cfg}
+	r := &Recorder{cfg: cfg, rights: expiring.New[rightID, bool](maxRights, rightLife)}
 	r.writes.Run, r.writes.Workers = r.runWrites, &r.workers
 	r.announcements.Run, r.announcements.Workers = r.runAnnouncement, &r.workers
 	return r

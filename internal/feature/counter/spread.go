@@ -105,12 +105,7 @@ func (s *spread) abandon(e *epoch) {
 	s.signal()
 }
 
-func (s *spread) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *spread) signal() { clock.Wake(s.wake) }
 
 func (s *spread) earn(e *epoch, amount cost) {
 	s.mu.Lock()

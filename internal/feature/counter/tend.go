@@ -147,11 +147,7 @@ func (c *Counters) tend(ctx context.Context, s *spread) error {
 			l.leave(s) // after an error, the index has the epoch
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-wake:
-		case <-ctx.Done():
-		}
+		clock.SleepOrWake(ctx, pause, wake)
 	}
 	e, l := s.current(), c.ledger(s.key)
 	if e == nil {

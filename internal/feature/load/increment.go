@@ -5,12 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
@@ -55,7 +53,10 @@ func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
 	spec, args := call.Spec, call.Args
 	_, amount, ok := spec.Increment.Parse(args)
 	if !ok || !change.Summable(amount) || !k.Policy.Merge || l.cfg.Observing() ||
-		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.ID()) || call.Runner == nil || call.Large || l.scriptless.has(call.Runner) {
+		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.ID()) || call.Runner == nil || call.Large {
+		return false
+	}
+	if _, refused := l.scriptless.Get(call.Runner); refused {
 		return false
 	}
 	key := k.ID()
@@ -80,7 +81,7 @@ func (l *Loader) runIncrements(id queueID, incs []*increment) {
 		ttl, err := addIfPresent(id, incs, n)
 		if refusal, refused := errors.AsType[script.Refusal](err); refused {
 			if script.Forbidden(err) && !strings.Contains(string(refusal), "to access") { // not just this key
-				l.scriptless.add(id.runner)
+				l.scriptless.Put(id.runner, struct{}{})
 			}
 			if n.policy.Load == nil {
 				break
@@ -149,26 +150,4 @@ func addIfPresent(id queueID, incs []*increment, n *need) (ttl time.Duration, er
 		}
 	}
 	return endlessTTL, nil
-}
-
-// scopeSet forgets a scope after scriptlessLife, and all when it is full.
-type scopeSet struct {
-	mu    sync.RWMutex
-	until map[script.Runner]time.Duration
-}
-
-func (s *scopeSet) has(scope script.Runner) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	until, found := s.until[scope]
-	return found && clock.Now() < until
-}
-
-func (s *scopeSet) add(scope script.Runner) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.until == nil || len(s.until) == maxScriptless {
-		s.until = make(map[script.Runner]time.Duration)
-	}
-	s.until[scope] = clock.Now() + scriptlessLife
 }

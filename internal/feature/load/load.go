@@ -24,6 +24,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/expiring"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
@@ -73,8 +74,11 @@ type Loader struct {
 	probes     batch.Queues[queueID, *probe]
 	flights    singleflight.Group
 
-	verdicts   verdicts
-	scriptless scopeSet // those that Redis has refused the script of increments
+	// verdicts has the cached replies that look like a missing key's, and that Redis has given
+	// again after a look for the key. A reply is known by its address, so whatever invalidates
+	// it in the cache invalidates its verdict too.
+	verdicts   *expiring.Map[*byte, outcome]
+	scriptless *expiring.Map[script.Runner, struct{}] // those that Redis has refused the script of increments
 	counts     counts
 	started    atomic.Bool // the first rules have their jobs
 
@@ -95,6 +99,8 @@ type queueID struct {
 // New returns a Loader. Run starts its background work.
 func New(cfg Config) *Loader {
 	l := &Loader{cfg: cfg, complained: make(map[string]time.Time)}
+	l.verdicts = expiring.New[*byte, outcome](maxVerdicts, verdictLife)
+	l.scriptless = expiring.New[script.Runner, struct{}](maxScriptless, scriptlessLife)
 	l.ctx, l.abandon = context.WithCancel(context.Background())
 	l.reads.Run, l.reads.Workers = l.runReads, &l.workers
 	l.increments.Run, l.increments.Workers = l.runIncrements, &l.workers

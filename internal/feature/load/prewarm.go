@@ -9,9 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature/origin"
@@ -95,17 +97,18 @@ func (w *prewarm) update(change func(*Progress)) {
 }
 
 func (w *prewarm) run(ctx context.Context) {
-	retry, complained := watchMarks, false
+	retry, complained := backoff.ExponentialBackOff{InitialInterval: watchMarks, Multiplier: 2, MaxInterval: slowestRetry}, false
 	for ctx.Err() == nil {
 		done, err := w.step(ctx)
 		wait, state := waitMarks, Waiting
 		switch {
 		case done:
-			wait, state, retry, complained = watchMarks, Done, watchMarks, false
+			wait, state, complained = watchMarks, Done, false
+			retry.Reset()
 		case err != nil && ctx.Err() == nil && !errors.Is(err, errObserving):
 			wait = watchMarks
 			if w.progress().State == Running { // the origin was involved, and is spared
-				wait, retry = retry, min(2*retry, slowestRetry)
+				wait = retry.NextBackOff()
 			}
 			w.update(func(p *Progress) { p.Problem = origin.Brief(err) })
 			if !complained {
@@ -124,11 +127,7 @@ func (w *prewarm) run(ctx context.Context) {
 			w.own.figures = Progress{}
 			w.settled.Store(true)
 		}
-		select {
-		case <-time.After(wait):
-		case <-w.nudge:
-		case <-ctx.Done():
-		}
+		clock.SleepOrWake(ctx, wait, w.nudge)
 	}
 }
 
@@ -232,10 +231,7 @@ func (l *Loader) PrewarmAgain(ctx context.Context) error {
 				p.State = Waiting
 			}
 		})
-		select {
-		case w.nudge <- struct{}{}:
-		default:
-		}
+		clock.Wake(w.nudge)
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (l *Loader) serveRead(call *feature.Call, k feature.Key) bool {
 		return true
 	}
 	if cached != nil {
-		if result := l.verdicts.of(cached); result == absent && spec.Name == "get" && resp.IsNil(cached) && p.AbsentReply != nil {
+		if result, _ := l.verdicts.Get(&cached[0]); result == absent && spec.Name == "get" && resp.IsNil(cached) && p.AbsentReply != nil {
 			call.Await()
 			call.Reply = redcon.AppendBulkString(nil, *p.AbsentReply)
 			return true
@@ -91,8 +91,8 @@ func (l *Loader) runReads(id queueID, reads []*read) {
 		case err != nil && !r.policy.Load.MissOnError:
 			r.Result = errorReply(err)
 		case err == nil:
-			if len(r.cached) <= maxJudged && bytes.Equal(r.Result, r.cached) {
-				l.verdicts.add(r.cached, result)
+			if r.cached != nil && len(r.cached) <= maxJudged && bytes.Equal(r.Result, r.cached) {
+				l.verdicts.Put(&r.cached[0], result)
 			}
 			if result == absent && r.missedGet() && r.policy.AbsentReply != nil {
 				r.Result = redcon.AppendBulkString(nil, *r.policy.AbsentReply)

@@ -13,11 +13,11 @@ func (tx *Tx) lockRow(query string, args []Column) (row []Column, err error) {
 	if o.Kind() == SQLite {
 		return tx.s.row(tx.ctx, query, args) // the whole file is locked
 	}
-	q, known := o.loadQueries.get(query)
+	q, known := o.loadQueries.Get(query)
 	if !known {
 		q = parseQuery(o.Kind(), query)
 		q.unlockable = q.indirect && o.Kind() == Postgres // it might refuse the clause, at the cost of an attempt
-		o.loadQueries.put(query, q)
+		o.loadQueries.Put(query, q)
 	}
 	if q.indirect || q.unlockable {
 		if err := tx.beStrict(); err != nil {
@@ -47,7 +47,7 @@ func (tx *Tx) lockRow(query string, args []Column) (row []Column, err error) {
 	}
 
 	q.unlockable = true
-	o.loadQueries.put(query, q)
+	o.loadQueries.Put(query, q)
 	if tx.strict = false; isFirst { // the error has ended the transaction, strict or not
 		tx.opener = ""
 	}
@@ -82,7 +82,7 @@ func (tx *Tx) beStrict() error {
 	case tx.strict:
 		return nil
 	case tx.opener != "":
-		tx.s.o.strictOpeners.put(tx.opener, true)
+		tx.s.o.strictOpeners.Put(tx.opener, true)
 		return marked{ErrLocked, errNeedsStrict}
 	}
 	tx.rollBack()
@@ -95,7 +95,7 @@ func (tx *Tx) note(query string) (err error) {
 	if tx.opener != "" {
 		return nil
 	}
-	if strict, _ := tx.s.o.strictOpeners.get(query); strict {
+	if strict, _ := tx.s.o.strictOpeners.Get(query); strict {
 		err = tx.beStrict()
 	}
 	tx.opener = query

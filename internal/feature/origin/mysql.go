@@ -61,7 +61,7 @@ func (s *session) markJSON(ctx context.Context, query string, args, row []Column
 			continue
 		}
 		key := strconv.Itoa(i) + " " + query
-		isJSON, known := s.o.jsonColumns.get(key)
+		isJSON, known := s.o.jsonColumns.Get(key)
 		if !known && json.Valid([]byte(c.Value)) {
 			var answer sql.NullBool
 			test := fmt.Sprintf("JSON_ARRAY(c%d) = CONCAT('[', c%[1]d, ']')", i)
@@ -69,7 +69,7 @@ func (s *session) markJSON(ctx context.Context, query string, args, row []Column
 			switch {
 			case answer.Valid, errors.Is(classifyInTx(err), ErrRefused): // the query cannot be nested, as a CALL cannot
 				isJSON = answer.Bool
-				s.o.jsonColumns.put(key, isJSON)
+				s.o.jsonColumns.Put(key, isJSON)
 			case err != nil && !errors.Is(err, ErrAbsent):
 				return err
 			}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/sony/gobreaker/v2"
+
+	"heatsink/internal/expiring"
 )
 
 const (
@@ -23,6 +25,10 @@ const (
 	// operation through every retryAfter.
 	tripAfter  = 5
 	retryAfter = time.Second
+
+	// What is learnt about queries is kept for memoLife, so that a changed table or grant is
+	// noticed. They come from the rules, so only many reloads get to maxMemos.
+	maxMemos, memoLife = 1024, time.Minute
 )
 
 var (
@@ -58,9 +64,9 @@ type Origin struct {
 	breaker  *gobreaker.CircuitBreaker[struct{}]
 	scrubber *strings.Replacer
 
-	loadQueries   memo[loadQuery]
-	strictOpeners memo[bool] // first statements of transactions that turned out to need Tx.strict
-	jsonColumns   memo[bool] // by query and position
+	loadQueries   *expiring.Map[string, loadQuery]
+	strictOpeners *expiring.Map[string, bool] // first statements of transactions that turned out to need Tx.strict
+	jsonColumns   *expiring.Map[string, bool] // by query and position
 
 	requests, failures, rejected atomic.Uint64
 }
@@ -69,6 +75,8 @@ type Origin struct {
 // and when it closes again, and must not use the Origin.
 func Open(cfg Config, changed func(name string, up bool)) (*Origin, error) {
 	o := &Origin{cfg: cfg, turns: make(chan struct{}, cfg.MaxConns), scrubber: cfg.Address.scrubber()}
+	o.loadQueries = expiring.New[string, loadQuery](maxMemos, memoLife)
+	o.strictOpeners, o.jsonColumns = expiring.New[string, bool](maxMemos, memoLife), expiring.New[string, bool](maxMemos, memoLife)
 	o.breaker = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
 		Name:         cfg.Name,
 		Timeout:      retryAfter,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
@@ -52,21 +53,21 @@ type job struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	upgrade  upgrade
-	warned   atomic.Bool // that there is no ledger table
-	handedOn atomic.Bool // a shard has ended, whose marks may still be on their way to the others
-	writing  sync.Mutex  // one transaction at a time, which leaves the origin's other connections to loads
+	upgrade    upgrade
+	complaints rate.Sometimes
+	warned     atomic.Bool // that there is no ledger table
+	handedOn   atomic.Bool // a shard has ended, whose marks may still be on their way to the others
+	writing    sync.Mutex  // one transaction at a time, which leaves the origin's other connections to loads
 
-	mu       sync.Mutex
-	placed   *topology.Map
-	shards   map[int]*shard // by the first slot of their primaries
-	byNode   map[*topology.Shard]*shard
-	repairs  bool // its first shards are to ask for a repair
-	loggedAt time.Time
+	mu      sync.Mutex
+	placed  *topology.Map
+	shards  map[int]*shard // by the first slot of their primaries
+	byNode  map[*topology.Shard]*shard
+	repairs bool // its first shards are to ask for a repair
 }
 
 func (p *Persister) newJob(r *rule, repairs bool) *job {
-	j := &job{p: p, id: idOf(r.Policy), repairs: repairs}
+	j := &job{p: p, id: idOf(r.Policy), repairs: repairs, complaints: rate.Sometimes{Interval: logInterval}}
 	j.rule.Store(r)
 	j.upgrade.job = j
 	j.ctx, j.cancel = context.WithCancel(context.Background())
@@ -214,12 +215,8 @@ func (j *job) retire() {
 // complain tells of some of the keys that are not written. The error may quote a
 // value, so only the log gets it.
 func (j *job) complain(k dbkey.Key, why string, err error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if time.Since(j.loggedAt) < logInterval {
-		return
-	}
-	j.loggedAt = time.Now()
-	j.p.cfg.Events.Record(change.Event, k.DB, k.Name, "not written: "+why)
-	j.p.cfg.Log.Warn("persist: a key was not written: "+why, zap.String("key", k.Name), zap.Int("db", k.DB), zap.Error(err))
+	j.complaints.Do(func() {
+		j.p.cfg.Events.Record(change.Event, k.DB, k.Name, "not written: "+why)
+		j.p.cfg.Log.Warn("persist: a key was not written: "+why, zap.String("key", k.Name), zap.Int("db", k.DB), zap.Error(err))
+	})
 }

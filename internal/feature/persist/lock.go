@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/script"
 )
@@ -148,9 +149,6 @@ func (t *term) review(others *roll, state map[string]string) {
 		}
 	}
 	if *others = next; state["wanted"] != "" {
-		select {
-		case t.repair <- struct{}{}:
-		default:
-		}
+		clock.Wake(t.repair)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/redis/dbkey"
 )
@@ -61,10 +62,7 @@ func (n *notes) put(k dbkey.Key, made note) {
 		return
 	}
 	if n.byKey[k] = made; len(n.byKey) == markBatch {
-		select {
-		case n.filling <- struct{}{}:
-		default:
-		}
+		clock.Wake(n.filling)
 	}
 }
 

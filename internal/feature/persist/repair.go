@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
@@ -29,13 +30,7 @@ const (
 // keepRepaired marks every key of the shard from time to time, until ctx ends. That finds
 // changes whose marks were lost, and those that were made past the sidecars.
 func (t *term) keepRepaired(ctx context.Context) {
-	for pause := time.Duration(0); ; {
-		select {
-		case <-time.After(pause):
-		case <-t.repair:
-		case <-ctx.Done():
-			return
-		}
+	for pause := time.Duration(0); clock.SleepOrWake(ctx, pause, t.repair); {
 		if _, overdue := t.status(); overdue >= behind {
 			pause = beatInterval
 			continue

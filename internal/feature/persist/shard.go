@@ -73,10 +73,7 @@ func (s *shard) expect(keys []dbkey.Key) {
 	if s.notedAt.IsZero() {
 		s.notedAt = time.Now()
 	}
-	select {
-	case s.noted <- struct{}{}:
-	default:
-	}
+	clock.Wake(s.noted)
 }
 
 func (s *shard) takeUnmarked() []dbkey.Key {

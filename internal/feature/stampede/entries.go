@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
@@ -78,10 +79,10 @@ func (e *entry) wake() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, l := range e.lines {
-		signal(l.wake)
+		clock.Wake(l.wake)
 	}
 	if e.absence != nil {
-		signal(e.absence.wake)
+		clock.Wake(e.absence.wake)
 	}
 }
 

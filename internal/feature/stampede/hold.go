@@ -26,7 +26,7 @@ func (w *waiter) Yield() bool {
 // Hurry implements feature.Held.
 func (w *waiter) Hurry(urgent bool) {
 	if w.hurried.Store(true); urgent && !w.urgent.Swap(true) {
-		signal(w.line.wake)
+		clock.Wake(w.line.wake)
 	}
 }
 

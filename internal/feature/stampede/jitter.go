@@ -32,9 +32,9 @@ func (r *Refresher) jitter(call *feature.Call, k feature.Key) {
 		return
 	}
 	r.report.jittered.Add(1)
-	if r.report.jitterEvents.Allow() {
+	r.report.jitterEvents.Do(func() {
 		r.report.event(jitterEvent, k.ID(), fmt.Sprintf("up to %.4g%%, by the rule %s", 100*k.Policy.Jitter, k.Policy.Match))
-	}
+	})
 	args := feature.CloneArgs(call.Args)
 	args[at] = strconv.FormatInt(ttl+rand.N(most+1), 10)
 	call.Rewrite = args

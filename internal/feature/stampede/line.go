@@ -112,7 +112,7 @@ func (r *Refresher) joinLine(call *feature.Call, e *entry, p *rules.Policy, rd r
 	}
 	call.Pending = w
 	l.arrived = append(l.arrived, w)
-	signal(l.wake)
+	clock.Wake(l.wake)
 }
 
 // serveLine runs until the line is empty.

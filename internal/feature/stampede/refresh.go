@@ -197,10 +197,3 @@ func (r *Refresher) pause(d time.Duration, wake <-chan struct{}) {
 	case <-r.stopping:
 	}
 }
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}

@@ -51,7 +51,8 @@ type report struct {
 	events *events.Log
 	log    *zap.Logger
 
-	allEvents, jitterEvents, warnings *rate.Limiter
+	allEvents              *rate.Limiter
+	jitterEvents, warnings rate.Sometimes
 
 	waiters                  atomic.Int64
 	extended, extendLimits   atomic.Uint64
@@ -65,8 +66,8 @@ func newReport(log *events.Log, logger *zap.Logger) *report {
 	return &report{
 		events: log, log: logger,
 		allEvents:    rate.NewLimiter(eventsPerSecond, eventBurst),
-		jitterEvents: rate.NewLimiter(rate.Every(time.Minute), 1),
-		warnings:     rate.NewLimiter(rate.Every(time.Minute), 1),
+		jitterEvents: rate.Sometimes{Interval: time.Minute},
+		warnings:     rate.Sometimes{Interval: time.Minute},
 	}
 }
 
@@ -86,8 +87,8 @@ func (n *report) waited(filled bool) {
 
 func (n *report) failure(k dbkey.Key, err error) {
 	n.failures.Add(1)
-	if n.warnings.Allow() {
+	n.warnings.Do(func() {
 		n.events.Record(fallbackEvent, k.DB, k.Name, err.Error())
 		n.log.Warn("a refresh or lease rule cannot do its work in Redis, so its keys expire as they would without it", zap.Error(err))
-	}
+	})
 }

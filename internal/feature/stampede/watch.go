@@ -78,6 +78,6 @@ func (r *Refresher) settle(e *entry) {
 	}
 	e.watchUntil, e.oldUntil, e.replacing = 0, 0, nil
 	if e.rebuilds.Add(1); e.absence != nil { // or else the next miss would be taken for the same absence
-		signal(e.absence.wake)
+		clock.Wake(e.absence.wake)
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/redis/upstream"
 )
 
@@ -204,12 +205,7 @@ func (t *Topology) recognise(ctx context.Context) error {
 }
 
 // Nudge asks for a look soon, because a node has misbehaved. It never blocks.
-func (t *Topology) Nudge() {
-	select {
-	case t.nudged <- struct{}{}:
-	default:
-	}
-}
+func (t *Topology) Nudge() { clock.Wake(t.nudged) }
 
 // Run keeps the Map and the replicas' lag current until ctx ends, and then closes its connections.
 func (t *Topology) Run(ctx context.Context) {
@@ -266,9 +262,5 @@ func (t *Topology) bound(ctx context.Context) (context.Context, context.CancelFu
 }
 
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
+	clock.SleepOrWake(ctx, d, wake)
 }
