@@ -70,7 +70,7 @@ func New(cfg *config.Config, log *zap.Logger) (_ *App, err error) {
 	}
 	nodes := UpstreamTopology(cfg, a.secrets, log)
 	nodes.WantReplicas = func() bool { return a.proxy.Rules().ReadsReplicas() }
-	a.keeper = a.newKeeper()
+	a.makeControls()
 	a.topology = a.follow(cfg.Upstream, nodes)
 	a.health = &health{address: cfg.Upstream.String(), topology: a.topology}
 	a.proxy = proxy.New(proxy.Config{

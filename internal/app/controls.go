@@ -4,15 +4,17 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"heatsink/detector"
-	"heatsink/internal/clock"
+	"heatsink/internal/config/rules"
+	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/history"
+	"heatsink/internal/control/hotset"
 	"heatsink/internal/control/items"
+	"heatsink/internal/control/keeper"
+	"heatsink/internal/control/mode"
 	"heatsink/internal/control/prewarm"
-	"heatsink/internal/redis/dbkey"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/mostread"
 )
 
 // controls is the part of an App that operators and the fleet steer it by.
@@ -20,36 +22,44 @@ type controls struct {
 	events    events.Log
 	member    *member
 	items     *items.Replica
-	watcher   *watcher
-	keeper    *keeper // nil without a state directory
+	hot       *hotset.Set
+	mostRead  *mostread.Lists
+	mode      *mode.Switch
+	keeper    *keeper.Keeper // nil without a state directory
 	prewarmer *prewarm.Runner
 	warmUps   []*warmUp
 
-	pins, prewarmed heldKeys
-
-	mode          modeSwitch
 	changingRules sync.Mutex
+	rulesDigest   atomic.Pointer[string]
+}
 
-	rulesDigest atomic.Pointer[string]
-	stateErrors atomic.Uint64
+// makeControls comes before the topology, which starts from what the keeper has read.
+func (a *App) makeControls() {
+	inForce := func() *rules.Set { return a.proxy.Rules() }
+	a.items, a.mostRead = items.NewReplica(applier{a}), mostread.New(inForce)
+	a.rulesDigest.Store(new(a.cfg.Rules.Digest()))
+	a.hot = hotset.New(hotset.Config{Detector: a.detector, Hash: a.cache.Hash, Events: &a.events, Change: a.change})
+	a.mode = mode.New(mode.Config{
+		Flag: a.cfg.Observe, Items: a.items, Observing: func() bool { return a.proxy.Observing() }, Enforce: a.enforceMode,
+		Events: &a.events, Log: a.log,
+	})
+	if a.cfg.StateDir != "" {
+		a.keeper = keeper.New(keeper.Config{
+			Dir: a.cfg.StateDir, Fleet: a.cfg.Fleet.Name, Items: a.items, Hot: a.hot, Mode: a.mode, MostRead: a.mostRead,
+			Rules: inForce, Events: &a.events, Log: a.log,
+		})
+	}
 }
 
 // wireControls needs the proxy, and restores what the state directory holds.
 func (a *App) wireControls() {
-	a.items = items.NewReplica(applier{a})
-	a.rulesDigest.Store(new(a.cfg.Rules.Digest()))
-	a.watcher = &watcher{app: a, history: history.New(nil)}
-	a.prewarmer = prewarm.NewRunner(a.prewarmSteps())
-	a.pins = heldKeys{hold: a.holdPin, release: a.releasePin}
-	hold := func(key dbkey.Key, ttl time.Duration) { a.push(key, detector.Prewarmed, ttl, clock.Now()) }
-	a.prewarmed = heldKeys{hold: hold, release: func(key dbkey.Key) { hold(key, 0) }}
-
+	a.prewarmer = prewarm.NewRunner(prewarm.Steps{Heat: a.hot.Heat, Missing: a.missing, Load: a.features.loader.LoadMissing, Fill: a.proxy.Warm})
 	if a.member = a.newMember(); a.member.pusher != nil {
 		a.BeforeReady("the fleet's hot set and settings", a.member.awaitJoined)
 	}
-	a.beginMode()
+	a.mode.Begin(a.member.pusher != nil)
 	if a.keeper != nil {
-		a.keeper.restore()
+		a.keeper.Restore()
 	}
 }
 
@@ -58,12 +68,12 @@ func (a *App) wireControls() {
 func (a *App) runControls(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { a.watcher.run(ctx) })
+	running.Go(func() { a.hot.Run(ctx) })
 	for _, w := range a.warmUps {
 		running.Go(func() { a.runWarmUp(ctx, w) })
 	}
 	if a.keeper != nil {
-		running.Go(func() { a.keeper.run(ctx) })
+		running.Go(func() { a.keeper.Run(ctx) })
 	}
 	if m := a.member; m.pusher != nil {
 		running.Go(func() { m.pusher.Run(ctx) })
@@ -71,4 +81,20 @@ func (a *App) runControls(ctx context.Context) {
 			running.Go(func() { m.topology.Run(ctx) })
 		}
 	}
+}
+
+// Mode returns the mode in force.
+func (a *App) Mode() admin.Mode { return admin.Mode(a.mode.InForce()) }
+
+// SetMode is the operator's switch.
+func (a *App) SetMode(ctx context.Context, mode admin.Mode) error {
+	return a.mode.Choose(ctx, string(mode), a.change)
+}
+
+func (a *App) enforceMode(ctx context.Context, observe bool) {
+	change := feature.ToActive
+	if observe {
+		change = feature.ToObserve
+	}
+	a.reloadFeatures(ctx, change, func() { a.proxy.SetObserve(observe) })
 }

@@ -12,7 +12,6 @@ import (
 	"heatsink/internal/feature/counter"
 	"heatsink/internal/feature/gate"
 	"heatsink/internal/feature/load"
-	"heatsink/internal/feature/mostread"
 	"heatsink/internal/feature/persist"
 	"heatsink/internal/feature/ratelimit"
 	"heatsink/internal/feature/stampede"
@@ -27,7 +26,6 @@ type features struct {
 	refresher *stampede.Refresher
 	persister *persist.Persister
 	loader    *load.Loader
-	mostRead  *mostread.Lists
 	counters  *counter.Counters
 
 	// all is in the order of stopping. A feature comes before those that write for it.
@@ -44,7 +42,7 @@ func (a *App) makeFeatures() []feature.Feature {
 		Topology: a.topology, Events: &a.events, Log: a.log,
 	}
 	recorder := change.NewRecorder(env)
-	f.limiter, f.mostRead = ratelimit.New(env), mostread.New(env.Rules)
+	f.limiter = ratelimit.New(env)
 	f.refresher = stampede.New(stampede.Config{
 		Env: env, Hot: func(db int, key []byte) bool { return a.detector.Hot(a.cache.Hash(key), db, clock.Now()) },
 	})
@@ -60,7 +58,7 @@ func (a *App) makeFeatures() []feature.Feature {
 
 	f.all = []feature.Lifecycle{f.refresher, f.counters, f.loader, recorder, f.persister}
 	return []feature.Feature{
-		gate.Gate{}, f.counters.SoldOut(), f.limiter, f.mostRead, f.persister, f.refresher,
+		gate.Gate{}, f.counters.SoldOut(), f.limiter, a.mostRead, f.persister, f.refresher,
 		f.counters.Front(), f.loader, f.counters, recorder,
 	}
 }

@@ -19,6 +19,9 @@ import (
 	"heatsink/pusher"
 )
 
+// rateInterval is the least time over which the rates that peers see are measured.
+const rateInterval = 500 * time.Millisecond
+
 // member is the sidecar as its fleet sees it: a pusher.Sidecar.
 type member struct {
 	app      *App
@@ -87,7 +90,7 @@ func (m *member) Describe() pusher.Details {
 	for _, node := range a.topology.Nodes() {
 		sent += node.Commands
 	}
-	if over := time.Since(m.measuredAt); over >= lookInterval && commands >= m.commands {
+	if over := time.Since(m.measuredAt); over >= rateInterval && commands >= m.commands {
 		n := float64(commands - m.commands)
 		m.rate, m.hitRatio = n/over.Seconds(), float64(traffic.Cache-min(m.hits, traffic.Cache))/max(n, 1)
 		m.sentRate, m.sent = float64(sent-min(m.sent, sent))/over.Seconds(), sent
@@ -96,22 +99,24 @@ func (m *member) Describe() pusher.Details {
 	return pusher.Details{
 		Host: m.host, Admin: a.AdminAddr().String(), Version: Version(), RulesDigest: *a.rulesDigest.Load(),
 		Mode: string(a.Mode()), UptimeSeconds: int64(time.Since(a.started).Seconds()),
-		Clients: traffic.Clients, HotKeys: int(a.watcher.hotKeys.Load()), CommandsPerSec: m.rate, HitRatio: m.hitRatio,
+		Clients: traffic.Clients, HotKeys: a.hot.Size(), CommandsPerSec: m.rate, HitRatio: m.hitRatio,
 		SentPerSec: m.sentRate,
 	}
 }
 
+func (m *member) ModeRead(ctx context.Context, sure bool) { m.app.mode.FleetRead(ctx, sure) }
+
 func (m *member) Heat(keys []pusher.Hot) {
 	now := clock.Now()
 	for _, hot := range keys {
-		m.app.push(hot.Key, detector.Fleet, hot.TTL, now)
+		m.app.hot.Push(hot.Key, detector.Fleet, hot.TTL, now)
 	}
 }
 
 func (m *member) Evict(keys []dbkey.Key) {
 	for i, key := range keys {
 		m.app.cache.Evict([]byte(key.Name))
-		m.app.recordOneOf(i, len(keys), events.Evicted, key, "")
+		m.app.events.RecordOneOf(i, len(keys), events.Evicted, key.DB, key.Name, "")
 	}
 }
 
@@ -177,7 +182,7 @@ func (m *member) status() *admin.FleetStatus {
 	}
 	return &admin.FleetStatus{
 		Name: cfg.Fleet.Name, ID: m.id, Address: redis.String(), Reachable: stats.Problem == "", Error: stats.Problem, Peers: stats.Peers,
-		AwaitingMode: m.app.mode.waiting.Load(),
+		AwaitingMode: m.app.mode.Waiting(),
 	}
 }
 

@@ -109,7 +109,7 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Durati
 	}
 	reports := map[admin.Key]admin.KeyReport{}
 	if scope != admin.ScopeFleet {
-		for _, r := range a.watcher.since(now.Add(-since)) {
+		for _, r := range a.hot.Since(now.Add(-since)) {
 			reports[admin.Key(r.Key())] = admin.KeyReport{
 				Key: admin.Key(r.Key()), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, Times: r.Times},
 				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes,
@@ -163,3 +163,22 @@ func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbke
 	}
 	return keys, err
 }
+
+// Pins returns the pins in force.
+func (a *App) Pins() []admin.Pin {
+	var pins []admin.Pin
+	for _, p := range a.detector.Pins(clock.Now()) {
+		pin := admin.Pin{Key: admin.Key{DB: p.DB, Name: p.Key}}
+		if p.Remaining > 0 {
+			pin.Expires = time.Now().Add(p.Remaining)
+		}
+		pins = append(pins, pin)
+	}
+	return pins
+}
+
+// Pin makes a key hot by hand.
+func (a *App) Pin(key admin.Key, ttl time.Duration) error { return a.hot.Pin(dbkey.Key(key), ttl) }
+
+// Unpin ends a pin, and reports whether there was one.
+func (a *App) Unpin(key admin.Key) (bool, error) { return a.hot.Unpin(dbkey.Key(key)) }

@@ -6,7 +6,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
@@ -38,10 +37,10 @@ func (a *App) openOrigins() error {
 }
 
 func (a *App) newLoader(env feature.Env, recorder *change.Recorder) *load.Loader {
-	env.Observing = a.toldToObserve
+	env.Observing = a.mode.ToldToObserve
 	loader := load.New(load.Config{
 		Env: env, Origins: &a.origins, Recorder: recorder, Spread: a.features.counters.MayBeSpread,
-		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.features.mostRead.Forget, DB: a.cfg.Upstream.DB,
+		Hot: a.hot.Keys, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.mostRead.Forget, DB: a.cfg.Upstream.DB,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})
 	if a.cfg.Rules.Any(func(p *rules.Policy) bool { return p.Known != nil || p.Prewarm != nil }) {
@@ -50,24 +49,16 @@ func (a *App) newLoader(env feature.Env, recorder *change.Recorder) *load.Loader
 	return loader
 }
 
-func (a *App) hotNow() []dbkey.Key {
-	var keys []dbkey.Key
-	for _, k := range a.detector.HotSet(clock.Now()) {
-		keys = append(keys, dbkey.Key{DB: k.DB, Name: k.Key})
-	}
-	return keys
-}
-
 // hotLately starts with the keys that are hot now, which the history lacks if that
 // is on an operator's word.
 func (a *App) hotLately(ctx context.Context) []dbkey.Key {
 	recent, _ := a.RecentlyHot(ctx, lately) // if the fleet cannot be read, this sidecar's own will do
-	return append(a.hotNow(), recent...)
+	return append(a.hot.Keys(), recent...)
 }
 
 func (a *App) mostReadOf(p *rules.Policy) []dbkey.Key {
 	var keys []dbkey.Key
-	for _, item := range a.features.mostRead.Of(p) {
+	for _, item := range a.mostRead.Of(p) {
 		keys = append(keys, dbkey.Key{DB: item.Group, Name: item.Name})
 	}
 	return keys

@@ -10,10 +10,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
 	"heatsink/internal/config"
+	"heatsink/internal/control/admin"
+	"heatsink/internal/control/login"
 )
 
 // loopLookupTime is how long the start waits for the upstream's names to resolve.
@@ -109,4 +112,28 @@ func (a *App) listenNames() []string {
 		names = append(names, config.Endpoint{Network: addr.Network(), Address: addr.String()}.String())
 	}
 	return names
+}
+
+// serveAdmin serves the admin port until ctx ends.
+func (a *App) serveAdmin(ctx context.Context) error {
+	user, password := a.secrets.Upstream()
+	hasLogin := user != "" || password != "" || a.cfg.UpstreamTLS.Cert != ""
+	ask := func(ctx context.Context) login.Answer {
+		answer := login.Ask(ctx, a.topology, 2*a.ownTimeout())
+		if a.keeper != nil && (answer == login.Needed || answer == login.OpenToAll) {
+			a.keeper.SetNeedsLogin(answer == login.Needed)
+		}
+		return answer
+	}
+	logins := login.NewWatch(ask, hasLogin || a.keeper != nil && a.keeper.NeedsLogin(), a.log)
+
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if a.secrets.AdminToken() == "" { // a reload neither adds a token nor takes it away
+		asking.Go(func() { logins.Run(ctx) })
+	}
+	policy := admin.Policy{Token: a.secrets.AdminToken, RedisNeedsLogin: logins.Needed}
+	return admin.Serve(ctx, a.ports.admin, admin.Handler(a, policy), a.log)
 }

@@ -40,7 +40,7 @@ func (a *App) save() error {
 	if a.keeper == nil {
 		return errors.New("this change ends with the process; start heatsink with --state-dir to keep it")
 	}
-	if err := a.keeper.saveItemsNow(); err != nil {
+	if err := a.keeper.SaveItems(); err != nil {
 		return fmt.Errorf("this change ends with the process, since --state-dir cannot be written: %w", err)
 	}
 	return nil
@@ -67,28 +67,24 @@ func unshared(err error) error {
 type applier struct{ *App }
 
 func (a applier) Apply(ctx context.Context, set items.Set) {
-	switch now := a.items.Now(); set.Kind() {
+	switch set.Kind() {
 	case items.Mode:
-		a.applyMode(ctx, set)
+		a.mode.Apply(ctx, set)
 	case items.Overrides:
 		a.applyOverrides(set.Overrides())
-	case items.Pins:
-		a.pins.apply(set.Keys(now), now)
-	case items.Prewarm:
-		if keys := set.Keys(now); a.prewarmed.apply(keys, now) {
-			a.events.Note(events.Prewarm, fmt.Sprintf("%d keys are held hot", len(keys)))
-		}
+	default:
+		a.hot.Apply(set, a.items.Now())
 	}
 	if a.keeper != nil {
-		a.keeper.nudge()
+		a.keeper.Nudge()
 	}
 }
 
 func (a applier) Dropped(kind items.Kind, names []dbkey.Key) {
 	var listed []string
 	for i, name := range names {
-		a.recordOneOf(i, len(names), events.Fleet, name, fmt.Sprintf("dropped from %s: at most %d can be set", kind, kind.Limit()))
-		if i < maxAlike {
+		a.events.RecordOneOf(i, len(names), events.Fleet, name.DB, name.Name, fmt.Sprintf("dropped from %s: at most %d can be set", kind, kind.Limit()))
+		if i < events.MaxAlike {
 			listed = append(listed, name.Name)
 		}
 	}

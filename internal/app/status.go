@@ -65,6 +65,10 @@ func (a *App) Stats() admin.Stats {
 	p, d, c := a.proxy.Stats(), a.detector.Stats(clock.Now()), a.cache.Stats()
 	saved, sumsRefused := a.topology.Totals()
 	fleet, fleetUp := a.member.stats()
+	var stateErrors uint64
+	if a.keeper != nil {
+		stateErrors = a.keeper.Errors()
+	}
 	return admin.Stats{
 		Clients:              p.Clients,
 		Scopes:               p.Scopes,
@@ -110,7 +114,7 @@ func (a *App) Stats() admin.Stats {
 		Persist:              admin.PersistStats(a.features.persister.Stats()),
 		ReloadsOK:            a.reloadsOK.Load(),
 		ReloadsFailed:        a.reloadsFailed.Load(),
-		StateErrors:          a.stateErrors.Load(),
+		StateErrors:          stateErrors,
 		FleetUp:              fleetUp,
 		FleetPeers:           fleet.Peers,
 		FleetReports:         fleet.Reports,

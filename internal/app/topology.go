@@ -38,3 +38,11 @@ func FleetTopology(cfg *config.Config, keys *secrets.Secrets, log *zap.Logger) t
 	}
 	return t
 }
+
+// follow returns the Topology of a Redis.
+func (a *App) follow(redis config.Upstream, cfg topology.Config) *topology.Topology {
+	if a.keeper == nil {
+		return topology.New(cfg)
+	}
+	return a.keeper.Follow(redis.String(), cfg)
+}

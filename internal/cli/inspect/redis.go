@@ -17,6 +17,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/config/secrets"
 	"heatsink/internal/control/admin"
+	"heatsink/internal/control/login"
 	"heatsink/internal/control/state"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/resp"
@@ -120,7 +121,7 @@ func (c *checker) checkRedis(ctx context.Context, keys *secrets.Secrets) {
 
 func (c *checker) needsLogin(ctx context.Context, cfg topology.Config) bool {
 	cfg.WantReplicas = nil
-	return app.NeedsLogin(ctx, topology.New(cfg), 2*c.cfg.ConnectTimeout)
+	return login.IsNeeded(ctx, topology.New(cfg), 2*c.cfg.ConnectTimeout)
 }
 
 // hungUp reports whether a server took the connection and then dropped it. In TLS 1.3 that

@@ -8,6 +8,7 @@
 package events
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,9 @@ import (
 const (
 	// Capacity is how many events a Log holds.
 	Capacity = 2048
+	// MaxAlike is how many keys of one change get an event each. The rest share
+	// one, or they would push everything else out of the log.
+	MaxAlike = 64
 	// maxText is where a key or a detail is cut.
 	maxText = 1024
 )
@@ -60,6 +64,15 @@ type Log struct {
 // Record adds an event about a key.
 func (l *Log) Record(kind Kind, db int, key, detail string) {
 	l.add(Event{Kind: kind, HasKey: true, DB: db, Key: cut(key), Detail: cut(detail)})
+}
+
+// RecordOneOf is Record for key number i of the n that one change concerns.
+func (l *Log) RecordOneOf(i, n int, kind Kind, db int, key, detail string) {
+	if i < MaxAlike {
+		l.Record(kind, db, key, detail)
+	} else if i == MaxAlike {
+		l.Note(kind, fmt.Sprintf("%d more keys", n-i))
+	}
 }
 
 // Note adds an event that is about no key.

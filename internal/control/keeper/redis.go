@@ -1,17 +1,16 @@
-package app
+package keeper
 
 import (
 	"maps"
 	"slices"
 	"sync/atomic"
 
-	"heatsink/internal/config"
 	"heatsink/internal/control/state"
 	"heatsink/internal/redis/topology"
 )
 
 // knownRedis keeps for the next start what Redis may not be there to say: the nodes of the
-// upstream's cluster and the fleet's, and whether it needs a login. It belongs to the keeper.
+// upstream's cluster and the fleet's, and whether it needs a login. It belongs to Run.
 type knownRedis struct {
 	needsLogin atomic.Bool // any goroutine may use it
 
@@ -19,16 +18,19 @@ type knownRedis struct {
 	followed map[string]*topology.Topology // by the address in the settings
 }
 
-// follow returns the Topology of a Redis, which starts from what was last known of it.
-func (a *App) follow(redis config.Upstream, cfg topology.Config) *topology.Topology {
-	if a.keeper == nil {
-		return topology.New(cfg)
-	}
-	known := &a.keeper.redis
-	cfg.Remembered = known.saved.Nodes[redis.String()]
-	known.followed[redis.String()] = topology.New(cfg)
-	return known.followed[redis.String()]
+// Follow returns the Topology of the Redis with that address in the settings, which
+// starts from what was last known of it.
+func (k *Keeper) Follow(address string, cfg topology.Config) *topology.Topology {
+	cfg.Remembered = k.redis.saved.Nodes[address]
+	k.redis.followed[address] = topology.New(cfg)
+	return k.redis.followed[address]
 }
+
+// NeedsLogin reports whether Redis was last known to need a login.
+func (k *Keeper) NeedsLogin() bool { return k.redis.needsLogin.Load() }
+
+// SetNeedsLogin changes that.
+func (k *Keeper) SetNeedsLogin(needs bool) { k.redis.needsLogin.Store(needs) }
 
 // save writes the file if anything has changed.
 func (n *knownRedis) save(dir state.Dir) error {

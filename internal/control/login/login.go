@@ -1,4 +1,6 @@
-package app
+// Package login finds out whether Redis refuses a read without a login, since the admin
+// port must then ask for a token. Any goroutine may call anything.
+package login
 
 import (
 	"context"
@@ -13,26 +15,27 @@ import (
 	"heatsink/internal/redis/upstream"
 )
 
-// loginAnswer is what Redis says to a read from someone with no password and no certificate.
-type loginAnswer uint8
+// Answer is what Redis says to a read from someone with no password and no certificate.
+type Answer uint8
 
+// The answers.
 const (
-	noAnswer    loginAnswer = iota
-	openInPart              // some primaries allow it, and the others are silent
-	openToAll               // every primary allows it
-	loginNeeded             // some primary refuses it
+	NoAnswer   Answer = iota
+	OpenInPart        // some primaries allow it, and the others are silent
+	OpenToAll         // every primary allows it
+	Needed            // some primary refuses it
 )
 
 // strangersKey is outside heatsink:*, which a user with few rights may have been given.
 const strangersKey = "heatsink-access-check"
 
-// NeedsLogin reports whether Redis is known to refuse a read without a login.
-func NeedsLogin(ctx context.Context, nodes *topology.Topology, timeout time.Duration) bool {
-	return askAboutLogin(ctx, nodes, timeout) == loginNeeded
+// IsNeeded reports whether Redis is known to refuse a read without a login.
+func IsNeeded(ctx context.Context, nodes *topology.Topology, timeout time.Duration) bool {
+	return Ask(ctx, nodes, timeout) == Needed
 }
 
-// askAboutLogin asks every primary at once.
-func askAboutLogin(ctx context.Context, nodes *topology.Topology, timeout time.Duration) loginAnswer {
+// Ask asks every primary at once.
+func Ask(ctx context.Context, nodes *topology.Topology, timeout time.Duration) Answer {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -41,37 +44,37 @@ func askAboutLogin(ctx context.Context, nodes *topology.Topology, timeout time.D
 	m, err := nodes.Await(ctx)
 	if err != nil {
 		if errors.Is(err, topology.ErrUnreadable) || strings.Contains(err.Error(), "NOAUTH") { // it will not even name its nodes
-			return loginNeeded
+			return Needed
 		}
-		return noAnswer
+		return NoAnswer
 	}
-	answers := make(chan loginAnswer, len(m.Shards))
+	answers := make(chan Answer, len(m.Shards))
 	for _, shard := range m.Shards {
 		asking.Go(func() { answers <- askAsStranger(ctx, shard.Primary) })
 	}
 	open := 0
 	for range m.Shards {
 		switch <-answers {
-		case loginNeeded:
-			return loginNeeded
-		case openToAll:
+		case Needed:
+			return Needed
+		case OpenToAll:
 			open++
 		}
 	}
 	switch open {
 	case 0:
-		return noAnswer
+		return NoAnswer
 	case len(m.Shards):
-		return openToAll
+		return OpenToAll
 	}
-	return openInPart
+	return OpenInPart
 }
 
 // askAsStranger needs a new connection each time, since an open one stays logged in
 // when a password is set.
-func askAsStranger(ctx context.Context, node *upstream.Node) loginAnswer {
+func askAsStranger(ctx context.Context, node *upstream.Node) Answer {
 	if node.Down() != nil {
-		return noAnswer
+		return NoAnswer
 	}
 	options, certificateWanted := node.Options, false
 	if node.TLS != nil {
@@ -88,13 +91,13 @@ func askAsStranger(ctx context.Context, node *upstream.Node) loginAnswer {
 	reply, err := queueRead(ctx, upstream.NewNode(node.Network, node.Address, options, nil))
 	switch {
 	case err != nil && certificateWanted && ctx.Err() == nil: // Redis has hung up for the lack of one
-		return loginNeeded
+		return Needed
 	case err != nil, resp.HasPrefix(reply, "-ERR"):
-		return noAnswer
+		return NoAnswer
 	case resp.HasPrefix(reply, "-NOAUTH"), resp.HasPrefix(reply, "-NOPERM"):
-		return loginNeeded
+		return Needed
 	}
-	return openToAll // errors such as MOVED and LOADING come after the check of rights
+	return OpenToAll // errors such as MOVED and LOADING come after the check of rights
 }
 
 // queueRead returns the reply to a GET in a transaction that never runs. Redis checks

@@ -1,4 +1,4 @@
-package app
+package login
 
 import (
 	"context"
@@ -9,36 +9,36 @@ import (
 	"go.uber.org/zap"
 )
 
-// watchOf runs a loginWatch until the test ends.
-func watchOf(t *testing.T, presumed bool, ask func(context.Context) loginAnswer) *loginWatch {
-	w := newLoginWatch(ask, presumed, zap.NewNop())
-	go w.run(t.Context())
+// watchOf runs a Watch until the test ends.
+func watchOf(t *testing.T, presumed bool, ask func(context.Context) Answer) *Watch {
+	w := NewWatch(ask, presumed, zap.NewNop())
+	go w.Run(t.Context())
 	synctest.Wait()
 	return w
 }
 
 func TestTheLastAnswerStandsWhileRedisIsSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		answers := make(chan loginAnswer, 1)
-		w := watchOf(t, true, func(context.Context) loginAnswer {
+		answers := make(chan Answer, 1)
+		w := watchOf(t, true, func(context.Context) Answer {
 			select {
 			case answer := <-answers:
 				return answer
 			default:
-				return noAnswer
+				return NoAnswer
 			}
 		})
 		for i, step := range []struct {
-			answer loginAnswer
+			answer Answer
 			needed bool
 		}{
-			{noAnswer, true}, {openInPart, false}, {noAnswer, false}, {loginNeeded, true},
-			{noAnswer, true}, {openInPart, true}, {openToAll, false},
+			{NoAnswer, true}, {OpenInPart, false}, {NoAnswer, false}, {Needed, true},
+			{NoAnswer, true}, {OpenInPart, true}, {OpenToAll, false},
 		} {
 			answers <- step.answer
-			time.Sleep(loginLife)
+			time.Sleep(answerLife)
 			synctest.Wait()
-			if got := w.needed(); got != step.needed {
+			if got := w.Needed(); got != step.needed {
 				t.Errorf("step %d: a login is needed: %t", i, got)
 			}
 		}
@@ -48,17 +48,17 @@ func TestTheLastAnswerStandsWhileRedisIsSilent(t *testing.T) {
 func TestAfterItsFirstAnswerRedisIsAskedOnlyForARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asked := make(chan struct{}, 100)
-		w := watchOf(t, false, func(context.Context) loginAnswer {
+		w := watchOf(t, false, func(context.Context) Answer {
 			if asked <- struct{}{}; len(asked) < 3 {
-				return noAnswer
+				return NoAnswer
 			}
-			return openToAll
+			return OpenToAll
 		})
 		if time.Sleep(time.Minute); len(asked) != 3 {
 			t.Errorf("unwatched, it asked %d times, want 3", len(asked))
 		}
 		for range 10 {
-			w.needed()
+			w.Needed()
 		}
 		if time.Sleep(time.Minute); len(asked) != 4 {
 			t.Errorf("after a burst of requests it has asked %d times, want 4", len(asked))
@@ -68,13 +68,13 @@ func TestAfterItsFirstAnswerRedisIsAskedOnlyForARequest(t *testing.T) {
 
 func TestASlowAnswerHoldsNoRequestUpAndStillCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		late := make(chan loginAnswer)
-		w, began := watchOf(t, false, func(context.Context) loginAnswer { return <-late }), time.Now()
-		if needed, waited := w.needed(), time.Since(began); needed || waited != loginPatience {
+		late := make(chan Answer)
+		w, began := watchOf(t, false, func(context.Context) Answer { return <-late }), time.Now()
+		if needed, waited := w.Needed(), time.Since(began); needed || waited != patience {
 			t.Errorf("after %v, a login is needed: %t", waited, needed)
 		}
-		late <- loginNeeded
-		if synctest.Wait(); !w.needed() {
+		late <- Needed
+		if synctest.Wait(); !w.Needed() {
 			t.Error("the answer was dropped")
 		}
 	})

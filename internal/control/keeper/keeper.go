@@ -1,4 +1,6 @@
-package app
+// Package keeper keeps the state directory up to date, and restores it at a start.
+// Call New, Follow, Restore and Run in that order. Any goroutine may call the rest.
+package keeper
 
 import (
 	"cmp"
@@ -13,12 +15,14 @@ import (
 
 	"heatsink/detector"
 	"heatsink/internal/clock"
+	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/held"
-	"heatsink/internal/control/history"
+	"heatsink/internal/control/hotset"
 	"heatsink/internal/control/items"
+	"heatsink/internal/control/mode"
 	"heatsink/internal/control/state"
-	"heatsink/internal/redis/dbkey"
+	"heatsink/internal/feature/mostread"
 	"heatsink/internal/redis/topology"
 )
 
@@ -31,17 +35,30 @@ const (
 	maxDrift = time.Second
 )
 
-// keeper keeps the state directory up to date. While that cannot be written, it
-// tries again at every saveInterval.
-type keeper struct {
-	app    *App
+// Config is what a Keeper saves, and restores.
+type Config struct {
+	Dir      string
+	Fleet    string // its name, or ""
+	Items    *items.Replica
+	Hot      *hotset.Set
+	Mode     *mode.Switch
+	MostRead *mostread.Lists
+	Rules    func() *rules.Set
+	Events   *events.Log
+	Log      *zap.Logger
+}
+
+// Keeper saves what changes. While it cannot, it tries again at every saveInterval.
+type Keeper struct {
+	cfg    Config
+	errors atomic.Uint64
 	dir    state.Dir
 	nudged chan struct{} // asks for a save
 
-	redis       knownRedis                 // belongs to run
-	savedHotSet uint64                     // the watcher's count of changes; belongs to run
-	readsWait   backoff.ExponentialBackOff // between two saves of the most read keys; belongs to run
-	readsDue    time.Duration              // when the next may be; belongs to run
+	redis       knownRedis                 // belongs to Run
+	savedHotSet uint64                     // the hot set's count of changes; belongs to Run
+	readsWait   backoff.ExponentialBackOff // between two saves of the most read keys; belongs to Run
+	readsDue    time.Duration              // when the next may be; belongs to Run
 	oldLists    atomic.Bool                // the file of keys still has pins or prewarmed keys
 
 	mu         sync.Mutex
@@ -61,13 +78,9 @@ type itemsStamp struct {
 	ahead     time.Duration
 }
 
-// newKeeper returns nil without a state directory. It reads only what the topologies
-// need, and restore the rest.
-func (a *App) newKeeper() *keeper {
-	if a.cfg.StateDir == "" {
-		return nil
-	}
-	k := &keeper{app: a, dir: state.Dir(a.cfg.StateDir), nudged: make(chan struct{}, 1)}
+// New reads only what the topologies need, and Restore the rest.
+func New(cfg Config) *Keeper {
+	k := &Keeper{cfg: cfg, dir: state.Dir(cfg.Dir), nudged: make(chan struct{}, 1)}
 	k.readsWait = backoff.ExponentialBackOff{InitialInterval: saveInterval, Multiplier: 2, MaxInterval: historyInterval}
 	saved, err := k.dir.Redis()
 	k.ignore(err)
@@ -76,83 +89,82 @@ func (a *App) newKeeper() *keeper {
 	return k
 }
 
-// restore puts back what the last process saved. A file that cannot be used is
+// Restore puts back what the last process saved. A file that cannot be used is
 // reported, and the sidecar starts without it.
-func (k *keeper) restore() {
-	a := k.app
+func (k *Keeper) Restore() {
 	records, err := k.dir.History()
 	k.ignore(err)
-	a.watcher.history = history.New(records)
+	k.cfg.Hot.RestoreHistory(records)
 
 	keys, err := k.dir.Keys()
 	k.ignore(err)
 	saved := k.readItems()
 	ahead := cmp.Or(saved.Ahead, keys.Ahead)
-	a.items.AssumeClock(time.Now().Add(-ahead))
+	k.cfg.Items.AssumeClock(time.Now().Add(-ahead))
 	k.mergeItems(saved)
-	if k.savedItems = (itemsStamp{overruled: saved.ObserveOverruled, ahead: ahead}); saved.Fleet == a.cfg.Fleet.Name {
-		k.savedItems.changes = a.items.Changes()
+	if k.savedItems = (itemsStamp{overruled: saved.ObserveOverruled, ahead: ahead}); saved.Fleet == k.cfg.Fleet {
+		k.savedItems.changes = k.cfg.Items.Changes()
 	}
 	k.mergeOldLists(keys)
 	k.restoreMostRead()
 
 	now := clock.Now()
 	for key := range keys.Hot {
-		policy := a.proxy.Rules().For([]byte(key.Name))
-		a.push(key, detector.Restored, policy.Hold+policy.Window, now)
+		policy := k.cfg.Rules().For([]byte(key.Name))
+		k.cfg.Hot.Push(key, detector.Restored, policy.Hold+policy.Window, now)
 	}
 	k.unopened = k.dir.Check() != nil
 	k.tell(k.saveChanges())
 }
 
-func (k *keeper) restoreMostRead() {
+func (k *Keeper) restoreMostRead() {
 	if !k.hasReads {
 		saved, err := k.dir.MostRead()
 		k.ignore(err)
-		k.app.features.mostRead.Restore(saved)
+		k.cfg.MostRead.Restore(saved)
 		k.hasReads = len(saved) > 0
 	}
 }
 
-func (k *keeper) readItems() state.Items {
+func (k *Keeper) readItems() state.Items {
 	saved, err := k.dir.Items()
 	k.ignore(err)
 	k.unread = err != nil
 	return saved
 }
 
-func (k *keeper) mergeItems(saved state.Items) {
-	a, ctx := k.app, context.Background()
+func (k *Keeper) mergeItems(saved state.Items) {
+	ctx := context.Background()
 	for _, set := range saved.Sets {
-		switch fleet, kind := a.cfg.Fleet.Name, set.Kind(); {
+		switch fleet, kind := k.cfg.Fleet, set.Kind(); {
 		case saved.Fleet == fleet:
-			a.items.Merge(ctx, set)
+			k.cfg.Items.Merge(ctx, set)
 		case fleet == "" || kind == items.Pins || kind == items.Prewarm:
-			a.items.Merge(ctx, set.Moved())
+			k.cfg.Items.Merge(ctx, set.Moved())
 		default: // or a canary would switch the whole fleet that it joins
-			a.log.Info("the fleet has changed, so what was saved for the last one is left behind", zap.String("setting", string(kind)))
+			k.cfg.Log.Info("the fleet has changed, so what was saved for the last one is left behind", zap.String("setting", string(kind)))
 		}
 	}
-	if mode, _ := a.items.Set(items.Mode).Mode(); saved.ObserveOverruled && mode != "" {
-		a.changeMode(ctx, func(m *modeSwitch) { m.forced.Store(false) })
+	if chosen, _ := k.cfg.Items.Set(items.Mode).Mode(); saved.ObserveOverruled && chosen != "" {
+		k.cfg.Mode.Overrule(ctx)
 	}
 }
 
 // mergeOldLists migrates the pins and prewarmed keys that were saved beside the hot set.
-func (k *keeper) mergeOldLists(old state.Keys) {
+func (k *Keeper) mergeOldLists(old state.Keys) {
 	for kind, list := range map[items.Kind]held.List{items.Pins: old.Pins, items.Prewarm: old.Prewarm} {
 		if len(list) > 0 {
-			k.app.items.Merge(context.Background(), items.FromKeys(kind, list.Shifted(-k.ahead())))
+			k.cfg.Items.Merge(context.Background(), items.FromKeys(kind, list.Shifted(-k.ahead())))
 			k.oldLists.Store(true)
 		}
 	}
 }
 
 // ahead returns how far the machine's clock is ahead of the one that the items are on.
-func (k *keeper) ahead() time.Duration { return time.Now().Round(0).Sub(k.app.items.Now()) }
+func (k *Keeper) ahead() time.Duration { return time.Now().Round(0).Sub(k.cfg.Items.Now()) }
 
 // open is called with mu held.
-func (k *keeper) open() error {
+func (k *Keeper) open() error {
 	if !k.unopened {
 		return nil
 	}
@@ -168,21 +180,21 @@ func (k *keeper) open() error {
 	return nil
 }
 
-func (k *keeper) ignore(err error) {
+func (k *Keeper) ignore(err error) {
 	if err != nil {
-		k.app.stateErrors.Add(1)
-		k.app.events.Note(events.State, "ignored: "+err.Error())
-		k.app.log.Warn("a state file is ignored", zap.Error(err))
+		k.errors.Add(1)
+		k.cfg.Events.Note(events.State, "ignored: "+err.Error())
+		k.cfg.Log.Warn("a state file is ignored", zap.Error(err))
 	}
 }
 
-// run saves what changes until ctx ends, and then everything.
-func (k *keeper) run(ctx context.Context) {
+// Run saves what changes until ctx ends, and then everything.
+func (k *Keeper) Run(ctx context.Context) {
 	changes, past := time.Tick(saveInterval), time.Tick(historyInterval)
 	for {
 		select {
 		case <-k.nudged:
-			_ = k.saveItemsNow() // which has told of a failure
+			_ = k.SaveItems() // which has told of a failure
 		case <-changes:
 			k.tell(k.saveChanges())
 		case <-past:
@@ -194,10 +206,14 @@ func (k *keeper) run(ctx context.Context) {
 	}
 }
 
-func (k *keeper) nudge() { clock.Wake(k.nudged) }
+// Errors returns how often a file could not be read or saved.
+func (k *Keeper) Errors() uint64 { return k.errors.Load() }
 
-// saveItemsNow returns once the items as they are now have been saved. Any goroutine may call it.
-func (k *keeper) saveItemsNow() error {
+// Nudge has the items saved soon. It never waits.
+func (k *Keeper) Nudge() { clock.Wake(k.nudged) }
+
+// SaveItems returns once the items as they are now have been saved.
+func (k *Keeper) SaveItems() error {
 	err := k.saveItems()
 	if err != nil {
 		k.tell(err)
@@ -205,15 +221,15 @@ func (k *keeper) saveItemsNow() error {
 	return err
 }
 
-func (k *keeper) saveItems() error {
+func (k *Keeper) saveItems() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if err := k.open(); err != nil {
 		return err
 	}
 	// The stamp is taken first, so that it never claims more than the sets have.
-	a, last := k.app, k.savedItems
-	stamp := itemsStamp{a.items.Changes(), a.observeOverruled(), k.ahead()}
+	last := k.savedItems
+	stamp := itemsStamp{k.cfg.Items.Changes(), k.cfg.Mode.Overruled(), k.ahead()}
 	if stamp.changes == last.changes && stamp.overruled == last.overruled && (stamp.ahead-last.ahead).Abs() < maxDrift {
 		return nil
 	}
@@ -223,9 +239,9 @@ func (k *keeper) saveItems() error {
 		}
 		k.unread = false
 	}
-	saved := state.Items{Fleet: a.cfg.Fleet.Name, Ahead: stamp.ahead, ObserveOverruled: stamp.overruled}
+	saved := state.Items{Fleet: k.cfg.Fleet, Ahead: stamp.ahead, ObserveOverruled: stamp.overruled}
 	for _, kind := range items.Kinds() {
-		saved.Sets = append(saved.Sets, a.items.Set(kind))
+		saved.Sets = append(saved.Sets, k.cfg.Items.Set(kind))
 	}
 	err := k.dir.SaveItems(saved)
 	if err == nil {
@@ -235,7 +251,7 @@ func (k *keeper) saveItems() error {
 }
 
 // saveChanges saves the items first, since saving the keys drops their old lists.
-func (k *keeper) saveChanges() error {
+func (k *Keeper) saveChanges() error {
 	if err := cmp.Or(k.saveItems(), k.redis.save(k.dir)); err != nil {
 		return err
 	}
@@ -245,7 +261,7 @@ func (k *keeper) saveChanges() error {
 		}
 	}
 	switch {
-	case k.oldLists.Load() || k.app.watcher.changes.Load() != k.savedHotSet:
+	case k.oldLists.Load() || k.cfg.Hot.Changes() != k.savedHotSet:
 		return k.saveKeys()
 	case k.isFailing():
 		return k.dir.Check()
@@ -253,22 +269,17 @@ func (k *keeper) saveChanges() error {
 	return nil
 }
 
-func (k *keeper) saveAll() error {
+func (k *Keeper) saveAll() error {
 	err := k.saveItems()
 	if err == nil {
 		err = errors.Join(k.saveKeys(), k.saveMostRead())
 	}
-	return errors.Join(err, k.redis.save(k.dir), k.dir.SaveHistory(k.app.watcher.since(time.Time{})))
+	return errors.Join(err, k.redis.save(k.dir), k.dir.SaveHistory(k.cfg.Hot.Since(time.Time{})))
 }
 
-func (k *keeper) saveKeys() error {
-	keys, changes := state.Keys{Hot: held.List{}}, k.app.watcher.changes.Load()
-	for _, hot := range k.app.detector.HotSet(clock.Now()) {
-		if hot.Hot || hot.Fleet || hot.Pushed == detector.Restored {
-			keys.Hot[dbkey.Key{DB: hot.DB, Name: hot.Key}] = time.Time{}
-		}
-	}
-	err := k.dir.SaveKeys(keys)
+func (k *Keeper) saveKeys() error {
+	changes := k.cfg.Hot.Changes()
+	err := k.dir.SaveKeys(state.Keys{Hot: k.cfg.Hot.ToRestore()})
 	if err == nil {
 		k.savedHotSet = changes
 		k.oldLists.Store(false)
@@ -278,34 +289,33 @@ func (k *keeper) saveKeys() error {
 
 // saveMostRead waits twice as long after each save, up to historyInterval: the lists
 // are large, and change less the more reads they have seen.
-func (k *keeper) saveMostRead() error {
-	saved, err := k.app.features.mostRead.Save(k.dir.SaveMostRead)
+func (k *Keeper) saveMostRead() error {
+	saved, err := k.cfg.MostRead.Save(k.dir.SaveMostRead)
 	if saved && err == nil {
 		k.readsDue = clock.Now() + k.readsWait.NextBackOff()
 	}
 	return err
 }
 
-func (k *keeper) isFailing() bool {
+func (k *Keeper) isFailing() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.failing
 }
 
 // tell reports the first of a run of failures, and its end.
-func (k *keeper) tell(err error) {
+func (k *Keeper) tell(err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	a := k.app
 	switch {
 	case err != nil && !k.failing:
-		a.events.Note(events.State, "not saved: "+err.Error())
-		a.log.Warn("--state-dir cannot be written; heatsink serves, and saves its state when it can", zap.Error(err))
+		k.cfg.Events.Note(events.State, "not saved: "+err.Error())
+		k.cfg.Log.Warn("--state-dir cannot be written; heatsink serves, and saves its state when it can", zap.Error(err))
 	case err == nil && k.failing:
-		a.events.Note(events.State, "can be saved again")
-		a.log.Info("--state-dir can be written again")
+		k.cfg.Events.Note(events.State, "can be saved again")
+		k.cfg.Log.Info("--state-dir can be written again")
 	}
 	if k.failing = err != nil; k.failing {
-		a.stateErrors.Add(1)
+		k.errors.Add(1)
 	}
 }
