@@ -7,8 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"heatsink/internal/clock"
+	"heatsink/internal/control/held"
 	"heatsink/internal/control/items"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -51,7 +55,7 @@ func (b body) encode() string {
 type news struct {
 	position
 	hot     []Hot
-	evict   []Key
+	evict   []dbkey.Key
 	setting items.Kind
 	mode    *items.Set
 }
@@ -69,14 +73,14 @@ func parseMessage(text string) (news, bool) {
 	}
 	n := news{position: position{m.Epoch, m.Seq}, setting: m.Body.Setting}
 	for _, k := range m.Body.Hot {
-		hot, ok := newHot(Key{k.DB, string(k.Name)}, k.TTL)
+		hot, ok := newHot(dbkey.Key{DB: k.DB, Name: string(k.Name)}, k.TTL)
 		if !ok {
 			return news{}, false
 		}
 		n.hot = append(n.hot, hot)
 	}
 	for _, k := range m.Body.Evict {
-		n.evict = append(n.evict, Key{k.DB, string(k.Name)})
+		n.evict = append(n.evict, dbkey.Key{DB: k.DB, Name: string(k.Name)})
 	}
 	return n, true
 }
@@ -104,24 +108,20 @@ func (p *Pusher) listen(ctx context.Context) {
 			p.nudge()
 		}
 	}
-	for pause := retryPause; ; pause = min(2*pause, 4*p.pace().Beat) {
+	retry := backoff.ExponentialBackOff{InitialInterval: retryPause, Multiplier: 2, RandomizationFactor: 0.1}
+	for {
 		started := time.Now()
 		p.note(ctx, listening, p.store.client.Listen(ctx, p.store.state.name, p.store.channel, subscribed, receive))
 		if time.Since(started) > time.Minute {
-			pause = retryPause
+			retry.Reset()
 		}
-		if !clock.Sleep(ctx, jitter(pause)) {
+		if retry.MaxInterval = 4 * p.pace().Beat; !clock.Sleep(ctx, retry.NextBackOff()) {
 			return
 		}
 	}
 }
 
-func (p *Pusher) nudge() {
-	select {
-	case p.nudged <- struct{}{}:
-	default:
-	}
-}
+func (p *Pusher) nudge() { clock.Wake(p.nudged) }
 
 // publishMode tells the fleet of a mode that was chosen here and is not stored yet.
 // A Redis that refuses writes still passes messages on, and the mode is the
@@ -135,10 +135,10 @@ func (p *Pusher) publishMode(ctx context.Context) {
 
 // Evict has every sidecar end the cached replies of keys. It returns items.ErrUnshared
 // if the fleet may not have been told, and does not try again.
-func (p *Pusher) Evict(ctx context.Context, keys []Key) error {
+func (p *Pusher) Evict(ctx context.Context, keys []dbkey.Key) error {
 	s := p.store
 	// A longer key is never hot.
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k Key) bool { return !k.valid() })
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k dbkey.Key) bool { return !held.Valid(k) })
 	for batch := range slices.Chunk(keys, maxMessageKeys) {
 		var b body
 		for _, key := range batch {

@@ -13,11 +13,14 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/topology"
 	"heatsink/pusher"
 )
+
+// rateInterval is the least time over which the rates that peers see are measured.
+const rateInterval = 500 * time.Millisecond
 
 // member is the sidecar as its fleet sees it: a pusher.Sidecar.
 type member struct {
@@ -70,7 +73,7 @@ func (m *member) Counts(q pusher.Quota) []pusher.Count {
 	var counts []pusher.Count
 	for _, c := range m.app.detector.Drain(quota, clock.Now()) {
 		counts = append(counts, pusher.Count{
-			Key: pusher.Key{DB: c.DB, Name: c.Key}, Accesses: c.Accesses, Writes: c.Writes, Hits: c.Hits, Bytes: c.Bytes,
+			Key: dbkey.Key{DB: c.DB, Name: c.Key}, Accesses: c.Accesses, Writes: c.Writes, Hits: c.Hits, Bytes: c.Bytes,
 			Threshold: c.Policy.Threshold, Window: c.Policy.Window, Hold: c.Policy.Hold,
 		})
 	}
@@ -87,7 +90,7 @@ func (m *member) Describe() pusher.Details {
 	for _, node := range a.topology.Nodes() {
 		sent += node.Commands
 	}
-	if over := time.Since(m.measuredAt); over >= lookInterval && commands >= m.commands {
+	if over := time.Since(m.measuredAt); over >= rateInterval && commands >= m.commands {
 		n := float64(commands - m.commands)
 		m.rate, m.hitRatio = n/over.Seconds(), float64(traffic.Cache-min(m.hits, traffic.Cache))/max(n, 1)
 		m.sentRate, m.sent = float64(sent-min(m.sent, sent))/over.Seconds(), sent
@@ -96,22 +99,24 @@ func (m *member) Describe() pusher.Details {
 	return pusher.Details{
 		Host: m.host, Admin: a.AdminAddr().String(), Version: Version(), RulesDigest: *a.rulesDigest.Load(),
 		Mode: string(a.Mode()), UptimeSeconds: int64(time.Since(a.started).Seconds()),
-		Clients: traffic.Clients, HotKeys: int(a.watcher.hotKeys.Load()), CommandsPerSec: m.rate, HitRatio: m.hitRatio,
+		Clients: traffic.Clients, HotKeys: a.hot.Size(), CommandsPerSec: m.rate, HitRatio: m.hitRatio,
 		SentPerSec: m.sentRate,
 	}
 }
 
+func (m *member) ModeRead(ctx context.Context, sure bool) { m.app.mode.FleetRead(ctx, sure) }
+
 func (m *member) Heat(keys []pusher.Hot) {
 	now := clock.Now()
 	for _, hot := range keys {
-		m.app.push(held.Key(hot.Key), detector.Fleet, hot.TTL, now)
+		m.app.hot.Push(hot.Key, detector.Fleet, hot.TTL, now)
 	}
 }
 
-func (m *member) Evict(keys []pusher.Key) {
+func (m *member) Evict(keys []dbkey.Key) {
 	for i, key := range keys {
 		m.app.cache.Evict([]byte(key.Name))
-		m.app.recordOneOf(i, len(keys), events.Evicted, held.Key(key), "")
+		m.app.events.RecordOneOf(i, len(keys), events.Evicted, key.DB, key.Name, "")
 	}
 }
 
@@ -122,9 +127,9 @@ func (m *member) EvictAll() {
 
 // Evict ends the cached replies of keys in every database, here and in the fleet.
 func (a *App) Evict(keys []admin.Key) error {
-	named := make([]pusher.Key, len(keys))
+	named := make([]dbkey.Key, len(keys))
 	for i, key := range keys {
-		named[i] = pusher.Key(key)
+		named[i] = dbkey.Key(key)
 	}
 	if a.member.pusher == nil {
 		a.member.Evict(named)
@@ -177,7 +182,7 @@ func (m *member) status() *admin.FleetStatus {
 	}
 	return &admin.FleetStatus{
 		Name: cfg.Fleet.Name, ID: m.id, Address: redis.String(), Reachable: stats.Problem == "", Error: stats.Problem, Peers: stats.Peers,
-		AwaitingMode: m.app.mode.waiting.Load(),
+		AwaitingMode: m.app.mode.Waiting(),
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
-	"heatsink/internal/control/held"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/topology"
 )
 
@@ -46,7 +46,7 @@ func (a *App) treated(report admin.KeyReport) admin.KeyReport {
 		} else if t.Merged {
 			report.Action = admin.ActionMerged
 		}
-		if split, whyNot := a.features.counters.Spreading(report.Key.DB, report.Key.Name); split {
+		if split, whyNot := a.features.counters.Spreading(dbkey.Key(report.Key)); split {
 			report.Action = admin.ActionSplit
 		} else if whyNot != "" {
 			report.Reason = "not split: " + whyNot
@@ -109,7 +109,7 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Durati
 	}
 	reports := map[admin.Key]admin.KeyReport{}
 	if scope != admin.ScopeFleet {
-		for _, r := range a.watcher.since(now.Add(-since)) {
+		for _, r := range a.hot.Since(now.Add(-since)) {
 			reports[admin.Key(r.Key())] = admin.KeyReport{
 				Key: admin.Key(r.Key()), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, Times: r.Times},
 				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes,
@@ -150,7 +150,7 @@ func join(past admin.Past, other *admin.Past) *admin.Past {
 // RecentlyHot returns the keys that traffic has made hot within since, busiest
 // first: here, before a restart with a state directory, and in the fleet. If the
 // fleet cannot be read, it returns the others with the error.
-func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []held.Key, err error) {
+func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbkey.Key, err error) {
 	reports, err := a.PastKeys(ctx, "", since)
 	if err != nil {
 		reports, _ = a.PastKeys(ctx, admin.ScopeLocal, since) // which cannot fail
@@ -159,7 +159,26 @@ func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []held
 		return cmp.Compare(y.ReadsPerSec+y.WritesPerSec, x.ReadsPerSec+x.WritesPerSec)
 	})
 	for _, r := range reports {
-		keys = append(keys, held.Key(r.Key))
+		keys = append(keys, dbkey.Key(r.Key))
 	}
 	return keys, err
 }
+
+// Pins returns the pins in force.
+func (a *App) Pins() []admin.Pin {
+	var pins []admin.Pin
+	for _, p := range a.detector.Pins(clock.Now()) {
+		pin := admin.Pin{Key: admin.Key{DB: p.DB, Name: p.Key}}
+		if p.Remaining > 0 {
+			pin.Expires = time.Now().Add(p.Remaining)
+		}
+		pins = append(pins, pin)
+	}
+	return pins
+}
+
+// Pin makes a key hot by hand.
+func (a *App) Pin(key admin.Key, ttl time.Duration) error { return a.hot.Pin(dbkey.Key(key), ttl) }
+
+// Unpin ends a pin, and reports whether there was one.
+func (a *App) Unpin(key admin.Key) (bool, error) { return a.hot.Unpin(dbkey.Key(key)) }

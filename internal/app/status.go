@@ -65,6 +65,10 @@ func (a *App) Stats() admin.Stats {
 	p, d, c := a.proxy.Stats(), a.detector.Stats(clock.Now()), a.cache.Stats()
 	saved, sumsRefused := a.topology.Totals()
 	fleet, fleetUp := a.member.stats()
+	var stateErrors uint64
+	if a.keeper != nil {
+		stateErrors = a.keeper.Errors()
+	}
 	return admin.Stats{
 		Clients:              p.Clients,
 		Scopes:               p.Scopes,
@@ -105,12 +109,12 @@ func (a *App) Stats() admin.Stats {
 		ProtocolErrors:       p.ProtocolErrors,
 		SlowClients:          p.SlowClients,
 		Counters:             admin.CounterStats(a.features.counters.Stats()),
-		Stampedes:            admin.StampedeStats(a.features.refresher.Stats()),
+		Stampedes:            a.stampedeStats(),
 		Loads:                a.features.loader.Stats(),
 		Persist:              admin.PersistStats(a.features.persister.Stats()),
 		ReloadsOK:            a.reloadsOK.Load(),
 		ReloadsFailed:        a.reloadsFailed.Load(),
-		StateErrors:          a.stateErrors.Load(),
+		StateErrors:          stateErrors,
 		FleetUp:              fleetUp,
 		FleetPeers:           fleet.Peers,
 		FleetReports:         fleet.Reports,
@@ -118,6 +122,17 @@ func (a *App) Stats() admin.Stats {
 		FleetErrors:          fleet.Errors,
 		FleetMalformed:       fleet.Malformed,
 		FleetRepairs:         fleet.Repairs,
+	}
+}
+
+// stampedeStats has the figures of rate_limit too.
+func (a *App) stampedeStats() admin.StampedeStats {
+	s := a.features.refresher.Stats()
+	throttled, displaced := a.features.limiter.Stats()
+	return admin.StampedeStats{
+		Waiters: s.Waiters, Extended: s.Extended, ExtendLimits: s.ExtendLimits, EarlyMisses: s.EarlyMisses, Leases: s.Leases,
+		WaitsFilled: s.WaitsFilled, WaitsMissed: s.WaitsMissed, Jittered: s.Jittered, Throttled: throttled,
+		FallbacksError: s.FallbacksError, FallbacksFull: s.FallbacksFull + displaced,
 	}
 }
 

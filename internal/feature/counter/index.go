@@ -6,11 +6,13 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -29,7 +31,7 @@ const (
 
 // member names an epoch in the index. With that, its sub-keys are found even if its record is lost.
 func (l layout) member() string {
-	return "epoch " + l.epoch + " " + strings.Join(l.tags, ",") + " " + strconv.Itoa(l.key.db) + ":" + l.key.name
+	return "epoch " + l.epoch + " " + strings.Join(l.tags, ",") + " " + l.key.Member()
 }
 
 // parseMember also takes one of format 1, which has only the key.
@@ -37,14 +39,19 @@ func parseMember(member string) (l layout, ok bool) {
 	if parts := strings.SplitN(member, " ", 4); len(parts) == 4 && parts[0] == "epoch" {
 		l.epoch, l.tags, member = parts[1], strings.Split(parts[2], ","), parts[3]
 	}
-	number, name, ok := strings.Cut(member, ":")
-	db, err := strconv.Atoi(number)
-	l.key = key{db, name}
-	return l, ok && err == nil && db >= 0
+	l.key, ok = dbkey.ParseMember(member)
+	return l, ok
 }
 
-// Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx ends.
+// Run folds the keys that nobody looks after any more, and watches for lost sales, until ctx
+// ends. It then folds this sidecar's keys, and splits no more.
 func (c *Counters) Run(ctx context.Context) {
+	var folding sync.WaitGroup
+	defer folding.Wait()
+	folding.Go(func() { // beside the loop, which may be waiting for Redis
+		<-ctx.Done()
+		c.pauseInTime(context.WithoutCancel(ctx))
+	})
 	c.workers.Go(func() { c.watchSales(ctx) })
 	checked, listed, failing := false, false, false
 	for tick := time.Tick(indexInterval); ctx.Err() == nil; {
@@ -69,8 +76,8 @@ func (c *Counters) Run(ctx context.Context) {
 	}
 }
 
-// Wait returns when all work has ended. Call it after Run, Pause and the last Serve.
-func (c *Counters) Wait() {
+// Stop implements feature.Lifecycle.
+func (c *Counters) Stop() {
 	for _, s := range c.allSpreads() {
 		s.stop()
 	}
@@ -93,11 +100,8 @@ func (c *Counters) list(epoch layout) error {
 }
 
 func (c *Counters) unlist(index, member string) error {
-	replies, err := c.cfg.Own(0).Do([]string{"ZREM", index, member})
-	if err != nil {
-		return err
-	}
-	return script.RefusalIn(replies[0])
+	_, err := script.Ask(c.cfg.Own(0), "ZREM", index, member)
+	return err
 }
 
 // tendIndex marks this sidecar's epochs, and ends those of nobody.

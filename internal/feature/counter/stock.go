@@ -1,12 +1,12 @@
 package counter
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/clock"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -49,7 +49,7 @@ func (c *Counters) sell(id queueID, ops []*op) {
 	b := &selling{ledger: c.ledger(id.key), id: id, spread: ops[len(ops)-1].spread}
 	b.alone = b.spread != nil && b.spread.bars(id.runner)
 	for steps := 1; len(ops) > 0; steps++ {
-		if b.step(ops); ops[0].reply != nil || ops[0].err != nil {
+		if b.step(ops); ops[0].Result != nil || ops[0].Err != nil {
 			ops, steps = unanswered(ops), 0
 		} else if steps == maxSteps {
 			answerAll(ops, redcon.AppendError(nil, takeAgainError), nil)
@@ -64,7 +64,7 @@ func (b *selling) step(ops []*op) {
 	switch o := ops[0]; {
 	case b.mustRefuse(o):
 		for _, o := range ops[:firstThat(ops, func(o *op) bool { return !b.mustRefuse(o) })] {
-			o.reply = []byte(refusedReply)
+			o.Result = []byte(refusedReply)
 			b.counts.refused.Add(1)
 		}
 	case !b.seen && b.spread.looksShort(b.id.runner, o.n) && b.mayReplace(o, refusing) && b.read():
@@ -84,7 +84,7 @@ func firstThat(ops []*op, f func(*op) bool) int {
 }
 
 func (b *selling) mustRefuse(o *op) bool {
-	return b.seen && o.n > max(b.left, 0) && b.mayReplace(o, refusing) && (o.args == nil || !b.missing)
+	return b.seen && o.n > max(b.left, 0) && b.mayReplace(o, refusing) && (o.Args == nil || !b.missing)
 }
 
 func (b *selling) mayBatch(o *op) bool {
@@ -98,10 +98,10 @@ func (b *selling) see(left int64, missing bool, allowed script.Runner) {
 
 // read reports whether it has learnt what is left with no script, which would count as a write.
 func (b *selling) read() bool {
-	if b.mayBeSpread(b.key) {
+	if b.MayBeSpread(b.key) {
 		return false
 	}
-	replies, err := b.id.runner.Do([]string{"GET", b.key.name})
+	replies, err := b.id.runner.Do([]string{"GET", b.key.Name})
 	if err != nil {
 		return false
 	}
@@ -168,7 +168,7 @@ func (b *selling) sellFromKey(takes []*op) {
 
 	sent := clock.Now()
 	result, err := b.take(t)
-	if _, refused := errors.AsType[script.Refusal](err); refused {
+	if script.Refused(err) {
 		if b.alone = true; script.Forbidden(err) && b.spread != nil {
 			b.spread.bar(b.id.runner)
 		}
@@ -215,7 +215,7 @@ func (b *selling) gatherFor(ops []*op) bool {
 // runAlone runs commands as they were written, on the whole stock. It observes
 // a take_script whose behaviour is not known yet.
 func (b *selling) runAlone(ops []*op) {
-	if b.mayBeSpread(b.key) && !b.gatherFor(ops) {
+	if b.MayBeSpread(b.key) && !b.gatherFor(ops) {
 		return
 	}
 	if watched(b.policy, b.key) && b.last.sale.id == "" {
@@ -225,21 +225,21 @@ func (b *selling) runAlone(ops []*op) {
 		}
 	}
 
-	get := []string{"GET", b.key.name}
+	get := []string{"GET", b.key.Name}
 	var after []byte
 	if b.mustObserve(ops[0]) {
 		ops, after = ops[:1], b.observe(ops[0])
 	} else {
 		ops = ops[:max(firstThat(ops, b.mustObserve), 1)]
-		last := &op{args: get}
-		runAsSent(b.recording(b.id), append(slices.Clip(ops), last))
-		after = last.reply
+		last := &op{Command: batch.Command{Args: get}}
+		batch.Send(b.recording(b.id).Do, append(slices.Clip(ops), last))
+		after = last.Result
 	}
 
 	var allowed script.Runner
 	for _, o := range ops {
-		switch reply := string(o.reply); {
-		case o.n == 0 || reply == "" || resp.IsError(o.reply):
+		switch reply := string(o.Result); {
+		case o.n == 0 || reply == "" || resp.IsError(o.Result):
 			continue
 		case reply == soldReply:
 			b.counts.sold.Add(1)
@@ -262,11 +262,11 @@ func (b *selling) runAlone(ops []*op) {
 func (b *selling) checkSale() (refusal []byte) {
 	var err error
 	b.last, err = b.take(taking{load: true})
-	switch _, refused := errors.AsType[script.Refusal](err); {
+	switch {
 	case b.forbidden(err):
-		_, refusal = b.cfg.Load(b.key.db, b.key.name, b.policy, b.id.runner)
+		_, refusal = b.cfg.Load(b.key, b.policy, b.id.runner)
 		return refusal
-	case err != nil && !refused:
+	case err != nil && !script.Refused(err):
 		return errorReply(err)
 	}
 	return b.last.refusal

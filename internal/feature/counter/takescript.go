@@ -1,7 +1,6 @@
 package counter
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -13,6 +12,7 @@ import (
 
 	"heatsink/internal/clock"
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -75,7 +75,7 @@ func (t *takeScripts) notice(sha string) (notice string) {
 }
 
 // tell warns once of each problem of a script. The details may vary.
-func (c *Counters) tell(k key, sha, problem, details string) {
+func (c *Counters) tell(k dbkey.Key, sha, problem, details string) {
 	var warned bool
 	c.scripts.with(sha, func(s *knownScript) {
 		if warned, s.warned[problem] = s.warned[problem], true; !warned {
@@ -108,10 +108,10 @@ func (c *Counters) isTakeScript(call *feature.Call, k feature.Key) bool {
 	})
 	switch {
 	case !sent && shaPattern.MatchString(sha):
-		c.tell(keyOf(k), named, unmatchedScript, "; a client sends "+sha)
+		c.tell(k.ID(), named, unmatchedScript, "; a client sends "+sha)
 	case sha != named || differs:
 	case len(args) != 5 || string(args[2]) != "1":
-		c.tell(keyOf(k), named, "take_script runs as written", ", since it is called with other than one key and one argument")
+		c.tell(k.ID(), named, "take_script runs as written", ", since it is called with other than one key and one argument")
 	default:
 		return true
 	}
@@ -122,7 +122,7 @@ var shaPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // mustLeave is the units that a take leaves, if it is to run in a batch.
 func (o *op) mustLeave() int64 {
-	if o.args == nil {
+	if o.Args == nil {
 		return 0
 	}
 	return scriptReserve
@@ -159,24 +159,23 @@ func (b *selling) mustObserve(o *op) (must bool) {
 // observe runs a script, learns from it, and returns the reply to a GET of its key afterwards.
 // It leaves the script unanswered if Redis has refused the observation.
 func (b *selling) observe(o *op) (after []byte) {
-	get, stats := []string{"GET", b.key.name}, []string{"INFO", "all"}
-	replies, err := b.recording(b.id).Transact(get, stats, o.args, stats, get)
-	_, refused := errors.AsType[script.Refusal](err)
+	get, stats := []string{"GET", b.key.Name}, []string{"INFO", "all"}
+	replies, err := b.recording(b.id).Transact(get, stats, o.Args, stats, get)
 	switch {
 	case err == nil:
-		o.reply, after = replies[2], replies[4]
+		o.Result, after = replies[2], replies[4]
 		err = script.RefusalIn(replies[1])
-	case !refused:
-		o.err = err
+	case !script.Refused(err):
+		o.Err = err
 		return nil
 	case !script.Forbidden(err):
-		o.reply = errorReply(err)
+		o.Result = errorReply(err)
 	}
 	if script.Forbidden(err) {
 		b.scripts.with(o.sha, func(s *knownScript) { s.blindUntil = clock.Now() + blindTime })
 		b.tell(b.key, o.sha, "take_script runs as written until it has been checked", ", for which a client's user needs INFO, MULTI, EXEC and GET")
 	}
-	if err != nil || resp.IsError(o.reply) {
+	if err != nil || resp.IsError(o.Result) {
 		return after
 	}
 	if before, found, ok := unitsIn(replies[0]); found && ok {
@@ -193,7 +192,7 @@ func (b *selling) learn(o *op, before, after int64, ran map[string]int) {
 	delete(ran, "eval")
 	delete(ran, "evalsha")
 	seen := scriptCase{o.n, before >= o.n}
-	problem := differenceFromTake(seen, before-after, string(o.reply), ran)
+	problem := differenceFromTake(seen, before-after, string(o.Result), ran)
 	b.scripts.with(o.sha, func(s *knownScript) {
 		if s.differs = s.differs || problem != ""; s.differs {
 			clear(s.conforms)

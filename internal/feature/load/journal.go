@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/redcon"
 	"golang.org/x/sync/errgroup"
 
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/topology"
 )
@@ -40,17 +40,17 @@ func journalName(firstSlot int) string {
 }
 
 // enter is called under the claim, which keeps a sweep from striking the entry.
-func (l *Loader) enter(ctx context.Context, k Key, token string) (journalEntry, error) {
+func (l *Loader) enter(ctx context.Context, k dbkey.Key, token string) (journalEntry, error) {
 	m, err := l.cfg.Topology.Await(ctx)
 	if err != nil {
 		return journalEntry{}, err
 	}
-	first, shard := 0, m.Shard(topology.Slot([]byte(k.Name)))
+	first, shard := 0, m.Shard(k.Slot())
 	for m.Shard(first) != shard {
 		first++
 	}
 	e := journalEntry{journalName(first), fmt.Sprintf("%s %d %s", token, k.DB, k.Name)}
-	_, err = do(l.cfg.Own(l.cfg.DB), []string{"HSET", e.journal, e.field, ""})
+	_, err = script.Do(l.cfg.Own(l.cfg.DB), []string{"HSET", e.journal, e.field, ""})
 	return e, err
 }
 
@@ -59,11 +59,11 @@ func (l *Loader) strike(e journalEntry) {
 	_, _ = l.cfg.Own(l.cfg.DB).Do([]string{"HDEL", e.journal, e.field})
 }
 
-func (e journalEntry) key() (Key, bool) {
+func (e journalEntry) key() (dbkey.Key, bool) {
 	_, rest, _ := strings.Cut(e.field, " ")
 	number, name, found := strings.Cut(rest, " ")
 	db, err := strconv.Atoi(number)
-	return Key{db, name}, found && err == nil
+	return dbkey.Key{DB: db, Name: name}, found && err == nil
 }
 
 func confirms(p *rules.Policy) bool { return p.Load != nil }
@@ -91,11 +91,10 @@ func (l *Loader) runSweeps(ctx context.Context) {
 
 // sweep reports whether the journal is empty.
 func (l *Loader) sweep(ctx context.Context, journal string) bool {
-	replies, err := do(l.cfg.Own(l.cfg.DB), []string{"HRANDFIELD", journal, strconv.Itoa(maxSwept)})
+	reply, err := script.Ask(l.cfg.Own(l.cfg.DB), "HRANDFIELD", journal, strconv.Itoa(maxSwept))
 	if err != nil {
 		return false
 	}
-	_, reply := redcon.ReadNextRESP(replies[0])
 	var group errgroup.Group
 	group.SetLimit(maxReloading)
 	for _, field := range script.Elements(reply) {

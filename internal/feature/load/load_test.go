@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/origin"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -95,7 +97,7 @@ func TestPartsAreWhatALoadWouldStore(t *testing.T) {
 }
 
 func TestAKeyListIsBatchedByDatabaseAndBounded(t *testing.T) {
-	keys := &keyList{db: 1, recent: []Key{{0, "a"}, {1, "b"}}}
+	keys := &keyList{db: 1, recent: []dbkey.Key{{DB: 0, Name: "a"}, {DB: 1, Name: "b"}}}
 	for i := range batchSize {
 		if err := keys.add(strconv.Itoa(i)); err != nil {
 			t.Fatal(err)
@@ -124,7 +126,7 @@ func TestAFilterGrowsToFitItsListAndIsNotUsedForEver(t *testing.T) {
 	}))
 	defer service.Close()
 	address, _ := origin.ParseAddress(service.URL)
-	l := New(Config{Origins: new(origin.Set), Observing: func() bool { return false }})
+	l := New(Config{Origins: new(origin.Set), Env: feature.Env{Observing: func() bool { return false }}})
 	if err := l.cfg.Origins.Update([]origin.Config{{Name: "web", Address: address, MaxConns: 1, Timeout: time.Minute}}); err != nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,9 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 )
 
@@ -34,7 +36,7 @@ func (l *Loader) serveOtherRead(call *feature.Call, needs []*need) bool {
 func answerOrStale(call *feature.Call, reply []byte, err error) {
 	done := make(chan struct{})
 	close(done)
-	call.Pending = &read{done: done, reply: reply, err: err}
+	call.Pending = &batch.Command{Ready: done, Result: reply, Err: err}
 }
 
 // readsUnnamedKeys reports whether a read must keep its place behind the client's
@@ -48,7 +50,7 @@ func (l *Loader) readAllLoaded(call *feature.Call, args []string, needs []*need)
 	name, open := call.Spec.Name, slices.Clone(needs)
 	// The reply to these two can show by itself that all is there.
 	for watch := name != "mget" && name != "exists"; ; watch = true {
-		var watched []Key
+		var watched []dbkey.Key
 		for _, n := range open {
 			if watch && (name != "mget" || n.loads > 0) { // a key of another type is nil to MGET
 				watched = append(watched, n.key)

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"heatsink/internal/control/events"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -15,7 +16,6 @@ const (
 	earlyMissEvent events.Kind = "early-miss"
 	leaseEvent     events.Kind = "lease"
 	jitterEvent    events.Kind = "jitter"
-	throttledEvent events.Kind = "throttled"
 	fallbackEvent  events.Kind = "stampede-fallback"
 
 	// Events past this rate are left out, so that they do not push all others from the log.
@@ -29,7 +29,7 @@ type Stats struct {
 	Extended, ExtendLimits        uint64
 	EarlyMisses, Leases           uint64
 	WaitsFilled, WaitsMissed      uint64
-	Jittered, Throttled           uint64
+	Jittered                      uint64
 	FallbacksError, FallbacksFull uint64
 }
 
@@ -41,7 +41,7 @@ func (r *Refresher) Stats() Stats {
 		Extended: n.extended.Load(), ExtendLimits: n.extendLimits.Load(),
 		EarlyMisses: n.earlyMisses.Load(), Leases: n.leases.Load(),
 		WaitsFilled: n.waitsFilled.Load(), WaitsMissed: n.waitsMissed.Load(),
-		Jittered: n.jittered.Load(), Throttled: n.throttled.Load(),
+		Jittered:       n.jittered.Load(),
 		FallbacksError: n.failures.Load(), FallbacksFull: n.full.Load(),
 	}
 }
@@ -51,13 +51,14 @@ type report struct {
 	events *events.Log
 	log    *zap.Logger
 
-	allEvents, jitterEvents, warnings *rate.Limiter
+	allEvents              *rate.Limiter
+	jitterEvents, warnings rate.Sometimes
 
 	waiters                  atomic.Int64
 	extended, extendLimits   atomic.Uint64
 	earlyMisses, leases      atomic.Uint64
 	waitsFilled, waitsMissed atomic.Uint64
-	jittered, throttled      atomic.Uint64
+	jittered                 atomic.Uint64
 	failures, full           atomic.Uint64
 }
 
@@ -65,14 +66,14 @@ func newReport(log *events.Log, logger *zap.Logger) *report {
 	return &report{
 		events: log, log: logger,
 		allEvents:    rate.NewLimiter(eventsPerSecond, eventBurst),
-		jitterEvents: rate.NewLimiter(rate.Every(time.Minute), 1),
-		warnings:     rate.NewLimiter(rate.Every(time.Minute), 1),
+		jitterEvents: rate.Sometimes{Interval: time.Minute},
+		warnings:     rate.Sometimes{Interval: time.Minute},
 	}
 }
 
-func (n *report) event(kind events.Kind, k key, detail string) {
+func (n *report) event(kind events.Kind, k dbkey.Key, detail string) {
 	if n.allEvents.Allow() {
-		n.events.Record(kind, k.db, k.name, detail)
+		n.events.Record(kind, k.DB, k.Name, detail)
 	}
 }
 
@@ -84,10 +85,10 @@ func (n *report) waited(filled bool) {
 	}
 }
 
-func (n *report) failure(k key, err error) {
+func (n *report) failure(k dbkey.Key, err error) {
 	n.failures.Add(1)
-	if n.warnings.Allow() {
-		n.events.Record(fallbackEvent, k.db, k.name, err.Error())
+	n.warnings.Do(func() {
+		n.events.Record(fallbackEvent, k.DB, k.Name, err.Error())
 		n.log.Warn("a refresh or lease rule cannot do its work in Redis, so its keys expire as they would without it", zap.Error(err))
-	}
+	})
 }

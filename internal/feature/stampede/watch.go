@@ -47,7 +47,7 @@ func (r *Refresher) checkRebuild(e *entry, client script.Runner, p *rules.Policy
 	ttl := duration(reply)
 	mayGrow := ok && hash && ttl == noExpiry
 	if mayGrow {
-		reply, ok = r.askInTime(e, client, commandStep("HLEN", e.key.name))
+		reply, ok = r.askInTime(e, client, commandStep("HLEN", e.key.Name))
 	}
 	if !ok {
 		return unknown, false
@@ -78,6 +78,6 @@ func (r *Refresher) settle(e *entry) {
 	}
 	e.watchUntil, e.oldUntil, e.replacing = 0, 0, nil
 	if e.rebuilds.Add(1); e.absence != nil { // or else the next miss would be taken for the same absence
-		signal(e.absence.wake)
+		clock.Wake(e.absence.wake)
 	}
 }
