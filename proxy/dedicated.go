@@ -51,6 +51,8 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 		c.awaitAll()
 		_ = c.answer(r, redcon.AppendOK(nil))
 		return true, errEnded
+	case c.txn.refused && (c.node == nil || c.node.Down() == nil):
+		return true, errEnded // it may have given the transaction up, and nothing could tell
 	case c.txn.refused:
 		c.txn.refused = effect != command.Exec && effect != command.Discard && effect != command.Reset
 		return true, c.answer(r, c.staleOrError(nil, nil))
@@ -79,6 +81,7 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 	// Redis hangs up on these two, so nothing behind them may run.
 	n.settles = !raw && (n.settles || r.spec.Name == "post" || r.spec.Name == "host:")
 	c.queue.monitoring = r.spec.Name == "monitor" || c.queue.monitoring && c.cluster != nil && effect != command.Reset && !effect.ChangesSubscriptions() && effect != command.Tracking
+	c.login.reset = c.login.reset || effect == command.Reset
 	c.pinIfNeeded(r)
 	if c.checkInPool(r) {
 		return true, nil

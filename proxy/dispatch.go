@@ -100,7 +100,7 @@ func (c *client) beginBatch() {
 		b.number++
 		c.yieldHeld()
 	}
-	if !c.backend.Connected() || c.login.carried {
+	if c.login.Renew(); !c.backend.Connected() || c.login.carried {
 		c.confirmLogin()
 	}
 }
@@ -132,8 +132,9 @@ func (c *client) endBatch() {
 	c.server.counts.add(&b.tally)
 	c.send()
 	c.leaveOnlyHeld()
-	if c.session.Access == session.Unproven && c.phase == serving && !c.server.cfg.Pool {
+	if (c.session.Access == session.Unproven || c.login.reset) && c.backend.Connected() {
 		c.settle()
+		c.login.reset = false
 		c.probeOnce()
 	}
 	c.backend.ReleaseIdle()

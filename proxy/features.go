@@ -156,7 +156,7 @@ func (c *client) serveFeatures(k *call, r *request) {
 func (c *client) showFeatures(k *call, r *request) {
 	s, t, last := &c.session, &c.txn, c.features.run
 	place, at := c.batch.tally.sum(), c.batch.now
-	if c.loginRefused() {
+	if c.login.Renew(); c.login.Refused() {
 		c.Lost()
 		return
 	}
@@ -195,7 +195,7 @@ func (c *client) showFeatures(k *call, r *request) {
 	default:
 		c.features.run = run{r.spec, r.keys[0].hash, c.batch.now, place + 1, turn}
 	}
-	if k.Pending == nil && c.login.account != nil && c.login.account.Refused() {
+	if k.Pending == nil && c.login.Refused() {
 		c.Lost()
 	}
 }

@@ -31,20 +31,19 @@ const (
 
 // login is who a client is to Redis, beyond its session.
 type login struct {
-	account      *backend.Account // nil until Redis has accepted it
-	checkedAt    time.Duration    // when it last did
-	scope        *backend.Scope   // nil until a plain command needs one
-	scopeRetryAt time.Duration
-	db           int  // as of the commands sent
-	offered      bool // its password has been tried in place of the account's
-	pinned       bool // it keeps its connection, though there is a pool
-	carried      bool // through an outage, and it has not connected again
-	waits        bool // it has sent WAIT
+	backend.Login                // zero until Redis has accepted it
+	checkedAt     time.Duration  // when it last did
+	scope         *backend.Scope // nil until a plain command needs one
+	scopeRetryAt  time.Duration
+	db            int  // as of the commands sent
+	pinned        bool // it keeps its connection, though there is a pool
+	carried       bool // through an outage, and it has not connected again
+	reset         bool // it has sent RESET in this batch
+	waits         bool // it has sent WAIT
 }
 
 func (c *client) loggedIn() {
-	l := &c.login
-	l.account, l.checkedAt, l.offered = c.server.backend.LoggedIn(c.session.Scope), clock.Now(), false
+	c.login.Login, c.login.checkedAt = c.server.backend.LoggedIn(c.session.Scope), clock.Now()
 }
 
 // enterScope reports whether the client has a place in the scope of its session.
@@ -63,18 +62,6 @@ func (c *client) leaveScope() {
 		c.backend.SetScope(nil)
 	}
 	c.login.scopeRetryAt = 0
-}
-
-// loginRefused reports whether lanes can no longer log in as the client's user, not even
-// with its own password. It may have been a token that has expired.
-func (c *client) loginRefused() bool {
-	l := &c.login
-	if l.account == nil || !l.account.Refused() {
-		return false
-	}
-	retries := !l.offered && l.account.Offer(c.session.Scope.Password)
-	l.offered = true
-	return !retries
 }
 
 // probeOnce asks whether Redis has accepted a client that has not logged in. A lane cannot
@@ -210,6 +197,9 @@ func (c *client) checkInPool(r *request) bool {
 		return false
 	}
 	reply, sentAt := c.check(r.Command, maxAge)
+	if c.cluster == nil && effect == command.Hello && resp.IsError(reply) && !upstream.IsOutage(reply) && session.MayHaveLoggedIn(r.Args, reply) {
+		return false // what it leaves is for a connection of the client's own to have
+	}
 	c.batch.tally.own++
 	if c.expect(r).fill(reply); logsIn && !resp.IsError(reply) {
 		c.login.checkedAt = sentAt

@@ -82,7 +82,7 @@ func (c *client) give(p *pending) {
 	s := p.slot
 	p.slot = nil
 	switch reply, err := p.Reply(); {
-	case err == nil && reply[0] == '-' && c.login.account != nil && c.login.account.Refused():
+	case err == nil && reply[0] == '-' && c.login.Refused():
 		c.Lost()
 		s.Fail(errEnded)
 	case err != nil:

@@ -65,7 +65,7 @@ type Backend struct {
 	ctx      context.Context // ends every connection
 	close    context.CancelFunc
 	running  sync.WaitGroup
-	accounts *lru.Cache[session.User, *Account]
+	accounts *lru.Cache[session.User, *account]
 	pools    pools
 	checks   checks
 
@@ -77,7 +77,7 @@ type Backend struct {
 func New(cfg Config) *Backend {
 	b := &Backend{cfg: cfg, scopes: make(map[scopeID]*Scope)}
 	b.ctx, b.close = context.WithCancel(context.Background())
-	b.accounts, _ = lru.New[session.User, *Account](maxAccounts)
+	b.accounts, _ = lru.New[session.User, *account](maxAccounts)
 	b.checks.replies, _ = lru.New[string, checked](maxChecks)
 	return b
 }
@@ -94,43 +94,49 @@ func (b *Backend) Wait() {
 	b.pools.closeIdle(0, 0)
 }
 
-// Account is the password with which shared connections log in as a user: the latest that
+// account is the password with which shared connections log in as a user: the latest that
 // Redis has accepted from a client.
-type Account struct {
-	password atomic.Pointer[string]
-	refused  atomic.Bool
+type account struct{ atomic.Pointer[password] }
+
+type password struct {
+	text    string
+	refused atomic.Bool
 }
 
-// Refused reports whether Redis has since refused that password.
-func (a *Account) Refused() bool { return a.refused.Load() }
-
-// Offer gives the account another password to try, and reports whether it is one.
-func (a *Account) Offer(password string) bool {
-	if *a.password.Load() == password {
-		return false
-	}
-	a.set(password)
-	return true
-}
-
-func (a *Account) set(password string) {
-	a.password.Store(&password)
-	a.refused.Store(false)
+// Login is a client's password for its user's account. The zero Login is none.
+type Login struct {
+	account *account
+	own     *password
 }
 
 // LoggedIn notes that Redis has just accepted a client's credentials, or the lack of any.
-func (b *Backend) LoggedIn(id session.Scope) *Account {
+func (b *Backend) LoggedIn(id session.Scope) Login {
 	a := b.account(id.Identity(), id.Password)
-	a.set(id.Password)
-	return a
+	own := a.Load()
+	if own.text != id.Password {
+		own = &password{text: id.Password}
+	}
+	own.refused.Store(false)
+	a.Store(own)
+	return Login{a, own}
 }
 
-func (b *Backend) account(user session.User, password string) *Account {
+// Refused reports whether Redis has since refused the account's password.
+func (l Login) Refused() bool { return l.account != nil && l.account.Load().refused.Load() }
+
+// Renew gives a Refused account the client's own password, unless that has been refused too.
+func (l Login) Renew() {
+	if l.Refused() && !l.own.refused.Load() && l.account.Load().text != l.own.text {
+		l.account.Store(l.own)
+	}
+}
+
+func (b *Backend) account(user session.User, text string) *account {
 	if a, known := b.accounts.Get(user); known {
 		return a
 	}
-	a := new(Account)
-	a.set(password)
+	a := new(account)
+	a.Store(&password{text: text})
 	if other, known, _ := b.accounts.PeekOrAdd(user, a); known {
 		return other
 	}
@@ -142,7 +148,7 @@ func (b *Backend) account(user session.User, password string) *Account {
 func (b *Backend) Join(id session.Scope) *Scope { return b.join(id, id.Identity(), true) }
 
 func (b *Backend) join(id session.Scope, user session.User, client bool) *Scope {
-	key, account := scopeID{user, id.DB, id.RESP3}, b.account(user, id.Password)
+	key, a := scopeID{user, id.DB, id.RESP3}, b.account(user, id.Password)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.scopes[key]
@@ -154,7 +160,7 @@ func (b *Backend) join(id session.Scope, user session.User, client bool) *Scope 
 		s = newScope(b, key)
 		b.scopes[key] = s
 	}
-	if s.account.Store(account); client && !s.hadClient.Swap(true) {
+	if s.account.Store(a); client && !s.hadClient.Swap(true) {
 		b.cfg.Appeared(s)
 	}
 	s.clients++

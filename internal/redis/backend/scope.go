@@ -39,7 +39,7 @@ type Scope struct {
 	ctx     context.Context // ends its connections
 	close   context.CancelFunc
 
-	account   atomic.Pointer[Account]
+	account   atomic.Pointer[account]
 	hadClient atomic.Bool
 
 	// Changed under the Backend's mutex. The map is replaced, never changed.
@@ -54,6 +54,8 @@ func newScope(b *Backend, id scopeID) *Scope {
 	s.nodes.Store(&map[*upstream.Node]*NodeConns{})
 	return s
 }
+
+func (s *Scope) password() *password { return s.account.Load().Load() }
 
 // DB returns the scope's database.
 func (s *Scope) DB() int { return s.id.db }
@@ -137,7 +139,7 @@ type shared[T any] struct {
 func (s *shared[T]) start(n *NodeConns, serve func()) (opening <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	newPassword := upstream.RefusedLogin(s.problem) && !n.scope.account.Load().Refused()
+	newPassword := upstream.RefusedLogin(s.problem) && !n.scope.password().refused.Load()
 	if !s.taken && (clock.Now() >= s.retryAt || newPassword) {
 		s.taken, s.opening = true, make(chan struct{})
 		n.scope.backend.Go(serve)
@@ -185,11 +187,10 @@ func (s *shared[T]) await(start func() <-chan struct{}) (*T, error) {
 
 // login runs open with the account's password, and notes if Redis refuses that.
 func (n *NodeConns) login(open func(session.Scope) error) error {
-	id, account := n.scope.id, n.scope.account.Load()
-	password := account.password.Load()
-	err := open(session.Scope{LoggedIn: id.user.LoggedIn, User: id.user.Name, Password: *password, DB: id.db, RESP3: id.resp3})
-	if refused := upstream.RefusedLogin(err); (refused || err == nil) && account.password.Load() == password {
-		account.refused.Store(refused)
+	id, password := n.scope.id, n.scope.password()
+	err := open(session.Scope{LoggedIn: id.user.LoggedIn, User: id.user.Name, Password: password.text, DB: id.db, RESP3: id.resp3})
+	if refused := upstream.RefusedLogin(err); refused || err == nil {
+		password.refused.Store(refused)
 	}
 	return err
 }
