@@ -116,6 +116,7 @@ func (c *client) HoldBack(next *backend.Request) bool {
 	if !c.congested() || c.phase >= lost {
 		return false
 	}
+	c.flush()
 	unread := c.out.size > allowance && (q.unanswered < maxDedicated || c.out.size > c.server.cfg.ClientBuffer)
 	early := q.parked > allowance && c.parks(next) && q.head.inRedis && !c.backend.Retrying()
 	if unread || early {

@@ -54,7 +54,9 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 	case c.txn.refused && (c.node == nil || c.node.Down() == nil):
 		return true, errEnded // it may have given the transaction up, and nothing could tell
 	case c.txn.refused:
-		c.txn.refused = effect != command.Exec && effect != command.Discard && effect != command.Reset
+		if effect == command.Exec || effect == command.Discard || effect == command.Reset {
+			c.txn = transaction{}
+		}
 		return true, c.answer(r, c.staleOrError(nil, nil))
 	case effect == command.Steer: // in the words of a Redis that lacks it, which clients expect
 		return true, c.refuse(r, redcon.AppendError(nil, "ERR unknown subcommand '"+string(r.Args[1])+"'. Try CLIENT HELP."))

@@ -138,7 +138,7 @@ func (c *client) endBatch() {
 		c.probeOnce()
 	}
 	c.backend.ReleaseIdle()
-	if c.flushReady(); c.queue.dedicated > 0 {
+	if c.flushReady(); c.backend.Backlogged() {
 		c.Await(0, func() bool { return !c.backend.Backlogged() })
 	}
 
@@ -189,10 +189,7 @@ func (c *client) dispatch(cmd *resp.Command) error {
 	if !c.mayShare(r) {
 		return c.sendDedicated(r)
 	}
-	if !c.giveHit(r, c.cached(r)) {
-		return c.sendShared(r)
-	}
-	return nil
+	return c.sendShared(r, c.cached(r))
 }
 
 // settle waits until the session is exact, as far as it decides about the next command.
@@ -277,8 +274,11 @@ func (c *client) mayShare(r *request) bool {
 	return c.login.scope != nil || c.enterScope()
 }
 
-// sendShared sends a command that mayShare, on a lane unless it would hold that up.
-func (c *client) sendShared(r *request) error {
+// sendShared gives a command that mayShare its hit, or else sends it, on a lane unless it would hold that up.
+func (c *client) sendShared(r *request, hit *localcache.Entry) error {
+	if hit != nil && c.giveHit(r, hit) {
+		return nil
+	}
 	if c.congested() || c.hasHugeReplies(r) || c.mustWriteDedicated(r) || c.cluster != nil && c.cluster.Takes(r.spec) {
 		return c.sendDedicated(r)
 	}
@@ -299,7 +299,7 @@ func (c *client) sendShared(r *request) error {
 // submit gives a command its place in the reply queue, and hands it to the backend.
 func (c *client) submit(r *request, dedicated bool) *slot {
 	q := &c.queue
-	if q.hits > 0 && !backend.Repeatable(r.spec) { // it must not run before a hit that Redis answers after all
+	if q.hits > 0 && (r.Partial || !backend.Repeatable(r.spec)) { // it must not run before a hit that Redis answers after all
 		c.batch.hitWaits++
 		c.await(func() bool { return q.hits == 0 })
 	}

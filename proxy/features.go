@@ -62,7 +62,7 @@ func (c *client) dispatchWithFeatures(r *request) error {
 	}
 	k := c.features.call
 	k.Call, k.looked, k.hit = feature.Call{Keys: k.Keys[:0]}, false, nil
-	if r.featured {
+	if r.featured && !c.txn.refused {
 		c.serveFeatures(k, r)
 	}
 	if _, held := k.Pending.(feature.Held); !held {
@@ -89,10 +89,7 @@ func (c *client) dispatchWithFeatures(r *request) error {
 	if !k.looked || k.hit != nil && c.batch.now != checkedAt && !c.fresh(k.hit) {
 		k.hit = c.cached(r)
 	}
-	if !c.giveHit(r, k.hit) {
-		return c.sendShared(r)
-	}
-	return nil
+	return c.sendShared(r, k.hit)
 }
 
 func (c *client) serveFeatures(k *call, r *request) {

@@ -125,11 +125,11 @@ func (c *client) awaitBarriers(r *request, hit *localcache.Entry) bool {
 	return hit.Reflects(wanted) && c.fresh(hit)
 }
 
-// giveHit answers a read from an entry, if there is one and it can take its turn.
+// giveHit answers a read from an entry, if it can take its turn.
 func (c *client) giveHit(r *request, hit *localcache.Entry) bool {
 	q := &c.queue
 	switch {
-	case hit == nil:
+	case c.phase >= lost:
 		return false
 	case q.head == nil:
 		c.batch.tally.cache++
@@ -236,7 +236,7 @@ func (c *client) reopen(s *slot) {
 	if s.begun {
 		c.queue.begun--
 	}
-	s.size, s.begun, s.done = 0, false, false
+	s.size, s.begun, s.done, s.replaced = 0, false, false, false
 }
 
 // ownFill is a fill whose read is a client's own. PFCOUNT may write its key, which would fail
@@ -251,6 +251,9 @@ type ownFill struct {
 // armFill makes r the read of a fill, if it is worth one. It may wait.
 func (c *client) armFill(r *request) {
 	conns, key := c.backend.ConnsOf(r.names[0].Name), &r.keys[0]
+	if r.fills = false; conns == nil {
+		return
+	}
 	f := &ownFill{tracking: conns.Tracking()}
 	if f.tracking == nil {
 		c.server.backend.Go(func() { conns.AwaitTracking() })

@@ -85,8 +85,7 @@ func (c *client) probe() (reply []byte) {
 	if reply == nil || c.session.Raw {
 		return nil
 	}
-	// Redis says these, unasked, to a new connection that it is about to close.
-	if resp.HasPrefix(reply, "-DENIED") || resp.HasPrefix(reply, "-ERR max number of clients") {
+	if turnsAway(reply) {
 		c.farewell = reply
 		c.Lost()
 	}
@@ -95,6 +94,11 @@ func (c *client) probe() (reply []byte) {
 		c.login.checkedAt = sentAt
 	}
 	return reply
+}
+
+// turnsAway reports whether reply is what Redis says, unasked, to a new connection that it is about to close.
+func turnsAway(reply []byte) bool {
+	return resp.HasPrefix(reply, "-DENIED") || resp.HasPrefix(reply, "-ERR max number of clients")
 }
 
 // refusal returns the error for a command with features, unless Redis accepts the client now.
@@ -167,15 +171,13 @@ func (c *client) loginAge() time.Duration {
 	return set.Rule(set.Len()).MaxAge
 }
 
-// check is Backend.Check. A command that could not be sent gets an error reply.
+// check is Backend.Check. A command that could not be sent gets an error reply, and no time.
 func (c *client) check(cmd *resp.Command, maxAge time.Duration) (reply []byte, sentAt time.Duration) {
 	var err error
 	state := c.session
 	c.unlocked(func() { reply, sentAt, err = c.server.backend.Check(state, cmd, maxAge) })
 	if unsent, failed := errors.AsType[*backend.NotSent](err); failed {
-		if reply = unsent.Reply; upstream.RefusedLogin(err) {
-			c.Lost()
-		}
+		reply = unsent.Reply
 	}
 	return reply, sentAt
 }
@@ -203,6 +205,8 @@ func (c *client) checkInPool(r *request) bool {
 	c.batch.tally.own++
 	if c.expect(r).fill(reply); logsIn && !resp.IsError(reply) {
 		c.login.checkedAt = sentAt
+	} else if sentAt == 0 || turnsAway(reply) {
+		c.notSent(r.spec)
 	}
 	return true
 }

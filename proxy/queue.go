@@ -46,7 +46,6 @@ type queue struct {
 	inRedis     int    // commands that the backend has
 	dedicated   int    // of those
 	blocking    int    // may be long in coming
-	writes      int    // are no reads
 	settling    int    // change the session in a way that the next command depends on
 	handingOver int    // may be a hand-over
 	unsure      int    // may write keys that they do not name
@@ -88,6 +87,7 @@ type slotState struct {
 	dedicated bool
 	writing   bool // the cache knows of its writes
 	muted     bool
+	replaced  bool // the client has had another reply in place of this
 	whole     bool // it is parked until its end, to be changed
 	begun     bool
 	done      bool
@@ -150,9 +150,6 @@ func (c *client) count(s *slot, n int) {
 	}
 	if s.sideEffects&unnamedKeys != 0 {
 		q.unsure += n
-	}
-	if !backend.Repeatable(s.Spec) {
-		q.writes += n
 	}
 	if s.note != nil && s.note.settles {
 		q.settling += n
@@ -232,7 +229,7 @@ func (c *client) receive(s *slot, piece resp.Piece, shared bool) {
 	if s.size += len(piece.Bytes); s.note != nil && s.note.fill != nil {
 		s.note.fill.add(piece)
 	}
-	if !s.muted {
+	if !s.muted && !s.replaced {
 		c.put(s, piece.Bytes, shared)
 	}
 	if piece.Last {

@@ -66,7 +66,7 @@ func (c *client) beginReply(s *slot, start []byte) {
 	}
 	if instead != nil && !s.muted {
 		c.put(s, instead, true)
-		s.muted = true
+		s.replaced = true
 	}
 }
 
@@ -88,18 +88,31 @@ func (s *slot) Fail(err error) {
 		reply = c.staleOrError(n.fallback, unsent)
 	case wasUnsent:
 		reply = c.staleOrError(nil, unsent)
-		c.refuseTransaction(s)
 	}
 	if s.note != nil {
 		n.after, n.replacement, n.fallback = nil, nil, nil
 	}
 	if reply != nil {
+		spec := s.Spec
 		s.fill(reply)
+		c.notSent(spec)
 		return
 	}
 	s.lost = true
 	c.Lost()
 	c.complete(s)
+}
+
+// notSent follows the error for a command that Redis has not had. The commands behind it must not
+// run in the wrong state: in another database, or without their MULTI or WATCH.
+func (c *client) notSent(spec *command.Spec) {
+	switch {
+	case c.session.Multi || session.Replays(spec):
+		c.Lost()
+	case spec.Effect == command.Multi || spec.Effect == command.Watch:
+		c.txn.refused = c.txn.open
+		c.backend.FailUnsent()
+	}
 }
 
 // Push implements backend.Client. A push goes behind the replies that Redis has begun, and ahead of the others.

@@ -112,16 +112,6 @@ func (c *client) maySelect(id session.Scope) bool {
 	return err != nil || !bytes.Contains(replies[0], []byte("out of range"))
 }
 
-// refuseTransaction follows a command that could not be sent. What is pipelined behind a MULTI
-// or a WATCH must not run without it.
-func (c *client) refuseTransaction(s *slot) {
-	if effect := s.Spec.Effect; effect != command.Multi && effect != command.Watch {
-		return
-	}
-	c.txn.refused = c.txn.open
-	c.backend.FailUnsent()
-}
-
 // endTransaction takes the start of the reply to EXEC or DISCARD.
 func (c *client) endTransaction(s *slot, start []byte) {
 	ran := start[0] == '*' && start[1] != '-'

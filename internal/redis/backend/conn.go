@@ -141,7 +141,7 @@ func (c *Conn) ConnsOf(key []byte) *NodeConns {
 }
 
 // Held returns the bytes that the Conn holds for its client.
-func (c *Conn) Held() int { return c.held }
+func (c *Conn) Held() int { return max(c.held, c.backlog()) } // a long command is in both
 
 // Submit queues a request. Flush must follow.
 func (c *Conn) Submit(r *Request) {
@@ -326,8 +326,15 @@ func (c *Conn) find(node *upstream.Node, p path) *link {
 }
 
 // Backlogged reports whether Redis is slow to take what has been submitted.
-func (c *Conn) Backlogged() bool {
-	return slices.ContainsFunc(c.links, func(l *link) bool { return l.own != nil && l.own.Backlog() > LargestOnLane })
+func (c *Conn) Backlogged() bool { return c.backlog() > LargestOnLane }
+
+func (c *Conn) backlog() (bytes int) {
+	for _, l := range c.links {
+		if l.own != nil {
+			bytes += l.own.Backlog()
+		}
+	}
+	return bytes
 }
 
 // Retrying reports whether requests wait to be sent again.

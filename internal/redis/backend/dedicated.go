@@ -124,6 +124,9 @@ func (l *link) ended(why error) {
 	if c.paused = max(c.paused, 0); lost && !l.dead {
 		c.client.Lost()
 	}
+	if c.doing { // they were meant for this connection, and its transaction
+		c.FailUnsent()
+	}
 	l.lose(why)
 	c.advance()
 	c.owner.Delivered()

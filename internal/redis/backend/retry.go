@@ -71,27 +71,25 @@ func (l *link) lose(why error) {
 	advancing := c.advancing
 	c.advancing = true // so that nothing passes these
 	defer func() { c.advancing = advancing }()
-	for ; l.sent.Len() > 0; l.sent.Pop() {
-		if r := *l.sent.Front(); r != nil {
-			if c.flight.size--; l.mayRepeat(r) && !l.inReply && (r.retry == nil || !r.retry.lost) {
-				c.repeat(r)
-				r.retry.lost = true
-			} else {
-				c.fail(r, ErrUnknown)
-			}
-		}
-		l.inReply = false
+	var begun *Request
+	if l.inReply && l.sent.Len() > 0 {
+		begun = *l.sent.Front()
 	}
-	for _, r := range l.staged {
-		switch c.flight.size--; {
-		case !c.closed && r.Node == nil && r.Replica == nil && l.path != dedicated && (opened || c.client != nil):
+	l.withdraw(func(r *Request) {
+		if l.mayRepeat(r) && r != begun && (r.retry == nil || !r.retry.lost) {
+			c.repeat(r)
+			r.retry.lost = true
+		} else {
+			c.fail(r, ErrUnknown)
+		}
+	}, func(r *Request) {
+		if !c.closed && r.Node == nil && r.Replica == nil && l.path != dedicated && (opened || c.client != nil) {
 			r.Dedicated = !opened
 			c.sendAgain(r, r.detour())
-		default:
+		} else {
 			c.unreachable(r, why)
 		}
-	}
-	l.staged = nil
+	})
 }
 
 func (r *Request) detour() Detour {
@@ -117,19 +115,25 @@ func (l *link) takeBackReads() {
 	if next := l.next(); next == nil || l.dead || !l.mayRepeat(next) {
 		return
 	}
+	l.withdraw(c.repeat, func(r *Request) { c.sendAgain(r, r.detour()) })
+	c.advance()
+}
+
+// withdraw takes the link's requests out of the flight. Replies to them are dropped.
+func (l *link) withdraw(wasSent, wasStaged func(*Request)) {
+	staged := l.staged
+	l.staged = nil
 	for i := range l.sent.Len() {
-		if r := l.sent.At(i); *r != nil {
-			c.flight.size--
-			c.repeat(*r)
-			*r = nil
+		if r := *l.sent.At(i); r != nil {
+			*l.sent.At(i) = nil
+			l.conn.flight.size--
+			wasSent(r)
 		}
 	}
-	for _, r := range l.staged {
-		c.flight.size--
-		c.sendAgain(r, r.detour())
+	for _, r := range staged {
+		l.conn.flight.size--
+		wasStaged(r)
 	}
-	l.staged = nil
-	c.advance()
 }
 
 // LeaveStalledLanes moves the client's reads off a lane on which they wait for another client's
@@ -148,19 +152,9 @@ func (c *Conn) TakeBack() {
 	take := func(r *Request) {
 		c.keep(r)
 		c.release(r)
-		r.retry = nil
 	}
 	for _, l := range c.links {
-		for i := range l.sent.Len() {
-			if r := l.sent.At(i); *r != nil {
-				take(*r)
-				*r = nil
-			}
-		}
-		for _, r := range l.staged {
-			take(r)
-		}
-		l.staged = nil
+		l.withdraw(take, take)
 	}
 	for ; c.unsent.Len() > 0; c.unsent.Pop() {
 		take(*c.unsent.Front())
@@ -168,7 +162,7 @@ func (c *Conn) TakeBack() {
 	for _, r := range c.again {
 		take(r)
 	}
-	c.again, c.flight.size = nil, 0
+	c.again = nil
 }
 
 // turnsAway looks at the start of r's reply, and reports whether r has been dealt with in
@@ -276,15 +270,11 @@ func (c *Conn) follow(r *Request, to Detour) {
 		time.AfterFunc(pause, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.resume()
+			c.paused = max(c.paused-1, 0)
+			c.advance()
+			c.owner.Delivered()
 		})
 	}
-}
-
-func (c *Conn) resume() {
-	c.paused = max(c.paused-1, 0)
-	c.advance()
-	c.owner.Delivered()
 }
 
 // noteOvertaking fails the requests that would now run after r, though they came before it and

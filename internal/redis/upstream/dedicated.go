@@ -5,6 +5,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"heatsink/internal/redis/resp"
@@ -21,8 +22,8 @@ type Dedicated struct {
 	g *greeter
 
 	mu      sync.Mutex
-	unsent  net.Buffers // what the socket has not taken
-	backlog int         // bytes of that, and of the write under way
+	unsent  net.Buffers  // what the socket has not taken
+	backlog atomic.Int64 // bytes of that, and of the write under way
 	writer  sync.WaitGroup
 	parting bool // its side is closed when nothing is unsent
 }
@@ -102,7 +103,7 @@ func (d *Dedicated) Usable() bool {
 func (d *Dedicated) Write(p []byte, shared bool, drained func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.backlog == 0 {
+	if d.Backlog() == 0 {
 		n, err := d.g.conn.TryWrite(p)
 		if p = p[n:]; len(p) == 0 || err != nil {
 			return
@@ -112,7 +113,7 @@ func (d *Dedicated) Write(p []byte, shared bool, drained func()) {
 			drained()
 		})
 	}
-	if d.backlog += len(p); !shared {
+	if d.backlog.Add(int64(len(p))); !shared {
 		p = append([]byte(nil), p...)
 	}
 	d.unsent = append(d.unsent, p)
@@ -122,12 +123,12 @@ func (d *Dedicated) writeBacklog() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for len(d.unsent) > 0 {
-		batch, size := d.unsent, d.backlog
+		batch, size := d.unsent, d.backlog.Load()
 		d.unsent = nil
 		d.mu.Unlock()
 		_, _ = batch.WriteTo(d.g.conn)
 		d.mu.Lock()
-		d.backlog -= size
+		d.backlog.Add(-size)
 	}
 	if d.parting {
 		_ = d.g.conn.CloseWrite()
@@ -135,18 +136,14 @@ func (d *Dedicated) writeBacklog() {
 }
 
 // Backlog returns the bytes that the socket has not taken.
-func (d *Dedicated) Backlog() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.backlog
-}
+func (d *Dedicated) Backlog() int { return int(d.backlog.Load()) }
 
 // CloseWrite tells Redis that nothing follows what was written. It answers that,
 // drops a blocked command, and closes.
 func (d *Dedicated) CloseWrite() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.parting = true; d.backlog == 0 {
+	if d.parting = true; d.Backlog() == 0 {
 		d.writer.Go(func() { _ = d.g.conn.CloseWrite() }) // under TLS it may wait
 	}
 }
