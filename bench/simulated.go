@@ -110,7 +110,7 @@ func simulate(ctx context.Context, redis address, size int) (fleet *simulation, 
 func (f *simulation) formed() (bool, error) {
 	return !slices.ContainsFunc(f.pushers, func(p *pusher.Pusher) bool {
 		stats := p.Stats()
-		return stats.Peers != f.size || stats.Problem != ""
+		return stats.FleetPeers != f.size || stats.Problem != ""
 	}), nil
 }
 
@@ -132,7 +132,7 @@ func (f *simulation) readMeters(r *rig) (m fleetMeters, err error) {
 	m.at, m.delivered = time.Now(), f.delivered.Load()
 	for _, p := range f.pushers {
 		stats := p.Stats()
-		m.reports, m.keys, m.errors = m.reports+stats.Reports, m.keys+stats.KeysReported, m.errors+stats.Errors
+		m.reports, m.keys, m.errors = m.reports+stats.FleetReports, m.keys+stats.FleetKeysReported, m.errors+stats.FleetErrors
 	}
 	if m.meters, err = r.readMeters(r.redis); err != nil {
 		return m, err

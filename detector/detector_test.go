@@ -108,7 +108,7 @@ func TestDatabasesAreCountedApart(t *testing.T) {
 	}
 	a.DB = 3
 	burst(d, a, p, 1, 0)
-	if !isHot(d, a, 0) || d.Stats(0).Hot != 1 {
+	if !isHot(d, a, 0) || d.Stats(0).HotKeys != 1 {
 		t.Errorf("want it hot in database 3 alone, got %+v", d.Snapshot(0))
 	}
 }
@@ -180,13 +180,13 @@ func TestZeroRefRefersToNothing(t *testing.T) {
 func TestKeyWithoutAnEntryIsNotCountedPastItsWindow(t *testing.T) {
 	d, a := detector.New(), access(1<<30)
 	overfill(d)
-	overflows := d.Stats(0).Overflows
+	overflows := d.Stats(0).DetectorOverflows
 	for now := time.Duration(0); now < 20*sec; now += sec {
 		if burst(d, a, sensitive(), 3, now) != 0 {
 			t.Fatalf("hot at %v", now)
 		}
 	}
-	if got := d.Stats(20 * sec).Overflows; got != overflows {
+	if got := d.Stats(20 * sec).DetectorOverflows; got != overflows {
 		t.Errorf("%d more overflows", got-overflows)
 	}
 }

@@ -87,7 +87,7 @@ func TestPushesAreBoundedAndMakeRoomAsTheyEnd(t *testing.T) {
 			t.Fatalf("no room for key %d", key)
 		}
 	}
-	if push(1<<20, sec) || d.Stats(sec).Overflows != 1 {
+	if push(1<<20, sec) || d.Stats(sec).DetectorOverflows != 1 {
 		t.Error("one more was taken, or not counted")
 	}
 	if !push(1<<20, 3*sec) {

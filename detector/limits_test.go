@@ -38,7 +38,7 @@ func TestThousandsOfKeysCanBeHotAtOnce(t *testing.T) {
 		}
 	}
 	cold.run(d, sensitive(), 30_000, time.Minute, 10*sec)
-	if stats, keys := d.Stats(70*sec), d.Snapshot(70*sec); stats.Hot != 8192 || len(keys) != 8192 {
+	if stats, keys := d.Stats(70*sec), d.Snapshot(70*sec); stats.HotKeys != 8192 || len(keys) != 8192 {
 		t.Errorf("%d keys listed, stats %+v", len(keys), stats)
 	}
 }
@@ -46,7 +46,7 @@ func TestThousandsOfKeysCanBeHotAtOnce(t *testing.T) {
 func TestPastCapacityOnlyAMuchBusierKeyGetsIn(t *testing.T) {
 	d, p := detector.New(), sensitive()
 	overfill(d)
-	if s := d.Stats(0); s.Hot != capacity || s.Overflows != tooMany-capacity {
+	if s := d.Stats(0); s.HotKeys != capacity || s.DetectorOverflows != tooMany-capacity {
 		t.Fatalf("stats = %+v", s)
 	}
 	for key := range uint64(100) {

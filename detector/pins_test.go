@@ -51,7 +51,7 @@ func TestPinEndsWithItsLatestTTL(t *testing.T) {
 	if !d.Observe(a, standard(), 11*sec-1).Hot() || d.Observe(a, standard(), 11*sec).Hot() {
 		t.Error("want it hot until 11 s")
 	}
-	if got := d.Pins(11 * sec); !slices.Equal(got, want[1:]) || d.Stats(11*sec).Pinned != 1 {
+	if got := d.Pins(11 * sec); !slices.Equal(got, want[1:]) || d.Stats(11*sec).PinnedKeys != 1 {
 		t.Errorf("pins = %+v, stats = %+v", got, d.Stats(11*sec))
 	}
 }

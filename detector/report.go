@@ -25,15 +25,16 @@ type KeyStats struct {
 }
 
 // Stats describes the detector.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Hot    int // keys hot by their own traffic, or pushed
-	Pinned int
+	// A key is hot by its own traffic, or because it was pushed.
+	HotKeys    int `gauge:"hot_keys" help:"Keys that are hot."`
+	PinnedKeys int `gauge:"pinned_keys" help:"Keys that are pinned."`
 
-	// Promotions counts the times that a key has turned hot.
-	Promotions uint64
-	// Overflows counts the times that a key reached its threshold or was pushed
-	// and found no room, or lost its place while hot.
-	Overflows uint64
+	Promotions uint64 `counter:"promotions" help:"Times that a key turned hot."`
+	// A key overflows if it reaches its threshold or is pushed and finds no room,
+	// or loses its place while hot.
+	DetectorOverflows uint64 `counter:"detector_overflows" help:"Times that the detector had no room for a key."`
 }
 
 // Snapshot returns every hot, pinned or pushed key and the busiest others,
@@ -82,16 +83,16 @@ func (d *Detector) Stats(now time.Duration) Stats {
 	var stats Stats
 	for e := range d.entries() {
 		if e.hot(now) || e.pushed(now) {
-			stats.Hot++
+			stats.HotKeys++
 		}
 		if e.pinned(now) {
-			stats.Pinned++
+			stats.PinnedKeys++
 		}
 	}
 	for _, s := range d.shards {
 		s.mu.Lock()
 		stats.Promotions += s.promotions
-		stats.Overflows += s.overflows
+		stats.DetectorOverflows += s.overflows
 		s.mu.Unlock()
 	}
 	return stats

@@ -65,12 +65,15 @@ type Cache struct {
 }
 
 // Stats is what the cache holds and has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Bytes, Entries int64
-	Fills          uint64
-	FillsDropped   uint64 // wanted, but past maxFilling or maxKeys
-	Invalidations  uint64
-	Evictions      uint64
+	CacheBytes   int `gauge:"cache_bytes" help:"Size of the cached replies."`
+	CacheEntries int `gauge:"cache_entries" help:"Replies in the cache."`
+
+	Fills          uint64 `counter:"fills" help:"Reads sent to Redis to fill the cache."`
+	FillsDropped   uint64 `counter:"fills_dropped" help:"Fills dropped at a limit."` // maxFilling or maxKeys
+	Invalidations  uint64 `counter:"invalidations" help:"Times that a key's cached replies were invalidated."`
+	CacheEvictions uint64 `counter:"cache_evictions" help:"Replies evicted to keep the cache within its size."`
 }
 
 // New returns a cache of at most size bytes. Close it to stop ristretto.
@@ -110,12 +113,12 @@ func (c *Cache) LargestReply() int { return int(c.size / 16) }
 // Stats returns the current figures.
 func (c *Cache) Stats() Stats {
 	return Stats{
-		Bytes:         c.bytes.Load(),
-		Entries:       c.entries.Load(),
-		Fills:         c.fills.Load(),
-		FillsDropped:  c.dropped.Load(),
-		Invalidations: c.invalidations.Load(),
-		Evictions:     c.evictionsBySize.Load(),
+		CacheBytes:     int(c.bytes.Load()),
+		CacheEntries:   int(c.entries.Load()),
+		Fills:          c.fills.Load(),
+		FillsDropped:   c.dropped.Load(),
+		Invalidations:  c.invalidations.Load(),
+		CacheEvictions: c.evictionsBySize.Load(),
 	}
 }
 

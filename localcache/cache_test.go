@@ -338,12 +338,12 @@ func TestSizeHoldsAsEntriesComeAndGrow(t *testing.T) {
 		for i := range 200 {
 			b.read = Read{Request: fmt.Append(nil, i), Hash: uint64(i), MaxAge: maxAge}
 			b.start(0).Store([]byte(strings.Repeat("v", size)))
-			if got := b.Stats().Bytes; got > b.size {
+			if got := int64(b.Stats().CacheBytes); got > b.size {
 				t.Fatalf("holds %d bytes of %d", got, b.size)
 			}
 		}
 	}
-	if s := b.Stats(); s.Bytes < b.size/2 || s.Evictions == 0 {
+	if s := b.Stats(); int64(s.CacheBytes) < b.size/2 || s.CacheEvictions == 0 {
 		t.Fatalf("%+v", s)
 	}
 }

@@ -8,24 +8,42 @@ import (
 )
 
 // Stats is what a Server holds and has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Clients, Scopes, Lanes int
-	// Dedicated counts the connections that clients have to themselves, and Buffered the bytes of total-buffer in use.
-	Dedicated, Buffered int64
+	Clients   int   `gauge:"clients" help:"Clients connected."`
+	Scopes    int   `gauge:"scopes" help:"Combinations of credentials, database and protocol in use."`
+	Lanes     int   `gauge:"lanes" help:"Shared connections open to Redis."`
+	Dedicated int64 `gauge:"dedicated_connections" help:"Redis connections that clients have to themselves."`
+	Buffered  int64 `gauge:"buffered_bytes" help:"Bytes of total-buffer in use."`
+	Observing bool  `gauge:"observing" help:"1 in observe mode, else 0."`
 
-	Accepted                                                  uint64
-	RefusedMaxClients, RefusedProtectedMode, RefusedRedisDown uint64
+	ConnectionsAccepted  uint64 `counter:"connections_accepted" help:"Client connections accepted."`
+	RefusedMaxClients    uint64 `counter:"connections_refused" label:"reason=max_clients" help:"Client connections refused."`
+	RefusedProtectedMode uint64 `counter:"connections_refused" label:"reason=protected_mode"`
+	RefusedUpstreamDown  uint64 `counter:"connections_refused" label:"reason=upstream_down"`
 
-	// Commands by path. Those that were merged are among Lane.
-	Cache, Lane, Own, Rule uint64
-	// SentByRules counts the commands that features have given Redis.
-	SentByRules uint64
-	// These count the commands sent for hand-overs, for Redis's eviction, and for MGET's ACL.
-	Barriers, HitReports, PermitChecks uint64
+	// Each client command is in exactly one of these. Those that were merged are in CommandsLane.
+	CommandsCache uint64 `counter:"commands" label:"path=cache" help:"Client commands, by the path they took."`
+	CommandsLane  uint64 `counter:"commands" label:"path=lane"`
+	CommandsOwn   uint64 `counter:"commands" label:"path=own"`
+	CommandsRule  uint64 `counter:"commands" label:"path=rule"`
 
-	Outages, StaleReplies, OutageErrors                       uint64
-	Redirects, ReplicaReads, RepeatedReads                    uint64
-	ScopeOverflows, LaneFailures, ProtocolErrors, SlowClients uint64
+	SentByRules  uint64 `counter:"sent_by_rules" help:"Commands that the features of rules have sent to Redis."`
+	Barriers     uint64 `counter:"barriers" help:"Commands sent so that reads after a hand-over could be answered from the cache."`
+	HitReports   uint64 `counter:"hit_reports" help:"Commands that told Redis's eviction policy of hits."`
+	PermitChecks uint64 `counter:"permit_checks" help:"Commands that asked whether a user may MGET any keys together."`
+
+	Outages      uint64 `counter:"outages" help:"Times that a node's circuit breaker opened."`
+	StaleReplies uint64 `counter:"outage_replies" label:"reply=stale" help:"Commands that the sidecar answered because Redis could not."`
+	OutageErrors uint64 `counter:"outage_replies" label:"reply=error"`
+
+	Redirects      uint64 `counter:"redirects" help:"MOVED, ASK and TRYAGAIN replies that were followed."`
+	ReplicaReads   uint64 `counter:"replica_reads" help:"Reads sent to a replica."`
+	RepeatedReads  uint64 `counter:"repeated_reads" help:"Reads sent again because their lane was lost or held up, or a hit before them was invalidated."`
+	ScopeOverflows uint64 `counter:"scope_overflows" help:"Times that max-scopes left a client on its own connection."`
+	LaneFailures   uint64 `counter:"lane_failures" help:"Lanes lost to an error or a timeout. Only clients with writes on the lane are disconnected."`
+	ProtocolErrors uint64 `counter:"protocol_errors" help:"Clients disconnected for malformed or oversized input."`
+	SlowClients    uint64 `counter:"slow_clients_disconnected" help:"Clients disconnected for exceeding client-buffer or total-buffer."`
 }
 
 type counters struct {
@@ -67,14 +85,15 @@ func (s *Server) Stats() Stats {
 		Dedicated:            b.Dedicated.Load(),
 		Buffered:             s.budget.used.Load(),
 		RepeatedReads:        b.RepeatedReads.Load(),
-		Accepted:             c.accepted.Load(),
+		Observing:            s.Observing(),
+		ConnectionsAccepted:  c.accepted.Load(),
 		RefusedMaxClients:    c.refusedMaxClients.Load(),
 		RefusedProtectedMode: c.refusedProtectedMode.Load(),
-		RefusedRedisDown:     c.refusedRedisDown.Load(),
-		Cache:                c.cache.Load(),
-		Lane:                 c.lane.Load(),
-		Own:                  c.own.Load(),
-		Rule:                 c.rule.Load(),
+		RefusedUpstreamDown:  c.refusedRedisDown.Load(),
+		CommandsCache:        c.cache.Load(),
+		CommandsLane:         c.lane.Load(),
+		CommandsOwn:          c.own.Load(),
+		CommandsRule:         c.rule.Load(),
 		SentByRules:          b.RunnerCommands.Load(),
 		Barriers:             c.barriers.Load(),
 		HitReports:           b.HitReports.Load(),

@@ -152,7 +152,7 @@ func TestAfterAFlushANewSidecarIsSureOfTheModeOnceAnotherSaysThatItIsBack(t *tes
 	a.must(a.beat(t.Context())) // and says so
 	b.must(b.beat(t.Context()))
 	expect(t, "sure, and of what", fmt.Sprint(b.sure, " ", b.mode()), "true observe")
-	expect(t, "b's repairs", b.Stats().Repairs, 0)
+	expect(t, "b's repairs", b.Stats().FleetRepairs, 0)
 }
 
 func TestAFailureOfRedisMakesNoNewSidecarSureOfTheMode(t *testing.T) {

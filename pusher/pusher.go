@@ -56,14 +56,18 @@ type Config struct {
 }
 
 // Stats is how a Pusher stands and what it has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
 	Problem string // why it is out of touch with the fleet, or ""
-	Peers   int    // itself included
 
-	Reports, KeysReported uint64
-	Errors                uint64 // calls to the fleet's Redis that failed
-	Malformed             uint64 // messages and stored items that were dropped
-	Repairs               uint64 // times that the hot set was read again, or items put back
+	FleetUp    bool `gauge:"fleet_up" help:"1 if the sidecar is in touch with its fleet, else 0."`
+	FleetPeers int  `gauge:"fleet_peers" help:"Sidecars in the fleet, this one included."`
+
+	FleetReports      uint64 `counter:"fleet_reports" help:"Reports of counts sent to the fleet."`
+	FleetKeysReported uint64 `counter:"fleet_keys_reported" help:"Keys in those reports."`
+	FleetErrors       uint64 `counter:"fleet_errors" help:"Calls to the fleet's Redis that failed."`
+	FleetMalformed    uint64 `counter:"fleet_malformed" help:"Messages and stored items of the fleet that were dropped as malformed."`
+	FleetRepairs      uint64 `counter:"fleet_repairs" help:"Times that the fleet's hot set was read again, or a setting put back."`
 }
 
 // Pusher is one sidecar's part in a fleet.
@@ -126,10 +130,11 @@ func (p *Pusher) Joined() <-chan struct{} { return p.joined }
 func (p *Pusher) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	problem := p.problem()
 	return Stats{
-		Problem: p.problem(), Peers: int(p.peers.Load()),
-		Reports: p.reports.Load(), KeysReported: p.keysReported.Load(), Repairs: p.repairs.Load(),
-		Errors: p.store.errors.Load(), Malformed: p.store.malformed.Load(),
+		Problem: problem, FleetUp: problem == "", FleetPeers: int(p.peers.Load()),
+		FleetReports: p.reports.Load(), FleetKeysReported: p.keysReported.Load(), FleetRepairs: p.repairs.Load(),
+		FleetErrors: p.store.errors.Load(), FleetMalformed: p.store.malformed.Load(),
 	}
 }
 

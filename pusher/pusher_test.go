@@ -210,7 +210,7 @@ func TestAPeerThatHasGoneSilentIsNotListed(t *testing.T) {
 	a, b := newIdle(t, redis.Addr, "a"), newIdle(t, redis.Addr, "b")
 	a.must(a.beat(t.Context()))
 	b.must(b.beat(t.Context()))
-	expect(t, "peers", b.Stats().Peers, 2)
+	expect(t, "peers", b.Stats().FleetPeers, 2)
 	redis.Do("ZINCRBY", a.store.peers.name, "-60000", "a")
 	peers, err := b.Peers(t.Context())
 	b.must(err)

@@ -85,16 +85,16 @@ func (m *member) Describe() pusher.Details {
 	traffic := a.proxy.Stats()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	commands := traffic.Cache + traffic.Lane + traffic.Own + traffic.Rule
+	commands := traffic.CommandsCache + traffic.CommandsLane + traffic.CommandsOwn + traffic.CommandsRule
 	var sent uint64 // falls when a node leaves
 	for _, node := range a.topology.Nodes() {
 		sent += node.Commands
 	}
 	if over := time.Since(m.measuredAt); over >= rateInterval && commands >= m.commands {
 		n := float64(commands - m.commands)
-		m.rate, m.hitRatio = n/over.Seconds(), float64(traffic.Cache-min(m.hits, traffic.Cache))/max(n, 1)
+		m.rate, m.hitRatio = n/over.Seconds(), float64(traffic.CommandsCache-min(m.hits, traffic.CommandsCache))/max(n, 1)
 		m.sentRate, m.sent = float64(sent-min(m.sent, sent))/over.Seconds(), sent
-		m.measuredAt, m.commands, m.hits = time.Now(), commands, traffic.Cache
+		m.measuredAt, m.commands, m.hits = time.Now(), commands, traffic.CommandsCache
 	}
 	return pusher.Details{
 		Host: m.host, Admin: a.AdminAddr().String(), Version: Version(), RulesDigest: *a.rulesDigest.Load(),
@@ -181,15 +181,7 @@ func (m *member) status() *admin.FleetStatus {
 		redis = cfg.Fleet.Redis
 	}
 	return &admin.FleetStatus{
-		Name: cfg.Fleet.Name, ID: m.id, Address: redis.String(), Reachable: stats.Problem == "", Error: stats.Problem, Peers: stats.Peers,
+		Name: cfg.Fleet.Name, ID: m.id, Address: redis.String(), Reachable: stats.FleetUp, Error: stats.Problem, Peers: stats.FleetPeers,
 		AwaitingMode: m.app.mode.Waiting(),
 	}
-}
-
-// stats is zero for a lone sidecar.
-func (m *member) stats() (stats pusher.Stats, up bool) {
-	if m.pusher != nil {
-		stats = m.pusher.Stats()
-	}
-	return stats, m.pusher != nil && stats.Problem == ""
 }

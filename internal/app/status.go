@@ -62,78 +62,27 @@ func (a *App) Status() admin.Status {
 
 // Stats returns the figures of all the parts.
 func (a *App) Stats() admin.Stats {
-	p, d, c := a.proxy.Stats(), a.detector.Stats(clock.Now()), a.cache.Stats()
-	saved, sumsRefused := a.topology.Totals()
-	fleet, fleetUp := a.member.stats()
-	var stateErrors uint64
+	s := admin.Stats{
+		ProxyStats:    a.proxy.Stats(),
+		CacheStats:    a.cache.Stats(),
+		DetectorStats: a.detector.Stats(clock.Now()),
+		Counters:      a.features.counters.Stats(),
+		Stampedes:     admin.StampedeStats{Stats: a.features.refresher.Stats(), LimiterStats: a.features.limiter.Stats()},
+		Loads:         a.features.loader.Stats(),
+		Persist:       a.features.persister.Stats(),
+		UpstreamUp:    a.health.status().Reachable,
+		ReloadsOK:     a.reloadsOK.Load(),
+		ReloadsFailed: a.reloadsFailed.Load(),
+	}
+	s.Stampedes.FallbacksFull += s.Stampedes.Displaced
+	s.MergeSaved, s.MergeResent = a.topology.Totals()
+	if a.member.pusher != nil {
+		s.FleetStats = a.member.pusher.Stats()
+	}
 	if a.keeper != nil {
-		stateErrors = a.keeper.Errors()
+		s.StateErrors = a.keeper.Errors()
 	}
-	return admin.Stats{
-		Clients:              p.Clients,
-		Scopes:               p.Scopes,
-		Lanes:                p.Lanes,
-		HotKeys:              d.Hot,
-		PinnedKeys:           d.Pinned,
-		CacheBytes:           int(c.Bytes),
-		CacheEntries:         int(c.Entries),
-		UpstreamUp:           a.health.status().Reachable,
-		Observing:            a.proxy.Observing(),
-		ConnectionsAccepted:  p.Accepted,
-		RefusedMaxClients:    p.RefusedMaxClients,
-		RefusedProtectedMode: p.RefusedProtectedMode,
-		RefusedUpstreamDown:  p.RefusedRedisDown,
-		CommandsCache:        p.Cache,
-		CommandsLane:         p.Lane,
-		CommandsOwn:          p.Own,
-		CommandsRule:         p.Rule,
-		SentByRules:          p.SentByRules,
-		MergeSaved:           saved,
-		MergeResent:          sumsRefused,
-		Outages:              p.Outages,
-		StaleReplies:         p.StaleReplies,
-		OutageErrors:         p.OutageErrors,
-		Redirects:            p.Redirects,
-		ReplicaReads:         p.ReplicaReads,
-		Fills:                c.Fills,
-		FillsDropped:         c.FillsDropped,
-		Barriers:             p.Barriers,
-		HitReports:           p.HitReports,
-		PermitChecks:         p.PermitChecks,
-		Invalidations:        c.Invalidations,
-		CacheEvictions:       c.Evictions,
-		Promotions:           d.Promotions,
-		DetectorOverflows:    d.Overflows,
-		ScopeOverflows:       p.ScopeOverflows,
-		LaneFailures:         p.LaneFailures,
-		ProtocolErrors:       p.ProtocolErrors,
-		SlowClients:          p.SlowClients,
-		Counters:             admin.CounterStats(a.features.counters.Stats()),
-		Stampedes:            a.stampedeStats(),
-		Loads:                a.features.loader.Stats(),
-		Persist:              admin.PersistStats(a.features.persister.Stats()),
-		ReloadsOK:            a.reloadsOK.Load(),
-		ReloadsFailed:        a.reloadsFailed.Load(),
-		StateErrors:          stateErrors,
-		FleetUp:              fleetUp,
-		FleetPeers:           fleet.Peers,
-		FleetReports:         fleet.Reports,
-		FleetKeysReported:    fleet.KeysReported,
-		FleetErrors:          fleet.Errors,
-		FleetMalformed:       fleet.Malformed,
-		FleetRepairs:         fleet.Repairs,
-	}
-}
-
-// stampedeStats has the figures of rate_limit too.
-func (a *App) stampedeStats() admin.StampedeStats {
-	s := a.features.refresher.Stats()
-	throttled, displaced := a.features.limiter.Stats()
-	return admin.StampedeStats{
-		Waiters: s.Waiters, Extended: s.Extended, ExtendLimits: s.ExtendLimits, EarlyMisses: s.EarlyMisses, Leases: s.Leases,
-		WaitsFilled: s.WaitsFilled, WaitsMissed: s.WaitsMissed, Jittered: s.Jittered, Throttled: throttled,
-		FallbacksError: s.FallbacksError, FallbacksFull: s.FallbacksFull + displaced,
-	}
+	return s
 }
 
 // Nodes returns the Redis servers in use, and the load sent to each.

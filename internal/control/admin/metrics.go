@@ -1,7 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -30,27 +34,83 @@ func metrics(sidecar Sidecar) handler {
 type collector struct{ sidecar Sidecar }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, f := range new(Stats).figures() {
-		out <- f.desc()
+	for _, f := range figures {
+		out <- f.desc
 	}
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, f := range c.sidecar.Stats().figures() {
-		desc := f.desc()
-		for _, s := range f.samples {
-			out <- prometheus.MustNewConstMetric(desc, f.kind, float64(s.value), zeroOrOne(s.label)...)
+	stats := c.sidecar.Stats()
+	for _, f := range figures {
+		out <- prometheus.MustNewConstMetric(f.desc, f.kind, float64(f.read(&stats)), f.labelValues...)
+	}
+}
+
+// figure is one tagged field of Stats: a sample in /metrics, and a number in the status.
+type figure struct {
+	index                  []int // of the field
+	metricName, statusName string
+	labelValues            []string // one or none
+	kind                   prometheus.ValueType
+	desc                   *prometheus.Desc
+}
+
+// figures is never changed.
+var figures = figuresOf(reflect.TypeFor[Stats]())
+
+func figuresOf(stats reflect.Type) (all []figure) {
+	for _, field := range leaves(stats, nil) {
+		gauge, counter := field.Tag.Get("gauge"), field.Tag.Get("counter")
+		f := figure{index: field.Index, statusName: cmp.Or(gauge, counter)}
+		switch {
+		case gauge != "":
+			f.kind, f.metricName = prometheus.GaugeValue, "heatsink_"+gauge
+		case counter != "":
+			f.kind, f.metricName = prometheus.CounterValue, "heatsink_"+counter+"_total"
+		default:
+			continue
+		}
+		var labels []string
+		if label, value, ok := strings.Cut(field.Tag.Get("label"), "="); ok {
+			labels, f.labelValues = []string{label}, []string{value}
+			f.statusName += "_" + value
+		}
+		if n := len(all); n > 0 && all[n-1].metricName == f.metricName {
+			f.desc = all[n-1].desc
+		} else {
+			f.desc = prometheus.NewDesc(f.metricName, field.Tag.Get("help"), labels, nil)
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+// leaves returns the fields of a struct, with those of the structs in it in their place.
+func leaves(of reflect.Type, path []int) (fields []reflect.StructField) {
+	for field := range of.Fields() {
+		if field.Index = slices.Concat(path, field.Index); field.Type.Kind() == reflect.Struct {
+			fields = append(fields, leaves(field.Type, field.Index)...)
+		} else {
+			fields = append(fields, field)
 		}
 	}
+	return fields
 }
 
-func (f figure) desc() *prometheus.Desc {
-	return prometheus.NewDesc(f.metricName(), f.help, zeroOrOne(f.label), nil)
-}
-
-func zeroOrOne(label string) []string {
-	if label == "" {
-		return nil
+func (f figure) read(stats *Stats) uint64 {
+	switch v := reflect.ValueOf(stats).Elem().FieldByIndex(f.index); {
+	case v.CanUint():
+		return v.Uint()
+	case v.CanInt():
+		return uint64(max(v.Int(), 0))
+	default:
+		return oneIf(v.Bool())
 	}
-	return []string{label}
+}
+
+func oneIf(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
 }

@@ -75,26 +75,6 @@ func (a api) prewarmAgain(w http.ResponseWriter, r *http.Request) *refusal {
 	return a.origins(w, r)
 }
 
-func loadFigures(s load.Stats) []figure {
-	return []figure{
-		counterBy("loads", "result", "Missing keys that were looked for in an origin.",
-			sample{"loaded", s.Loaded},
-			sample{"absent", s.Absent},
-			sample{"failed", s.Failed}),
-		counterBy("loads_avoided", "by", "Missing keys that no origin was asked for.",
-			sample{"absent_ttl", s.Remembered},
-			sample{"known", s.Unknown}),
-		counter("loads_corrected", s.Corrected, "Loaded values that the origin had changed by the time they were stored."),
-		counter("load_writes_refused", s.WritesRefused, "Writes refused because their key could not be loaded."),
-		counterBy("key_reloads", "result", "Hot keys loaded again before they expired.",
-			sample{"stored", s.Reloaded},
-			sample{"overtaken", s.Overtaken}),
-		counter("prewarm_loads", s.Prewarmed, "Keys that a prewarm has loaded."),
-		gauge("prewarms_running", s.Prewarming, "Rules whose prewarm this sidecar is running."),
-		gauge("known_ids", s.KnownIDs, "Ids in the filters of known."),
-	}
-}
-
 const (
 	originUpMetric       = "heatsink_origin_up"
 	originRequestsMetric = "heatsink_origin_requests_total"

@@ -21,7 +21,10 @@ func TestStatusJSON(t *testing.T) {
 				Tracking: TrackingStatus{TrackingOff, "NOPERM"},
 				Rules:    2,
 			},
-			stats: Stats{CommandsCache: 60, CommandsLane: 30, CommandsOwn: 10, MergeSaved: 21, Fills: 2},
+			stats: Stats{
+				ProxyStats: ProxyStats{CommandsCache: 60, CommandsLane: 30, CommandsOwn: 10},
+				CacheStats: CacheStats{Fills: 2}, MergeSaved: 21,
+			},
 		}, fixed("")), "GET /api/v1/status")
 		expect(t, w, 200, `{"version":"1.0","mode":"active","listen":[":6380"],`+
 			`"upstream":{"address":"db:6379","reachable":true,"error":"","server_version":"7.0.15"},`+
@@ -41,7 +44,7 @@ func TestMetricsAreReadAtEachScrape(t *testing.T) {
 	f := &fake{}
 	h := Handler(f, fixed(""))
 	expect(t, call(h, "GET /metrics"), 200, "\nheatsink_upstream_up 0\n")
-	f.stats = Stats{UpstreamUp: true, CommandsCache: 7}
+	f.stats = Stats{UpstreamUp: true, ProxyStats: ProxyStats{CommandsCache: 7}}
 	for _, line := range []string{"heatsink_upstream_up 1\n", `heatsink_commands_total{path="cache"} 7`, "go_goroutines "} {
 		expect(t, call(h, "GET /metrics"), 200, "\n"+line)
 	}
@@ -54,20 +57,11 @@ func TestMetricsPassPromlint(t *testing.T) {
 	}
 }
 
-// leaves returns the fields of a struct, with those of the structs in it in their place.
-func leaves(of reflect.Type, path []int) (fields []reflect.StructField) {
-	for field := range of.Fields() {
-		if field.Index = slices.Concat(path, field.Index); field.Type.Kind() == reflect.Struct {
-			fields = append(fields, leaves(field.Type, field.Index)...)
-		} else {
-			fields = append(fields, field)
-		}
-	}
-	return fields
-}
-
 func TestEachFieldOfStatsIsExactlyOneSample(t *testing.T) {
 	for _, field := range leaves(reflect.TypeFor[Stats](), nil) {
+		if field.Name == "Problem" || field.Name == "Displaced" {
+			continue // not metrics
+		}
 		var stats Stats
 		switch v := reflect.ValueOf(&stats).Elem().FieldByIndex(field.Index); {
 		case v.CanInt():
@@ -78,14 +72,22 @@ func TestEachFieldOfStatsIsExactlyOneSample(t *testing.T) {
 			v.SetBool(true)
 		}
 		var sum uint64
-		for _, f := range stats.figures() {
-			for _, s := range f.samples {
-				sum += s.value
-			}
+		for _, f := range figures {
+			sum += f.read(&stats)
 		}
 		if sum != 1 {
 			t.Errorf("%s is in %d samples", field.Name, sum)
 		}
+	}
+}
+
+func TestNoTwoFiguresShareANameInTheStatus(t *testing.T) {
+	seen := map[string]bool{}
+	for _, f := range figures {
+		if seen[f.statusName] {
+			t.Errorf("%s is declared twice", f.statusName)
+		}
+		seen[f.statusName] = true
 	}
 }
 
@@ -98,14 +100,11 @@ func TestManualListsEveryRouteAndMetric(t *testing.T) {
 	for _, r := range routes(&fake{}) {
 		names = append(names, r.method()+" "+r.path())
 	}
-	for _, f := range new(Stats).figures() {
-		names = append(names, f.metricName())
-		for _, s := range f.samples {
-			names = append(names, s.label)
-		}
+	for _, f := range figures {
+		names = append(append(names, f.metricName), f.labelValues...)
 	}
 	missing := slices.DeleteFunc(names, func(name string) bool {
-		return name == "" || strings.Contains(string(page), "`"+name+"`")
+		return strings.Contains(string(page), "`"+name+"`")
 	})
 	if len(missing) > 0 {
 		t.Errorf("missing: %q", missing)

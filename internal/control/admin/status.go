@@ -74,18 +74,16 @@ type statusJSON struct {
 func (a api) status(w http.ResponseWriter, _ *http.Request) *refusal {
 	status, stats := a.sidecar.Status(), a.sidecar.Stats()
 	status.Topology = cmp.Or(status.Topology, TopologyUnknown)
-	figures := map[string]uint64{}
-	for _, f := range stats.figures() {
-		for _, s := range f.samples {
-			figures[f.statusName(s)] = s.value
-		}
+	values := map[string]uint64{}
+	for _, f := range figures {
+		values[f.statusName] = f.read(&stats)
 	}
 	return writeJSON(w, statusJSON{
 		Status:        status,
 		Nodes:         nodesToJSON(a.sidecar.Nodes()),
 		UptimeSeconds: int64(time.Since(status.Started).Seconds()),
 		KeptOffRedis:  round(stats.KeptOffRedis()),
-		Stats:         figures,
+		Stats:         values,
 	})
 }
 

@@ -209,14 +209,18 @@ func errorReply(err error) []byte {
 }
 
 // Stats is what Counters hold and have done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Keys                    int // that this sidecar is spreading
-	Increments              uint64
-	TakesSold, TakesRefused uint64
-	Folds, Strays           uint64
-	Dropped                 uint64 // sums that an overwritten key could not take
-	GivenUp                 uint64 // units of stock that may be unsold, and are no longer for sale
-	Corrected               uint64 // units that were taken off a stock again after Redis lost its sales
+	Keys int `gauge:"split_keys" help:"Counters and stocks that this sidecar spreads over sub-keys."`
+
+	Increments   uint64 `counter:"split_increments" help:"Increments that went to a sub-key."`
+	TakesSold    uint64 `counter:"takes" label:"result=sold" help:"Takes from a stock."`
+	TakesRefused uint64 `counter:"takes" label:"result=refused"`
+	GivenUp      uint64 `counter:"stock_units_given_up" help:"Units that were taken off a stock unsold, so that none is sold twice."`
+	Corrected    uint64 `counter:"stock_units_corrected" help:"Units that were taken off a stock again after Redis lost its latest sales."`
+	Folds        uint64 `counter:"folds" help:"Times that sub-keys were folded into their key."`
+	Strays       uint64 `counter:"stray_keys_folded" help:"Split keys made whole after their sidecars had gone."`
+	Dropped      uint64 `counter:"split_sums_dropped" help:"Sums that a key could not take, having been overwritten directly in Redis."`
 }
 
 type counts struct{ increments, sold, refused, folds, strays, dropped, givenUp, corrected atomic.Uint64 }

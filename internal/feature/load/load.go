@@ -138,14 +138,21 @@ func (l *Loader) complain(k dbkey.Key, err error) {
 }
 
 // Stats is what a Loader holds and has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Loaded, Absent, Failed uint64 // loads, by their result
-	Remembered, Unknown    uint64 // loads that absent_ttl and known have saved
-	Corrected              uint64 // loaded values that the origin had changed meanwhile
-	WritesRefused          uint64
-	Reloaded, Overtaken    uint64 // reloads, by whether a write came first
-	Prewarmed              uint64
-	KnownIDs, Prewarming   int
+	KnownIDs   int `gauge:"known_ids" help:"Ids in the filters of known."`
+	Prewarming int `gauge:"prewarms_running" help:"Rules whose prewarm this sidecar is running."`
+
+	Loaded        uint64 `counter:"loads" label:"result=loaded" help:"Missing keys that were looked for in an origin."`
+	Absent        uint64 `counter:"loads" label:"result=absent"`
+	Failed        uint64 `counter:"loads" label:"result=failed"`
+	Remembered    uint64 `counter:"loads_avoided" label:"by=absent_ttl" help:"Missing keys that no origin was asked for."`
+	Unknown       uint64 `counter:"loads_avoided" label:"by=known"`
+	Corrected     uint64 `counter:"loads_corrected" help:"Loaded values that the origin had changed by the time they were stored."`
+	WritesRefused uint64 `counter:"load_writes_refused" help:"Writes refused because their key could not be loaded."`
+	Reloaded      uint64 `counter:"key_reloads" label:"result=stored" help:"Hot keys loaded again before they expired."`
+	Overtaken     uint64 `counter:"key_reloads" label:"result=overtaken"`
+	Prewarmed     uint64 `counter:"prewarm_loads" help:"Keys that a prewarm has loaded."`
 }
 
 type counts struct {

@@ -10,18 +10,23 @@ import (
 
 // Stats is the state of the backlogs, which all sidecars of a rule see alike, and
 // what this one has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Backlog        int // marked keys, of all rules
-	OverdueSeconds int // since the first of them fell due
-	Locks          int // rules whose lock this sidecar holds
+	Backlog        int `gauge:"persist_backlog" help:"Changed keys that wait to be written back, by any sidecar."`
+	OverdueSeconds int `gauge:"persist_overdue_seconds" help:"How long ago the first of them was to be written."`
+	Locks          int `gauge:"persist_locks" help:"Rules whose keys this sidecar writes back."`
 
 	// Each key that is dealt with is in one of these.
-	Written, Unmatched, Missing, Unfit, Retried uint64
+	Written   uint64 `counter:"persist_keys" label:"result=written" help:"Changed keys that this sidecar has dealt with."`
+	Unmatched uint64 `counter:"persist_keys" label:"result=unmatched"`
+	Missing   uint64 `counter:"persist_keys" label:"result=missing"`
+	Unfit     uint64 `counter:"persist_keys" label:"result=unfit"`
+	Retried   uint64 `counter:"persist_keys" label:"result=retried"`
 
-	Transactions uint64
-	Failures     uint64 // attempts that Redis or the database failed
-	Dropped      uint64 // notes and marks that found no room
-	Repairs      uint64
+	Transactions uint64 `counter:"persist_transactions" help:"Transactions committed."`
+	Failures     uint64 `counter:"persist_failures" help:"Attempts to mark, write or repair that Redis or the database failed."`
+	Dropped      uint64 `counter:"persist_marks_dropped" help:"Changes that found no room in the backlog, and were left to a repair pass."`
+	Repairs      uint64 `counter:"persist_repairs" help:"Repair passes that this sidecar has finished."`
 }
 
 type counts struct {

@@ -64,8 +64,18 @@ func New(env feature.Env) *Limiter {
 	return &Limiter{env: env, eventRate: rate.NewLimiter(eventsPerSecond, eventBurst)}
 }
 
-// Stats returns how many commands were refused, and how many keys lost their bucket to another.
-func (l *Limiter) Stats() (throttled, displaced uint64) { return l.throttled.Load(), l.full.Load() }
+// Stats is what a Limiter has done.
+// The tags declare the metrics, as admin.Stats describes.
+type Stats struct {
+	Throttled uint64 `counter:"throttled_commands" help:"Commands refused by a rate limit."`
+	// Displaced counts keys that lost their bucket to another. It is reported as a stampede fallback.
+	Displaced uint64
+}
+
+// Stats returns the current figures.
+func (l *Limiter) Stats() Stats {
+	return Stats{Throttled: l.throttled.Load(), Displaced: l.full.Load()}
+}
 
 // Serve implements feature.Feature.
 func (l *Limiter) Serve(call *feature.Call) {

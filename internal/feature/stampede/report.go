@@ -24,13 +24,19 @@ const (
 )
 
 // Stats is what a Refresher holds and has done.
+// The tags declare the metrics, as admin.Stats describes.
 type Stats struct {
-	Waiters                       int
-	Extended, ExtendLimits        uint64
-	EarlyMisses, Leases           uint64
-	WaitsFilled, WaitsMissed      uint64
-	Jittered                      uint64
-	FallbacksError, FallbacksFull uint64
+	Waiters int `gauge:"lease_waiters" help:"Reads that are held for another caller's lease."`
+
+	Extended       uint64 `counter:"ttl_extensions" help:"Times that a hot key's TTL was renewed."`
+	ExtendLimits   uint64 `counter:"ttl_extension_limits" help:"Values whose extensions have used up their limit."`
+	EarlyMisses    uint64 `counter:"early_misses" help:"Callers chosen to rebuild a key before it expires."`
+	Leases         uint64 `counter:"leases" help:"Callers given the lease on a missing key."`
+	WaitsFilled    uint64 `counter:"lease_waits" label:"result=value" help:"Reads that were held for a lease, by what they got."`
+	WaitsMissed    uint64 `counter:"lease_waits" label:"result=nil"`
+	Jittered       uint64 `counter:"ttls_jittered" help:"Commands whose TTL was given jitter."`
+	FallbacksError uint64 `counter:"stampede_fallbacks" label:"reason=error" help:"Times that a stampede rule stood aside."`
+	FallbacksFull  uint64 `counter:"stampede_fallbacks" label:"reason=full"`
 }
 
 // Stats returns the current figures.
