@@ -73,6 +73,10 @@ func (c *client) reach(ctx context.Context) (err error) {
 	case !s.cfg.Pool:
 		return c.backend.Connect()
 	case c.node != nil:
+		// A dial shows whether the address has come to lead to another server, and pooled clients need none.
+		if node := c.node; s.redials.Allow() {
+			s.backend.Go(func() { node.Answers(ctx) })
+		}
 		return c.node.Down()
 	}
 	return nil

@@ -41,6 +41,8 @@ import (
 const (
 	// reportInterval is how often Redis may be told of hits.
 	reportInterval = 100 * time.Millisecond
+	// redialInterval is how often a new pooled client has the upstream's address tried.
+	redialInterval = 5 * time.Second
 	acceptPause    = 50 * time.Millisecond
 	sweepInterval  = 5 * time.Second
 	// maxRefusing bounds the clients being told of MaxClients. More are just closed.
@@ -95,6 +97,7 @@ type Server struct {
 	counts   counters
 	budget   budget
 	slowLog  rate.Sometimes
+	redials  *rate.Limiter
 
 	huge      keySet // keys whose replies would hold up a lane
 	large     keySet // hot keys whose replies cost Redis far more than a barrier
@@ -117,6 +120,8 @@ func New(cfg Config) *Server {
 	})
 	s.breakers.byNode, s.modules = make(map[*upstream.Node]breaker), newModules()
 	s.budget.limit, s.budget.alarmed = int64(cfg.TotalBuffer), make(chan struct{}, 1)
+	s.redials = rate.NewLimiter(rate.Every(redialInterval), 1)
+	s.redials.Allow() // the start has dialled
 	s.slowLog.First, s.slowLog.Interval = 10, time.Second
 	s.rules.Store(cfg.Rules)
 	cfg.Topology.SetReplicaAge(replicaAge(cfg.Rules))
