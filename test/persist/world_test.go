@@ -110,8 +110,9 @@ func (w *world) yaml(rules string) string {
 	return fmt.Sprintf("origins:\n  shop: {url: %q, timeout: %s}\nrules:%s", w.url, w.timeout, w.inDialect(rules))
 }
 
+// flags has the path of the configuration file second, for tests that rewrite it.
 func (w *world) flags(yaml string, more ...string) []string {
-	return append([]string{rig.Config(w.T, yaml), "--threshold", "5", "--drain-timeout", "2m"}, more...)
+	return append([]string{"--config", rig.ConfigFile(w.T, yaml), "--threshold", "5", "--drain-timeout", "2m"}, more...)
 }
 
 // start returns once each rule has had its first repair pass, which could
