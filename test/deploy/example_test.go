@@ -3,6 +3,7 @@ package deploy
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -76,7 +77,15 @@ func expectDefaults(t *testing.T, cfg *config.Config, paragraph string) {
 	help := strings.Join(strings.Fields(config.Usage()), " ")
 	for _, setting := range regexp.MustCompile(`(?m)^(\w+): (.*)`).FindAllStringSubmatch(paragraph, -1) {
 		name := strings.ReplaceAll(setting[1], "_", "-")
-		if fallback := capture(t, `--`+name+` [A-Z]+ .*?\(default "?([^")]+)`, help); fallback != setting[2] {
+		var fallback string
+		if !regexp.MustCompile(`--` + name + ` [A-Z]+ `).MatchString(help) {
+			// A switch takes no value, and its help names a default only if that is true.
+			text := capture(t, `(?m)^ +--`+name+` (.*(?:\n {20,}.*)*)`, config.Usage())
+			fallback = strconv.FormatBool(strings.Contains(strings.Join(strings.Fields(text), " "), "(default true)"))
+		} else {
+			fallback = capture(t, `--`+name+` [A-Z]+ .*?\(default "?([^")]+)`, help)
+		}
+		if fallback != setting[2] {
 			t.Errorf("%s is %s, but the default is %s", cfg.Where(name), setting[2], fallback)
 		}
 	}
