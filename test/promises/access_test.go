@@ -106,7 +106,7 @@ func TestChangedPasswordBindsOnlyNewClients(t *testing.T) {
 
 	// The old scope's shared connections cannot log in again.
 	r.relay.Cut(lane)
-	r.relay.Cut(fill)
+	r.relay.Cut(listener)
 	r.Eventually("the lanes to be missed", func() bool { return r.Traffic().Lanes == 0 })
 	for i := range 20 {
 		old.Expect("INCR n", rig.Integer(i+1))
@@ -171,7 +171,7 @@ func TestLogsAndAPIShowNoValueOrPassword(t *testing.T) {
 
 	r.direct.Run("ACL SETUSER ann resetpass >" + secret + "-new")
 	relay.Cut(lane)
-	relay.Cut(fill)
+	relay.Cut(listener)
 	r.Eventually("the lane to be missed", func() bool { return r.Traffic().Lanes == 0 })
 	r.Eventually("the refused logins to be logged", func() bool {
 		c.Ask("GET k")
@@ -208,7 +208,7 @@ func TestAClientThatHasNotLoggedInEndsNoHits(t *testing.T) {
 	// Without a password its writes count again, before any invalidation arrives.
 	member.Run("ACL SETUSER default nopass")
 	r.Heat(member, "GET", "k")
-	defer r.relay.Hold("heatsink-listener", redistest.ToClient)()
+	defer r.holdListener()()
 	stranger.Expect("SET k w", "+OK")
 	member.Expect("GET k", rig.Bulk("w"))
 }

@@ -60,8 +60,7 @@ func TestSilentRedisEndsHitsAtTheTTL(t *testing.T) {
 			t.Parallel()
 			r := start(t)
 			c := r.Client()
-			r.Heat(c, "GET", "warm")
-			defer r.relay.Hold(listener, redistest.ToClient)()
+			defer r.deafen()()
 			expired := r.heatExpiring(c)
 			end := o.begin(r)
 			time.Sleep(time.Until(expired))
@@ -85,14 +84,15 @@ func TestUnannouncedExpiryEndsHits(t *testing.T) {
 // The reader keeps asking, so that refills are tried all the while.
 func TestChangeThatIsNotHeardOfShowsByMaxAge(t *testing.T) {
 	t.Parallel()
+	silence := func(r *relayed) func() { return r.relay.BlackHole(listener) }
 	for _, test := range []struct {
 		name   string
-		silent []string
+		fault  func(*relayed) (end func())
 		change []string
 		want   string
 	}{
-		{"listener silent", []string{listener}, []string{"SET k new"}, rig.Bulk("new")},
-		{"listener and fill silent", []string{listener, fill}, []string{"SET k new"}, rig.Bulk("new")},
+		{"invalidations held", (*relayed).deafen, []string{"SET k new"}, rig.Bulk("new")},
+		{"listener silent", silence, []string{"SET k new"}, rig.Bulk("new")},
 		{"databases swapped", nil, []string{"SWAPDB 0 1"}, rig.Null},
 		{"command revoked", nil, []string{"ACL SETUSER ann -get"}, "-NOPERM"},
 		{"key revoked", nil, []string{"ACL SETUSER ann resetkeys ~other"}, "-NOPERM"},
@@ -103,8 +103,8 @@ func TestChangeThatIsNotHeardOfShowsByMaxAge(t *testing.T) {
 			r.direct.Run("SET k old", "ACL SETUSER ann on >secret ~* +@all")
 			c := r.Client("AUTH ann secret")
 			r.Heat(c, "GET", "k")
-			for _, mark := range test.silent {
-				defer r.relay.BlackHole(mark)()
+			if test.fault != nil {
+				defer test.fault(r)()
 			}
 			r.direct.Run(test.change...)
 			keepReading(c, shortAge)
@@ -125,7 +125,7 @@ func TestAgeCountsFromWhenTheFillWasSent(t *testing.T) {
 	r := start(t, "--max-age", shortAge.String())
 	c := r.Client("SET k old")
 	r.Heat(c, "GET", "warm")
-	defer r.relay.Hold(listener, redistest.ToClient)()
+	defer r.deafen()()
 	release := r.holdFillOf(c, "k")
 	r.direct.Run("SET k new")
 	time.Sleep(shortAge)
@@ -134,36 +134,49 @@ func TestAgeCountsFromWhenTheFillWasSent(t *testing.T) {
 	c.Expect("GET k", rig.Bulk("new"))
 }
 
-// holdFillOf returns once Redis has answered a fill of key, and the answer is held.
+// holdFillOf returns once Redis has answered the read of a fill of key, and the answer is
+// held. The client's reads share that lane, so the fill waits at its PTTL until they are done.
 func (r *relayed) holdFillOf(c *redistest.Conn, key string) (release func()) {
 	r.T.Helper()
-	before := r.redis.Calls("pttl")
-	release = r.relay.Hold(fill, redistest.ToClient)
-	r.Eventually("Redis to answer a fill", func() bool {
+	arm := r.holdListener()
+	r.Eventually("a fill to begin", func() bool {
 		c.Ask("GET " + key)
-		return r.redis.Calls("pttl") >= before+2
+		return r.relay.Open(redistest.Encode("PTTL", key)) > 0
 	})
+	readLane, before := redistest.Encode("GET", key), r.redis.Calls("get")
+	release = r.relay.Hold(readLane, redistest.ToClient)
+	arm()
+	r.Eventually("Redis to answer the fill", func() bool { return r.redis.Calls("get") > before })
+	r.awaitHeld(readLane)
 	return release
 }
 
 func TestLosingATrackingConnectionEndsItsEntries(t *testing.T) {
 	t.Parallel()
-	for _, mark := range []string{listener, fill} {
-		t.Run(mark, func(t *testing.T) {
-			t.Parallel()
-			r := start(t)
-			c := r.Client("SET k old")
-			r.Heat(c, "GET", "k")
-			release := r.relay.Hold(listener, redistest.ToClient)
-			r.direct.Run("SET k new")
-			r.relay.Cut(mark)
-			c.Await("GET k", rig.Bulk("new"))
-			release()
+	r := start(t)
+	c := r.Client("SET k old")
+	r.Heat(c, "GET", "k")
+	release := r.holdListener()
+	r.direct.Run("SET k new")
+	r.relay.Cut(listener)
+	c.Await("GET k", rig.Bulk("new"))
+	release()
 
-			r.Heat(c, "GET", "k")
-			r.direct.Run("SET k newer")
-			c.Await("GET k", rig.Bulk("newer"))
-		})
+	r.Heat(c, "GET", "k")
+	r.direct.Run("SET k newer")
+	c.Await("GET k", rig.Bulk("newer"))
+}
+
+func TestEntryIsStillTrackedAfterLosingTheLaneThatFilledIt(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	c := r.Client("SET k old")
+	for _, value := range []string{"new", "newer"} {
+		r.Heat(c, "GET", "k")
+		r.relay.Cut(lane)
+		r.Eventually("the lanes to be missed", func() bool { return r.Traffic().Lanes == 0 })
+		r.direct.Run("SET k " + value)
+		c.Await("GET k", rig.Bulk(value))
 	}
 }
 

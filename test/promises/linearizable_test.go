@@ -189,7 +189,7 @@ func TestCachedKeyIsLinearizable(t *testing.T) {
 		}
 		callers[6].conn.Run("WATCH other") // which keeps it on its own connection
 		scopes := []*redistest.Conn{callers[0].conn, callers[2].conn, callers[3].conn}
-		defer r.deafen(scopes...)()
+		defer r.deafen()()
 
 		w := workload{pipelines: 50, depth: depth, mix: []weighted{
 			{260, "GET K"}, {40, "EXISTS K"}, {3, "SET K N"}, {1, "DEL K"},

@@ -155,8 +155,8 @@ func TestRedisTimeoutClosesOnlyIdleClients(t *testing.T) {
 			return closed
 		})
 	}
-	for _, mark := range []string{lane, fill, listener} {
-		if r.relay.Open(mark) != 1 {
+	for mark, want := range map[string]int{lane: 2, listener: 1} {
+		if r.relay.Open(mark) != want {
 			t.Errorf("%s was closed", mark)
 		}
 	}

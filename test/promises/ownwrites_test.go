@@ -10,21 +10,19 @@ import (
 )
 
 // deafen holds all invalidations from here on, so that only the sidecar's own
-// bookkeeping can end an entry. The readers' scopes get their listeners first.
-func (r *relayed) deafen(readers ...*redistest.Conn) (release func()) {
-	r.T.Helper()
-	for _, c := range readers {
-		r.Heat(c, "GET", "warm")
-	}
-	return r.relay.Hold(listener, redistest.ToClient)
-}
+// bookkeeping can end an entry. Fills go on, and barriers pass what is held.
+func (r *relayed) deafen() (release func()) { return r.relay.HoldInvalidations(listener) }
+
+// holdListener holds invalidations as a slow network would, with the barriers behind
+// them. No fill gets through either, so the keys must be cached beforehand.
+func (r *relayed) holdListener() (release func()) { return r.relay.Hold(listener, redistest.ToClient) }
 
 // The other tests here would prove nothing if this one failed.
-func TestHeldListenerHidesAWriteMadeElsewhere(t *testing.T) {
+func TestHeldInvalidationHidesAWriteMadeElsewhere(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	c := r.Client("SET k old")
-	release := r.deafen(c)
+	release := r.deafen()
 	r.Heat(c, "GET", "k")
 	r.direct.Run("SET k new")
 	r.awaitHeld(listener)
@@ -38,7 +36,7 @@ func TestAcknowledgedWriteIsReadByEveryone(t *testing.T) {
 	r := start(t)
 	r.direct.Run("ACL SETUSER ann on >secret ~* +@all")
 	readers := []*redistest.Conn{r.Client(), r.Client("AUTH ann secret")}
-	defer r.deafen(readers...)()
+	defer r.deafen()()
 
 	large := strings.Repeat("x", 3<<20)
 	for i, test := range []struct {
@@ -85,19 +83,19 @@ func TestReadPipelinedBehindAWriteSeesIt(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	c := r.Client("SET k 1")
-	defer r.deafen(c)()
+	defer r.deafen()()
 	r.Heat(c, "GET", "k")
 	c.SendPipeline("GET k", "INCR k", "GET k", "DEL k", "GET k")
 	c.ExpectNext(rig.Bulk("1"), rig.Integer(2), rig.Bulk("2"), rig.Integer(1), rig.Null)
 }
 
-func TestKeyIsNotCachedBetweenQueuedAndExec(t *testing.T) {
+func TestKeyCachedBetweenQueuedAndExecEndsAtExec(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	reader, writer := r.Client("SET k old"), r.Client()
-	defer r.deafen(reader)()
+	defer r.deafen()()
 	writer.Run("MULTI", "SET k new")
-	r.offerFills(reader, "GET k", rig.Bulk("old"))
+	rig.Equal(t, r.Heat(reader, "GET", "k"), rig.Bulk("old"))
 	writer.Run("EXEC")
 	reader.Expect("GET k", rig.Bulk("new"))
 	r.Heat(reader, "GET", "k")
@@ -109,7 +107,7 @@ func (r *relayed) offerFills(c *redistest.Conn, read, want string) {
 	for range 20 {
 		c.Expect(read, want)
 	}
-	r.Heat(c, "GET", "behind") // fills are answered in order
+	r.Heat(c, "GET", "behind") // its fill is behind those, on the listener and on the lane
 }
 
 func TestScriptsClientReadsKeysThatItDidNotDeclare(t *testing.T) {
@@ -125,9 +123,9 @@ func TestScriptsClientReadsKeysThatItDidNotDeclare(t *testing.T) {
 			t.Parallel()
 			r := start(t)
 			c := r.Client("SET k old")
-			release := r.deafen(c)
 			r.Heat(c, "GET", "steady")
 			r.Heat(c, "GET", "k")
+			release := r.holdListener()
 			c.SendPipeline(append(commands, "GET k")...)
 			for range commands {
 				c.Read()
@@ -147,7 +145,7 @@ func TestWriteOfAnUnblockedCommandIsRead(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	reader, worker := r.Client(), r.Client()
-	defer r.deafen(reader)()
+	defer r.deafen()()
 	r.Heat(reader, "LLEN", "taken")
 	worker.SendPipeline("BLMOVE jobs taken LEFT LEFT 0")
 	rig.AwaitBlocked(r.T, 1, r.redis)
@@ -165,7 +163,7 @@ func TestWriteWithoutAReplyIsRead(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	reader, writer := r.Client("SET k old"), r.Client()
-	defer r.deafen(reader)()
+	defer r.deafen()()
 
 	r.Heat(reader, "GET", "k")
 	writer.SendPipeline("CLIENT REPLY OFF", "SET k off", "CLIENT REPLY ON")
@@ -186,7 +184,7 @@ func TestKeyThatTurnsHotUnderAWriteIsNotFilled(t *testing.T) {
 	r := start(t)
 	r.direct.Run("SET k old", "ACL SETUSER slow-writer on >secret ~* +@all")
 	reader, writer := r.Client(), r.Client("AUTH slow-writer secret")
-	defer r.deafen(reader)()
+	defer r.deafen()()
 
 	release := r.relay.Hold("slow-writer", redistest.ToServer)
 	writer.SendPipeline("SET k new")

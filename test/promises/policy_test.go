@@ -57,7 +57,7 @@ func TestRuleMaxAgeBindsOnlyItsKeys(t *testing.T) {
 	t.Parallel()
 	r := start(t, rig.Rules(t, `{match: "brief", invalidate: false, max_age: `+shortAge.String()+`}`))
 	c := r.Client("MSET brief old lasting old")
-	defer r.deafen(c)()
+	defer r.deafen()()
 	r.Heat(c, "GET", "brief")
 	r.Heat(c, "GET", "lasting")
 	r.direct.Run("MSET brief new lasting new")
@@ -105,7 +105,7 @@ func TestEvictEndsOnlyTheNamedKeys(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	c := r.Client("MSET a old b old")
-	defer r.deafen(c)()
+	defer r.deafen()()
 	r.Heat(c, "GET", "a")
 	r.Heat(c, "GET", "b")
 	r.direct.Run("MSET a new b new")
@@ -122,11 +122,11 @@ func TestClientPastMaxScopesUsesItsOwnConnection(t *testing.T) {
 	r.Heat(first, "GET", "k")
 	extra.Run("SELECT 1", "SET k one")
 	r.ExpectNoHits(extra, "GET k", rig.Bulk("one"))
-	if s := r.Traffic(); s.Scopes != 1 || s.ScopeOverflows == 0 || r.relay.Open(lane) != 1 {
+	if s := r.Traffic(); s.Scopes != 1 || s.ScopeOverflows == 0 || r.relay.Open(lane) != 2 {
 		t.Errorf("%d lanes are open, with %+v", r.relay.Open(lane), s)
 	}
 
-	release := r.deafen(first)
+	release := r.deafen()
 	r.Heat(first, "GET", "k")
 	extra.Run("SELECT 0", "SET k changed", "SELECT 1")
 	first.Expect("GET k", rig.Bulk("changed"))

@@ -10,10 +10,10 @@ import (
 	"heatsink/internal/testutil/rig"
 )
 
-// The names of the sidecar's shared connections, by which the relay finds them.
+// The names of the sidecar's shared connections, by which the relay finds them. A scope
+// has two lanes, for reads and for writes.
 const (
 	lane     = "heatsink-lane"
-	fill     = "heatsink-fill"
 	listener = "heatsink-listener"
 )
 

@@ -152,6 +152,20 @@ func TestRelayHoldsOneDirection(t *testing.T) {
 	expect(t, red.Read(), ok)
 }
 
+func TestRelayLetsRepliesPassHeldInvalidations(t *testing.T) {
+	r := StartRelay(t, Start(t).Addr)
+	red, blue := named(t, r, "red"), named(t, r, "blue")
+	red.Run("HELLO 3", "CLIENT TRACKING ON", "GET k")
+	release := r.HoldInvalidations("red")
+	blue.Run("SET k 1", "FLUSHALL")
+	expect(t, red.Do("PING"), pong)
+	expect(t, r.Held("red"), 1)
+	release()
+	const invalidate = ">2\r\n$10\r\ninvalidate\r\n"
+	red.ExpectNext(invalidate+Encode("k"), invalidate+"_\r\n")
+	expect(t, r.Held("red"), 0)
+}
+
 func TestBlackHoleHidesACrashAndSwallowsNewConnections(t *testing.T) {
 	s := Start(t)
 	r := StartRelay(t, s.Addr)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"regexp"
 	"sync"
 	"syscall"
 	"testing"
@@ -24,6 +25,9 @@ const All = ""
 
 // markWindow is how much of what a dialer sends is searched for marks.
 const markWindow = 64 << 10
+
+// invalidation is the RESP3 push for one key, or for a flush.
+var invalidation = regexp.MustCompile(`>2\r\n\$10\r\ninvalidate\r\n(_|\*1\r\n\$\d+\r\n.*)\r\n`)
 
 // Relay passes TCP connections on to a server, and breaks them on demand.
 //
@@ -50,6 +54,7 @@ type link struct {
 	// Under Relay.mu.
 	sent    []byte    // the start of what the client sent
 	waiting Direction // where something has arrived and is being held
+	pushes  []byte    // the invalidations that are being held
 	cut     bool
 }
 
@@ -57,7 +62,7 @@ func (l *link) has(mark string) bool { return bytes.Contains(l.sent, []byte(mark
 
 type hold struct {
 	mark      string
-	direction Direction
+	direction Direction // 0 for invalidations alone
 }
 
 // StartRelay relays to the server at target until the test ends. While that
@@ -157,6 +162,23 @@ func (r *Relay) Hold(mark string, direction Direction) (release func()) {
 	}
 }
 
+// HoldInvalidations delays the invalidations on the chosen connections, and lets replies
+// pass them. No network does that: a reply then no longer shows that all changes before
+// it have been announced. Each must arrive in one piece, and name a key without a newline.
+func (r *Relay) HoldInvalidations(mark string) (release func()) {
+	end := r.Hold(mark, 0)
+	return func() {
+		end()
+		r.count(mark, func(l *link) bool {
+			if len(l.pushes) > 0 && !r.holdsInvalidationsLocked(l) {
+				_, _ = l.client.Write(l.pushes) // if this fails, so does a pump
+				l.pushes = nil
+			}
+			return true
+		})
+	}
+}
+
 // BlackHole makes the chosen connections, later ones too, look like a dead
 // network: open and silent. After heal they catch up, as TCP would.
 func (r *Relay) BlackHole(mark string) (heal func()) {
@@ -171,7 +193,7 @@ func (r *Relay) Open(mark string) int {
 // Held returns on how many of the chosen connections something waits for a
 // release, so that a test can tell when it has forced the schedule it wants.
 func (r *Relay) Held(mark string) int {
-	return r.count(mark, func(l *link) bool { return l.waiting != 0 })
+	return r.count(mark, func(l *link) bool { return l.waiting != 0 || len(l.pushes) > 0 })
 }
 
 // count visits the chosen links under r.mu, and counts those that visit accepts.
@@ -254,7 +276,22 @@ func (r *Relay) admit(l *link, direction Direction, data []byte) []byte {
 		r.changed.Wait()
 	}
 	l.waiting &^= direction
+	if direction == ToClient && r.holdsInvalidationsLocked(l) {
+		data = invalidation.ReplaceAllFunc(data, func(push []byte) []byte {
+			l.pushes = append(l.pushes, push...)
+			return nil
+		})
+	}
 	return data
+}
+
+func (r *Relay) holdsInvalidationsLocked(l *link) bool {
+	for h := range r.holds {
+		if h.direction == 0 && l.has(h.mark) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Relay) heldLocked(l *link, direction Direction) bool {
