@@ -16,7 +16,7 @@ func TestAccess(t *testing.T) {
 		{"a login binds subscriptions", loginBindsSubscriptions},
 		{"a HELLO that fails halfway leaves one user on all nodes", failedHelloLeavesOneUser},
 		{"what the sidecar answers itself needs the right to it", ownAnswersNeedTheRight},
-		{"a changed password is refused by a node not yet used", changedPasswordIsRefusedByANewNode},
+		{"a changed password disconnects at a node not yet used", changedPasswordDisconnectsAtANewNode},
 		{"the body of an HTTP request runs on no node", httpBodyRunsNowhere},
 		{"a client that has not logged in gets nothing", strangerGetsNothing},
 	})
@@ -98,13 +98,14 @@ func ownAnswersNeedTheRight(r *routed) {
 	r.expect(c, "GET @c", rig.Null)
 }
 
-func changedPasswordIsRefusedByANewNode(r *routed) {
+func changedPasswordDisconnectsAtANewNode(r *routed) {
 	r.runEverywhere("ACL SETUSER u on >p ~* +@all")
 	c := r.client("AUTH u p", "WATCH @b")
 	r.runEverywhere("ACL SETUSER u resetpass >q")
 	r.expect(c, "GET @b", rig.Null)
-	r.expect(c, "GET @c", "-WRONGPASS")
-	r.run(c, "AUTH u q", "GET @c")
+	r.send(c, "SET @c 1")
+	c.ExpectClosed()
+	r.expect(r.client("AUTH u q", "WATCH @b"), "GET @c", rig.Null)
 }
 
 func httpBodyRunsNowhere(r *routed) {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,7 +18,7 @@ func TestPushes(t *testing.T) {
 		{"events of hash fields come from all primaries", fieldEventsComeFromAll},
 		{"no event comes before its confirmation", noEventBeforeItsConfirmation},
 		{"shard channels work within a slot", shardChannelsWorkWithinASlot},
-		{"subscriptions that the sidecar lists are bounded", subscriptionsAreBounded},
+		{"the sidecar sets no limit to subscriptions", subscriptionsHaveNoLimit},
 		{"MONITOR shows all primaries", monitorShowsAll},
 		{"tracking covers all primaries", trackingCoversAll},
 		{"Redis's idle timeout ends only idle clients", idleTimeoutEndsOnlyIdleClients},
@@ -128,11 +129,18 @@ func shardChannelsWorkWithinASlot(r *routed) {
 	c.ExpectNext(rig.Null)
 }
 
-func subscriptionsAreBounded(r *routed) {
-	c := r.client()
-	r.expect(c, "SSUBSCRIBE"+strings.Repeat(" x", 65537), "-ERR too many shard subscriptions")
-	r.expect(c, "SUBSCRIBE"+strings.Repeat(" __keyspace@0__:x", 65537), "-ERR too many subscriptions")
-	r.expect(c, "PING", rig.Pong)
+func subscriptionsHaveNoLimit(r *routed) {
+	const count = 1<<16 + 1
+	channels := map[string]string{"subscribe": "__keyspace@0__:x"}
+	if r.atLeast7() {
+		channels["ssubscribe"] = "x"
+	}
+	for command, channel := range channels {
+		c := r.client()
+		r.send(c, command+strings.Repeat(" "+channel, count))
+		c.ExpectNext(slices.Repeat([]string{r.confirmation(command, channel, 1)}, count)...)
+		r.expectSet("what else comes", r.untilPong(c), nil)
+	}
 }
 
 func shardSubscriberIsToldOfAMove(r *routed) {

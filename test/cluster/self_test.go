@@ -106,13 +106,18 @@ func commandsAboutOneNodeAreRefused(r *routed) {
 }
 
 func heldInputIsBounded(r *routed) {
-	r.start(r.T, "--max-bulk=1MiB", "--client-buffer=1MiB")
+	r.start(r.T, "--total-buffer=4MiB")
 	c, set := r.client("MULTI"), redistest.Encode("SET", r.name("@c"), strings.Repeat("x", 800<<10))
 	for range 2 {
 		c.SendRaw(set)
 		c.ExpectNext(rig.Queued)
 	}
-	_ = c.TrySendRaw(set) // the connection may close under it
+	// By itself this would fit. The connection may close under it, or just after it is queued.
+	_ = c.TrySendRaw(redistest.Encode("SET", r.name("@c"), strings.Repeat("x", 3<<20)))
+	if reply, err := c.TryRead(); err == nil {
+		rig.Equal(r.T, reply, rig.Queued)
+	}
 	c.ExpectClosed()
+	rig.Expect(r.T, "clients disconnected for their size", r.Traffic().SlowClients, 1)
 	r.expect(r.client(), "EXISTS @c", rig.Integer(0))
 }

@@ -213,7 +213,7 @@ func TestChurnLeavesNoGoroutineDescriptorOrHeldWrite(t *testing.T) {
 		return traffic.Accepted == 1+15*13 && traffic.Clients == 1
 	})
 	goleak.VerifyNone(t, goroutines)
-	// The lane and the fill connection each open one more descriptor once they are busy.
+	// The two lanes each open one more descriptor once they are busy.
 	// Any leak would be of fifteen.
 	if now := openDescriptors(t); now > descriptors+2 {
 		t.Fatalf("%d descriptors are open, and were %d", now, descriptors)

@@ -218,7 +218,7 @@ func TestRedisJudgesAnMGETWhole(t *testing.T) {
 	r := start(t)
 	revoke, kept := "resetkeys ~a:*", "MGET a:1"
 	if r.redis.AtLeast(7, 0) { // which has selectors
-		revoke, kept = "resetkeys (+@read\u00a0~a:*) (+@read\u00a0~b:*)", "MGET b:1"
+		revoke, kept = "resetkeys `(+@read ~a:*)` `(+@read ~b:*)`", "MGET b:1"
 	}
 	admin := r.Client("MSET a:1 x a:2 y b:1 z", "ACL SETUSER ann on >secret ~* +@all")
 	c := r.Client("AUTH ann secret")

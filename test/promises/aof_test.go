@@ -115,7 +115,7 @@ func TestWaitAOFCountsOnlyFilesThatHaveTheWrite(t *testing.T) {
 	redis := redistest.Start(t)
 	redis.Must(redistest.Words("ACL SETUSER narrow on >secret ~app:* +@all -publish")...)
 	file := playAOF(t, redis)
-	r := sidecarOn(t, file.addr, rig.EasilyHot()...)
+	r := sidecarOn(t, file.addr, rig.EasilyHot("--keepalive", "0")...) // the player reads no inline command
 	waitedBefore := r.writeOnLane()
 	waitedBefore.Expect(wait, fileCounted)
 
