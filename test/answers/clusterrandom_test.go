@@ -13,8 +13,9 @@ import (
 
 func TestRandomPipelinesGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	t.Parallel()
-	bare, three := redistest.StartCluster(t, 1, 0), redistest.StartCluster(t, 3, 0)
+	bare, three, another := redistest.StartCluster(t, 1, 0), redistest.StartCluster(t, 3, 0), redistest.StartCluster(t, 3, 0)
 	sidecar := rig.Start(t, three.Addr, longMaxAge, "--threshold=1")
+	pooling := rig.Start(t, another.Addr, longMaxAge, "--threshold=1", rig.Pool)
 	tags := map[byte]string{}
 	for i, initials := range []string{"tzx", "sp", "hl"} {
 		for _, initial := range []byte(initials) {
@@ -23,15 +24,19 @@ func TestRandomPipelinesGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	}
 	connect := func(name string) twin {
 		adapter := &slotAdapter{tags: tags}
-		return twin{name: name, direct: redistest.Dial(t, bare.Addr), proxied: sidecar.Dial(), adapt: adapter.adapt}
+		return twin{name: name, direct: redistest.Dial(t, bare.Addr), proxied: sidecar.Dial(), pooled: pooling.Dial(), adapt: adapter.adapt}
 	}
-	compareRandom(t, sidecar, connect, func(t *rapid.T, admin twin) {
+	compareRandom(t, rig.Fleet{sidecar, pooling}, connect, func(t *rapid.T, admin twin) {
 		admin.compare(t, countHLL)
-		if want, got := nodes(bare.Servers).digest(), nodes(three.Servers).digest(); got != want {
+		want := nodes(bare.Servers).digest()
+		if got := nodes(three.Servers).digest(); got != want {
 			t.Fatalf("the data that is left %s", difference(want, got))
 		}
+		if got := nodes(another.Servers).digest(); got != want {
+			t.Fatalf("with a pool, the data that is left %s", difference(want, got))
+		}
 	})
-	for _, node := range three.Servers {
+	for _, node := range slices.Concat(three.Servers, another.Servers) {
 		if node.Calls("exec") == 0 || node.Calls("eval") == 0 {
 			t.Errorf("the run proves too little: %s ran no transaction or no script", node.Addr)
 		}

@@ -75,6 +75,7 @@ func TestScenariosGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	}
 	bare, three := nodes(redistest.StartCluster(t, 1, 0).Servers), nodes(redistest.StartCluster(t, 3, 0).Servers)
 	unseen := maps.Clone(notOnACluster)
+	maps.Copy(unseen, notWithAPool)
 	for _, file := range files {
 		script, err := os.ReadFile(file)
 		if err != nil {
@@ -94,8 +95,15 @@ func TestScenariosGetTheAnswersOfAClusterOfOne(t *testing.T) {
 
 func compareOnClusters(t *testing.T, s scenario, bare, three nodes) {
 	bare.lend(t, s.serverArgs)
-	three.lend(t, s.serverArgs)
 	reference := (&player{t: t, nodes: bare, addr: bare[0].Addr}).play(s)
-	sidecar := rig.Start(t, three.url(), longMaxAge, smallCache, "--threshold=1")
-	(&player{t: t, nodes: three, sidecar: sidecar, addr: sidecar.Addr, joins: true, reference: reference}).play(s)
+	for _, su := range []setup{everyKeyHot, pooled} {
+		if !su.plays(s) {
+			continue
+		}
+		t.Run(su.name, func(t *testing.T) {
+			three.lend(t, s.serverArgs)
+			sidecar := rig.Start(t, three.url(), append([]string{longMaxAge, smallCache}, su.flags...)...)
+			(&player{t: t, nodes: three, sidecar: sidecar, addr: sidecar.Addr, joins: su.joins, reference: reference}).play(s)
+		})
+	}
 }

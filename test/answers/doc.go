@@ -10,6 +10,8 @@
 //	--requirepass secret
 //	a> AUTH secret | BLPOP jobs 0 => 1
 //
+// Each conversation is compared both with and without --pool.
+//
 // On a cluster, the bare Redis is one node that owns every slot, and the sidecar has
 // three behind it.
 //

@@ -24,19 +24,20 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// twin is one client, connected both to the bare Redis and to the sidecar.
+// twin is one client, connected to the bare Redis and to two sidecars, each with its own Redis.
 type twin struct {
-	name            string
-	direct, proxied *redistest.Conn
-	adapt           func(args []string) []string // may be nil
+	name                    string
+	direct, proxied, pooled *redistest.Conn
+	adapt                   func(args []string) []string // may be nil
 }
 
 func (c twin) close() {
 	c.direct.Close()
 	c.proxied.Close()
+	c.pooled.Close()
 }
 
-// compare writes the pipeline on both connections, and compares each reply.
+// compare writes the pipeline on all connections, and compares each reply.
 func (c twin) compare(t *rapid.T, pipeline ...[]string) {
 	if c.adapt != nil {
 		pipeline = slices.Clone(pipeline)
@@ -45,7 +46,7 @@ func (c twin) compare(t *rapid.T, pipeline ...[]string) {
 		}
 	}
 	data := encodeAll(pipeline)
-	for _, conn := range []*redistest.Conn{c.direct, c.proxied} {
+	for _, conn := range []*redistest.Conn{c.direct, c.proxied, c.pooled} {
 		if err := conn.TrySendRaw(data); err != nil {
 			t.Fatalf("client %s: %v", c.name, err)
 		}
@@ -55,6 +56,9 @@ func (c twin) compare(t *rapid.T, pipeline ...[]string) {
 		if got != want || want == silence || want == closed {
 			t.Fatalf("client %s, command %d, %q: %s", c.name, i, args, difference(want, got))
 		}
+		if got = read(c.pooled, 1, "")[0]; got != want {
+			t.Fatalf("pooled client %s, command %d, %q: %s", c.name, i, args, difference(want, got))
+		}
 	}
 }
 
@@ -62,10 +66,11 @@ func TestRandomPipelinesGetTheAnswersOfRedis(t *testing.T) {
 	t.Parallel()
 	bare := redistest.Start(t)
 	sidecar := rig.Single(t).Start(longMaxAge, "--threshold=1")
+	pooling := rig.Single(t).Start(longMaxAge, "--threshold=1", rig.Pool)
 	connect := func(name string) twin {
-		return twin{name: name, direct: redistest.Dial(t, bare.Addr), proxied: sidecar.Dial()}
+		return twin{name: name, direct: redistest.Dial(t, bare.Addr), proxied: sidecar.Dial(), pooled: pooling.Dial()}
 	}
-	compareRandom(t, sidecar, connect, func(t *rapid.T, admin twin) {
+	compareRandom(t, rig.Fleet{sidecar, pooling}, connect, func(t *rapid.T, admin twin) {
 		admin.compare(t, countHLL, []string{"SELECT", "1"}, countHLL, []string{"DEBUG", "DIGEST"})
 	})
 }
@@ -75,7 +80,7 @@ func TestRandomPipelinesGetTheAnswersOfRedis(t *testing.T) {
 var countHLL = []string{"PFCOUNT", "hll"}
 
 // compareRandom holds random conversations, each of which ends in compareData.
-func compareRandom(t *testing.T, sidecar *rig.Sidecar, connect func(name string) twin, compareData func(*rapid.T, twin)) {
+func compareRandom(t *testing.T, sidecars rig.Fleet, connect func(name string) twin, compareData func(*rapid.T, twin)) {
 	rapid.Check(t, func(t *rapid.T) {
 		admin := connect("admin")
 		defer admin.close()
@@ -104,11 +109,13 @@ func compareRandom(t *testing.T, sidecar *rig.Sidecar, connect func(name string)
 		compareData(t, admin)
 	})
 
-	stats := sidecar.Stats()
-	t.Logf("%d hits, %d commands on lanes, %d on own connections, %d merged, %d sums refused",
-		stats.CommandsCache, stats.CommandsLane, stats.CommandsOwn, stats.MergeSaved, stats.MergeResent)
-	if stats.CommandsCache == 0 || stats.MergeSaved == 0 || stats.MergeResent == 0 {
-		t.Error("the run proves too little: it needs hits, merged commands and refused sums")
+	for _, sidecar := range sidecars {
+		stats := sidecar.Stats()
+		t.Logf("%d hits, %d commands on lanes, %d on own connections, %d merged, %d sums refused",
+			stats.CommandsCache, stats.CommandsLane, stats.CommandsOwn, stats.MergeSaved, stats.MergeResent)
+		if stats.CommandsCache == 0 || stats.MergeSaved == 0 || stats.MergeResent == 0 {
+			t.Error("the run proves too little: it needs hits, merged commands and refused sums")
+		}
 	}
 }
 
@@ -143,5 +150,5 @@ func TestIncrementsKeepThePermissionsOfTheirOwnName(t *testing.T) {
 		a x20> INCR k
 		b> ACL SETUSER u -incr
 		a x20> INCR k
-	`, everyKeyHot)
+	`, everyKeyHot, pooled)
 }

@@ -45,7 +45,7 @@ func TestHotReadsFollowEveryWayOfWriting(t *testing.T) {
 			fmt.Fprintf(&script, "%sb> %s\na> %s\n", prepare, write, kind.read)
 		}
 	}
-	compareAll(t, script.String(), everyKeyHot)
+	compareAll(t, script.String(), everyKeyHot, pooled)
 }
 
 func TestBlockingCommandsAreWokenAndSwallowNothingWhenAbandoned(t *testing.T) {
@@ -81,7 +81,7 @@ func TestBlockingCommandsAreWokenAndSwallowNothingWhenAbandoned(t *testing.T) {
 		fmt.Fprintf(&script, "%sb> %s\nb> %s\na> => 1\nb> %[3]s | DEL q done\n", block, c.wake, c.look)
 		fmt.Fprintf(&script, "%sa close>\nredis await> INFO clients | blocked_clients:0\nb> %s | %s\n", block, c.wake, c.look)
 	}
-	compareAll(t, script.String(), everyKeyHot)
+	compareAll(t, script.String(), everyKeyHot, pooled)
 }
 
 // Leaving several channels at once is confirmed in the order of a hash table, which
@@ -107,5 +107,5 @@ func TestSubscriptionsAreConfirmedAsByRedis(t *testing.T) {
 		fmt.Fprintf(&script, steps, prefix, 2)
 		fmt.Fprintf(&script, steps, prefix, 3)
 	}
-	compareAll(t, script.String(), everyKeyHot)
+	compareAll(t, script.String(), everyKeyHot, pooled)
 }

@@ -88,6 +88,9 @@ func fromEnvironment() []string {
 	return nil
 }
 
+// Pools reports whether a sidecar that is started with these flags has Pool.
+func Pools(flags ...string) bool { return slices.Contains(append(fromEnvironment(), flags...), Pool) }
+
 func noEnvironment(string) (string, bool) { return "", false }
 
 // EasilyHot returns flags, followed by more, with which a few accesses make a key
