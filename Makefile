@@ -36,10 +36,12 @@ lint: lint-dashboard
 	scripts/golangci-lint $(GOLANGCI_LINT_VERSION) run ./...
 	cd test/deploy/kubernetes && ../../../scripts/golangci-lint $(GOLANGCI_LINT_VERSION) run ./...
 
+# Without --pool and then with it, where one client's stampedes stand for those of all three.
 test-clients:
 	scripts/need redis-server redis-cli redis-py node npm
 	cd test/clients && npm ci
 	go test -count=1 -tags clients ./test/clients/
+	HEATSINK_TEST_POOL=1 go test -count=1 -tags clients -skip 'FortyCallers/(redis-py|ioredis)' ./test/clients/
 
 # Builds the last release from this repository's history, and upgrades two sidecars from it under load.
 test-upgrade:
