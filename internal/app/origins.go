@@ -6,12 +6,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
+	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/load"
-	"heatsink/internal/feature/mostread"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -35,13 +36,11 @@ func (a *App) openOrigins() error {
 	return a.origins.Update(a.cfg.Origins)
 }
 
-func (a *App) newLoader() *load.Loader {
-	a.features.mostRead = mostread.New(func() *rules.Set { return a.proxy.Rules() })
+func (a *App) newLoader(env feature.Env, recorder *change.Recorder) *load.Loader {
+	env.Observing = a.mode.ToldToObserve
 	loader := load.New(load.Config{
-		Own: a.ownRunner, Rules: func() *rules.Set { return a.proxy.Rules() }, Observing: a.toldToObserve,
-		Hot: a.hotNow, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.features.mostRead.Forget, DB: a.cfg.Upstream.DB,
-		Spread:  a.features.counters.MayBeSpread,
-		Origins: &a.origins, Recorder: a.features.recorder, Topology: a.topology, Events: &a.events, Log: a.log,
+		Env: env, Origins: &a.origins, Recorder: recorder, Spread: a.features.counters.MayBeSpread,
+		Hot: a.hot.Keys, Recent: a.hotLately, Top: a.mostReadOf, Lacks: a.mostRead.Forget, DB: a.cfg.Upstream.DB,
 		DrainTimeout: a.cfg.DrainTimeout / 2, // loads are for clients, and end with their share of a stop
 	})
 	if a.cfg.Rules.Any(func(p *rules.Policy) bool { return p.Known != nil || p.Prewarm != nil }) {
@@ -50,29 +49,17 @@ func (a *App) newLoader() *load.Loader {
 	return loader
 }
 
-func (a *App) hotNow() []load.Key {
-	var keys []load.Key
-	for _, k := range a.detector.HotSet(clock.Now()) {
-		keys = append(keys, load.Key{DB: k.DB, Name: k.Key})
-	}
-	return keys
-}
-
 // hotLately starts with the keys that are hot now, which the history lacks if that
 // is on an operator's word.
-func (a *App) hotLately(ctx context.Context) []load.Key {
-	keys := a.hotNow()
+func (a *App) hotLately(ctx context.Context) []dbkey.Key {
 	recent, _ := a.RecentlyHot(ctx, lately) // if the fleet cannot be read, this sidecar's own will do
-	for _, key := range recent {
-		keys = append(keys, load.Key(key))
-	}
-	return keys
+	return append(a.hot.Keys(), recent...)
 }
 
-func (a *App) mostReadOf(p *rules.Policy) []load.Key {
-	var keys []load.Key
-	for _, item := range a.features.mostRead.Of(p) {
-		keys = append(keys, load.Key{DB: item.Group, Name: item.Name})
+func (a *App) mostReadOf(p *rules.Policy) []dbkey.Key {
+	var keys []dbkey.Key
+	for _, item := range a.mostRead.Of(p) {
+		keys = append(keys, dbkey.Key{DB: item.Group, Name: item.Name})
 	}
 	return keys
 }

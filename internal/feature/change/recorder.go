@@ -1,49 +1,45 @@
 package change
 
 import (
+	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
-	"go.uber.org/zap"
-
-	"heatsink/internal/control/events"
+	"heatsink/internal/expiring"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
-	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
+	"heatsink/internal/redis/dbkey"
 )
-
-// Config is what a Recorder works with.
-type Config struct {
-	Own      func(db int) script.Runner // with the sidecar's own credentials
-	Topology *topology.Topology
-	Events   *events.Log
-	Log      *zap.Logger
-}
 
 // Recorder is the feature.Feature that guards clients' writes. It sees a command last, so
 // that it gets only those which no other feature has taken over.
 type Recorder struct {
-	cfg     Config
+	feature.FollowsEnv
+	cfg     feature.Env
 	workers sync.WaitGroup
-	rights  rights
+	rights  *expiring.Map[rightID, bool] // whether a scope may run a rule's guards
+	warned  atomic.Bool                  // that one may not
 
 	// These hold only what clients are waiting for, and are bounded as that is.
 	writes        batch.Queues[queueID, *write]
 	announcements batch.Queues[announcement, struct{}]
 }
 
-// NewRecorder returns a Recorder, which needs no start.
-func NewRecorder(cfg Config) *Recorder {
-	r := &Recorder{cfg: cfg}
+// NewRecorder returns a Recorder.
+func NewRecorder(cfg feature.Env) *Recorder {
+	r := &Recorder{cfg: cfg, rights: expiring.New[rightID, bool](maxRights, rightLife)}
 	r.writes.Run, r.writes.Workers = r.runWrites, &r.workers
 	r.announcements.Run, r.announcements.Workers = r.runAnnouncement, &r.workers
 	return r
 }
 
-// Wait is called after the last client has gone.
-func (r *Recorder) Wait() { r.workers.Wait() }
+// Run implements feature.Lifecycle. A Recorder works only for commands.
+func (r *Recorder) Run(context.Context) {}
+
+// Stop implements feature.Lifecycle.
+func (r *Recorder) Stop() { r.workers.Wait() }
 
 // target is a key, and what a command may do to it.
 type target struct {
@@ -63,24 +59,20 @@ func (t target) guard(step string, first bool) []string {
 
 // targetsOf lists each persisted key that a command writes once.
 func targetsOf(call *feature.Call) (targets []target) {
-	type place struct {
-		db   int
-		name string
-	}
-	var listed map[place]bool
+	var listed map[dbkey.Key]bool
 	for _, k := range call.Keys {
-		if !k.Written || !Persisted(k.Policy, k.DB, k.Name) || listed[place{k.DB, string(k.Name)}] {
+		if !k.Written || !Persisted(k.Policy, k.DB, k.Name) || listed[k.ID()] {
 			continue
 		}
-		t := target{Key{k.DB, string(k.Name), k.Policy}, runsScript}
+		t := target{Key{k.ID(), k.Policy}, runsScript}
 		if call.Spec.Effect != command.Exec {
 			t.kind = kindOf(call.Spec, call.Args, k.Name)
 		}
 		if targets = append(targets, t); len(call.Keys) > 1 {
 			if listed == nil {
-				listed = make(map[place]bool)
+				listed = make(map[dbkey.Key]bool)
 			}
-			listed[place{t.DB, t.Name}] = true
+			listed[t.Key.Key] = true
 		}
 	}
 	return targets

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 )
@@ -16,28 +17,28 @@ func number(reply string) int64 {
 // get reads the key as a client would. ok is false if the sidecar was killed, or gave an error.
 func (s *sidecar) get() (value int64, ok bool) {
 	k, total := s.world.key, new(sum)
-	if s.mayBeSpread(k) {
+	if s.MayBeSpread(k) {
 		<-s.sums.Add(k, total)
 	}
-	args := []string{"GET", k.name}
+	args := []string{"GET", k.Name}
 	replies, err := s.Do(args)
 	if err != nil || total.err != nil {
 		return 0, false
 	}
-	return number(string(withSums("get", args, replies[0], map[string]*sum{k.name: total}))), true
+	return number(string(withSums("get", args, replies[0], map[string]*sum{k.Name: total}))), true
 }
 
 // swap runs GETSET as a client would. done is called with the old value, with no command
 // in between, and with whether the write has stalled for so long that it met another epoch.
 func (s *sidecar) swap(value int64, done func(old int64, late bool)) {
 	w := s.world
-	if s.mayBeSpread(w.key) && s.gather(w.key, held) != nil {
+	if s.MayBeSpread(w.key) && s.gather(w.key, held) != nil {
 		return
 	}
 	if s.idle(10); !s.dead.Load() {
 		w.locked(func() {
-			late := w.redis("EXISTS", w.key.recordName()) == ":1\r\n"
-			done(number(w.redis("GETSET", w.key.name, itoa(value))), late)
+			late := w.redis("EXISTS", recordName(w.key)) == ":1\r\n"
+			done(number(w.redis("GETSET", w.key.Name, itoa(value))), late)
 		})
 	}
 }
@@ -56,12 +57,12 @@ func TestNoInterleavingLosesOrRepeatsAnIncrement(t *testing.T) {
 			ops := make([]*op, 1+w.intN(3))
 			for i := range ops {
 				n := int64(1 + w.intN(9))
-				ops[i] = &op{args: []string{"INCRBY", "n", itoa(n)}, spec: incrBy, field: stringField, n: n, spread: s.hot()}
+				ops[i] = &op{Command: batch.Command{Args: []string{"INCRBY", "n", itoa(n)}}, spec: incrBy, field: stringField, n: n, spread: s.hot()}
 				w.locked(func() { sent += n })
 			}
 			s.add(s.queue(), ops)
 			for _, o := range ops {
-				if _, ok := resp.Integer(o.reply); ok {
+				if _, ok := resp.Integer(o.Result); ok {
 					w.locked(func() { acked += o.n })
 				}
 			}
@@ -112,11 +113,11 @@ func (p *shop) buy(s *sidecar) {
 	var had int64
 	p.locked(func() { p.unknown, had = p.unknown+o.n, p.stocked })
 	_, hasLot := o.spread.use(permit{runner: s})
-	if s.sell(s.queue(), []*op{o}); s.dead.Load() || o.err != nil {
+	if s.sell(s.queue(), []*op{o}); s.dead.Load() || o.Err != nil {
 		return
 	}
 	p.locked(func() {
-		switch p.unknown -= o.n; string(o.reply) {
+		switch p.unknown -= o.n; string(o.Result) {
 		case soldReply:
 			if p.sold += o.n; hasLot {
 				p.fromLots++
@@ -126,7 +127,7 @@ func (p *shop) buy(s *sidecar) {
 				p.t.Errorf("refused %d with at least %d left", o.n, left)
 			}
 		default:
-			p.t.Errorf("a take got %q", o.reply)
+			p.t.Errorf("a take got %q", o.Result)
 		}
 	})
 }

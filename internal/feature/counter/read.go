@@ -7,6 +7,8 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
@@ -53,23 +55,23 @@ func (c *Counters) serveSum(call *feature.Call) {
 	call.Await()
 	sums, waits := make(map[string]*sum), make([]<-chan struct{}, len(spread))
 	for i, k := range spread {
-		sums[k.name] = new(sum)
-		waits[i] = c.sums.Add(k, sums[k.name])
+		sums[k.Name] = new(sum)
+		waits[i] = c.sums.Add(k, sums[k.Name])
 	}
 	for i, k := range spread {
-		if <-waits[i]; sums[k.name].err != nil {
-			call.Reply = errorReply(sums[k.name].err)
+		if <-waits[i]; sums[k.Name].err != nil {
+			call.Reply = errorReply(sums[k.Name].err)
 			return
 		}
 	}
-	o := &op{args: feature.CloneArgs(call.Args), done: waits[0]}
-	if runAsSent(call.Runner, []*op{o}); o.err == nil {
-		o.reply = withSums(call.Spec.Name, o.args, o.reply, sums)
+	o := &batch.Command{Args: feature.CloneArgs(call.Args), Ready: waits[0]}
+	if batch.Send(call.Runner.Do, []*batch.Command{o}); o.Err == nil {
+		o.Result = withSums(call.Spec.Name, o.Args, o.Result, sums)
 	}
 	call.Pending = o
 }
 
-func (c *Counters) runSum(k key, sums []*sum) {
+func (c *Counters) runSum(k dbkey.Key, sums []*sum) {
 	values, err := c.ledger(k).sum()
 	for _, s := range sums {
 		*s = sum{values, err}
@@ -89,7 +91,7 @@ func (l ledger) sum() (map[string]int64, error) {
 			return nil, err
 		}
 		args := append([]string{r.epoch, itoa(int64(readCost(len(r.tags))))}, t.args()...)
-		reply, err := script.Call{Script: sumScript, Keys: []string{l.key.recordName(), l.key.name}, Args: args}.Run(l.runner)
+		reply, err := script.Call{Script: sumScript, Keys: []string{recordName(l.key), l.key.Name}, Args: args}.Run(l.runner)
 		result := script.Elements(reply)
 		if err != nil {
 			return nil, err

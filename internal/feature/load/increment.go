@@ -5,14 +5,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
+	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
@@ -37,14 +36,10 @@ const (
 
 // increment is one client's command in a batch. It is a feature.Pending.
 type increment struct {
+	batch.Command
 	sumID
-	args   []string
 	amount int64 // as written: a DECRBY's is not negated
 	policy *rules.Policy
-
-	done  <-chan struct{}
-	reply []byte
-	err   error
 }
 
 // sumID is the increments of one key that go into one sum.
@@ -53,48 +48,48 @@ type sumID struct {
 	field string
 }
 
-func (i *increment) Done() <-chan struct{}  { return i.done }
-func (i *increment) Reply() ([]byte, error) { return i.reply, i.err }
-
 // serveIncrement reports whether it has taken the command over.
 func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
 	spec, args := call.Spec, call.Args
 	_, amount, ok := spec.Increment.Parse(args)
 	if !ok || !change.Summable(amount) || !k.Policy.Merge || l.cfg.Observing() ||
-		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.DB, k.Name) || call.Runner == nil || call.Large || l.scriptless.has(call.Runner) {
+		k.Policy.Stock > 0 || k.Policy.Split > 0 && l.cfg.Spread(k.ID()) || call.Runner == nil || call.Large {
 		return false
 	}
-	key := keyOf(k)
-	if key.persistedBy(k.Policy) && !l.cfg.Recorder.MayGuard(call.Runner, key.under(k.Policy)) {
+	if _, refused := l.scriptless.Get(call.Runner); refused {
+		return false
+	}
+	key := k.ID()
+	if change.Of(key, k.Policy).Persisted() && !l.cfg.Recorder.MayGuard(call.Runner, change.Of(key, k.Policy)) {
 		return false
 	}
 	call.Await()
-	inc := &increment{sumID: sumID{spec: spec}, args: feature.CloneArgs(args), amount: amount, policy: k.Policy}
+	inc := &increment{sumID: sumID{spec: spec}, Command: batch.Command{Args: feature.CloneArgs(args)}, amount: amount, policy: k.Policy}
 	if spec.Increment == command.HIncrBy {
-		inc.field = inc.args[2]
+		inc.field = inc.Args[2]
 	}
-	inc.done = l.increments.Add(queueID{call.Runner, key}, inc)
+	inc.Ready = l.increments.Add(queueID{call.Runner, key}, inc)
 	call.Pending = inc
 	return true
 }
 
 // runIncrements adds a batch to its key, and loads that if it is missing. What the
 // script does not add is run as it was sent, and so is all if the origin lacks the key.
-func (l *Loader) runIncrements(id queueID, batch []*increment) {
-	n := &need{probe: probe{key: id.key}, policy: batch[0].policy, written: true}
+func (l *Loader) runIncrements(id queueID, incs []*increment) {
+	n := &need{probe: probe{key: id.key}, policy: incs[0].policy, written: true}
 	for loads := 0; n.result != absent && n.err == nil; loads++ {
-		ttl, err := addIfPresent(id, batch, n)
+		ttl, err := addIfPresent(id, incs, n)
 		if refusal, refused := errors.AsType[script.Refusal](err); refused {
 			if script.Forbidden(err) && !strings.Contains(string(refusal), "to access") { // not just this key
-				l.scriptless.add(id.runner)
+				l.scriptless.Put(id.runner, struct{}{})
 			}
 			if n.policy.Load == nil {
 				break
 			}
 			l.look(id.runner, []*need{n})
 		} else if n.ttl = ttl; err != nil {
-			for _, inc := range batch {
-				inc.err = err
+			for _, inc := range incs {
+				inc.Err = err
 			}
 			return
 		}
@@ -104,23 +99,23 @@ func (l *Loader) runIncrements(id queueID, batch []*increment) {
 		l.load(n, id.runner)
 	}
 
-	rest := slices.DeleteFunc(slices.Clone(batch), func(inc *increment) bool { return inc.reply != nil })
+	rest := slices.DeleteFunc(slices.Clone(incs), func(inc *increment) bool { return inc.Result != nil })
 	if n.err != nil {
 		l.counts.writesRefused.Add(uint64(len(rest)))
 		for _, inc := range rest {
-			inc.reply = errorReply(n.err)
+			inc.Result = errorReply(n.err)
 		}
-	} else if len(rest) > 0 {
-		runAsSent(l.cfg.Recorder.Runner(id.runner, id.key.under(n.policy)), rest)
+	} else {
+		batch.Send(l.cfg.Recorder.Runner(id.runner, change.Of(id.key, n.policy)).Do, rest)
 	}
 }
 
 // addIfPresent answers the increments that it adds. If the key must be loaded
 // first, it adds none and returns its TTL.
-func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, err error) {
+func addIfPresent(id queueID, incs []*increment, n *need) (ttl time.Duration, err error) {
 	var order []sumID
 	sums := make(map[sumID][]*increment)
-	for _, inc := range batch {
+	for _, inc := range incs {
 		if sums[inc.sumID] == nil {
 			order = append(order, inc.sumID)
 		}
@@ -135,8 +130,8 @@ func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, e
 		args = append(args, s.spec.Name, s.field, strconv.Itoa(len(sums[s])), strconv.FormatInt(sum, 10))
 	}
 	var add script.Call
-	if id.key.persistedBy(n.policy) {
-		add = id.key.under(n.policy).Call(persistedIncrementScript, args...)
+	if change.Of(id.key, n.policy).Persisted() {
+		add = change.Of(id.key, n.policy).Call(persistedIncrementScript, args...)
 	} else {
 		add = script.Call{Script: incrementScript, Keys: []string{id.key.Name}, Args: append([]string{script.Millis(n.margin())}, args...)}
 	}
@@ -151,43 +146,8 @@ func addIfPresent(id queueID, batch []*increment, n *need) (ttl time.Duration, e
 		}
 		for _, inc := range sums[order[i]] {
 			value += inc.spec.Increment.Delta(inc.amount)
-			inc.reply = redcon.AppendInt(nil, value)
+			inc.Result = redcon.AppendInt(nil, value)
 		}
 	}
 	return endlessTTL, nil
-}
-
-func runAsSent(runner script.Runner, batch []*increment) {
-	commands := make([][]string, len(batch))
-	for i, inc := range batch {
-		commands[i] = inc.args
-	}
-	replies, err := runner.Do(commands...)
-	for i, inc := range batch {
-		if inc.err = err; err == nil {
-			inc.reply = replies[i]
-		}
-	}
-}
-
-// scopeSet forgets a scope after scriptlessLife, and all when it is full.
-type scopeSet struct {
-	mu    sync.RWMutex
-	until map[script.Runner]time.Duration
-}
-
-func (s *scopeSet) has(scope script.Runner) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	until, found := s.until[scope]
-	return found && clock.Now() < until
-}
-
-func (s *scopeSet) add(scope script.Runner) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.until == nil || len(s.until) == maxScriptless {
-		s.until = make(map[script.Runner]time.Duration)
-	}
-	s.until[scope] = clock.Now() + scriptlessLife
 }

@@ -24,11 +24,13 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/expiring"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/batch"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
-	"heatsink/internal/redis/topology"
 )
 
 const (
@@ -43,21 +45,16 @@ const (
 
 // Config is what a Loader works with.
 type Config struct {
-	Own       func(db int) script.Runner // with the sidecar's own credentials
-	Rules     func() *rules.Set
-	Observing func() bool // loads go on then, but nothing is merged, filtered, reloaded or prewarmed
-	Origins   *origin.Set
-	Recorder  *change.Recorder
-	Topology  *topology.Topology
-	Events    *events.Log
-	Log       *zap.Logger
+	feature.Env // in observe mode loads go on, but nothing is merged, filtered, reloaded or prewarmed
+	Origins     *origin.Set
+	Recorder    *change.Recorder
 
-	Hot    func() []Key                               // the keys that are hot now
-	Recent func(context.Context) []Key                // those that have been hot lately, busiest first
-	Top    func(*rules.Policy) []Key                  // those of a rule that have been read most of late, most read first
-	Lacks  func(p *rules.Policy, db int, name string) // is told of each key that the origin has no row for
+	Hot    func() []dbkey.Key                // the keys that are hot now
+	Recent func(context.Context) []dbkey.Key // those that have been hot lately, busiest first
+	Top    func(*rules.Policy) []dbkey.Key   // those of a rule that have been read most of late, most read first
+	Lacks  func(*rules.Policy, dbkey.Key)    // is told of each key that the origin has no row for
 
-	Spread func(db int, name []byte) bool // part of a key under split or stock may be in sub-keys
+	Spread func(dbkey.Key) bool // part of a key under split or stock may be in sub-keys
 
 	DB           int           // that listed ids are prewarmed into
 	DrainTimeout time.Duration // how long loads go on after Run's context has ended
@@ -65,6 +62,7 @@ type Config struct {
 
 // Loader serves the keys under load rules.
 type Loader struct {
+	feature.FollowsEnv
 	cfg     Config
 	ctx     context.Context // ends the loads that clients are waiting for
 	abandon context.CancelFunc
@@ -76,8 +74,11 @@ type Loader struct {
 	probes     batch.Queues[queueID, *probe]
 	flights    singleflight.Group
 
-	verdicts   verdicts
-	scriptless scopeSet // those that Redis has refused the script of increments
+	// verdicts has the cached replies that look like a missing key's, and that Redis has given
+	// again after a look for the key. A reply is known by its address, so whatever invalidates
+	// it in the cache invalidates its verdict too.
+	verdicts   *expiring.Map[*byte, outcome]
+	scriptless *expiring.Map[script.Runner, struct{}] // those that Redis has refused the script of increments
 	counts     counts
 	started    atomic.Bool // the first rules have their jobs
 
@@ -92,12 +93,14 @@ type Loader struct {
 // queueID is the commands that can share a batch.
 type queueID struct {
 	runner script.Transactor
-	key    Key
+	key    dbkey.Key
 }
 
 // New returns a Loader. Run starts its background work.
 func New(cfg Config) *Loader {
 	l := &Loader{cfg: cfg, complained: make(map[string]time.Time)}
+	l.verdicts = expiring.New[*byte, outcome](maxVerdicts, verdictLife)
+	l.scriptless = expiring.New[script.Runner, struct{}](maxScriptless, scriptlessLife)
 	l.ctx, l.abandon = context.WithCancel(context.Background())
 	l.reads.Run, l.reads.Workers = l.runReads, &l.workers
 	l.increments.Run, l.increments.Workers = l.runIncrements, &l.workers
@@ -115,14 +118,14 @@ func (l *Loader) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Wait is called after the last client has gone.
-func (l *Loader) Wait() {
+// Stop ends the loads that are left.
+func (l *Loader) Stop() {
 	l.abandon()
 	l.workers.Wait()
 }
 
 // complain counts a failed load, and now and then tells of one.
-func (l *Loader) complain(k Key, err error) {
+func (l *Loader) complain(k dbkey.Key, err error) {
 	l.counts.failed.Add(1)
 	l.complaining.Lock()
 	defer l.complaining.Unlock()

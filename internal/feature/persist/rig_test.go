@@ -16,8 +16,10 @@ import (
 
 	"heatsink/internal/config"
 	"heatsink/internal/control/events"
+	"heatsink/internal/feature"
 	"heatsink/internal/feature/change"
 	"heatsink/internal/feature/origin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
@@ -159,7 +161,7 @@ func (r *rig) sidecar(ruleNumber, slot int) *sidecar {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(origins.Close)
-	p := New(Config{Own: func(int) script.Runner { return run }, Origins: origins, Events: new(events.Log), Log: zap.NewNop()})
+	p := New(Config{Env: feature.Env{Own: func(int) script.Runner { return run }, Events: new(events.Log), Log: zap.NewNop()}, Origins: origins})
 	j := p.newJob(&rule{r.cfg.Rules.Rule(ruleNumber), r.cfg.Rules}, false)
 	j.upgrade.seen.Store(true)
 	s := &sidecar{&term{shard: j.newShard(slot)}, r.t, r.redis, run}
@@ -190,14 +192,14 @@ func (s *sidecar) do(commands ...string) {
 	for _, command := range commands {
 		args := strings.Fields(command)
 		s.redis.Do(args...)
-		s.must(s.mark([]key{{0, args[1]}}, 0))
+		s.must(s.mark([]dbkey.Key{{DB: 0, Name: args[1]}}, 0))
 	}
 }
 
 func (s *sidecar) runOn(names []string, lua *script.Script, args ...string) {
 	s.t.Helper()
 	for _, name := range names {
-		_, err := change.Key{Name: name, Policy: s.rule.Load().Policy}.Call(lua, args...).Run(s.remote)
+		_, err := change.Of(dbkey.Key{Name: name}, s.rule.Load().Policy).Call(lua, args...).Run(s.remote)
 		s.must(err)
 	}
 }

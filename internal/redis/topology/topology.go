@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/redis/upstream"
 )
 
@@ -193,7 +194,7 @@ func (t *Topology) recognise(ctx context.Context) error {
 	if t.recognised() != nil {
 		return nil
 	}
-	defer t.links.closeAll()
+	defer t.links.CloseIdle()
 	ctx, cancel := t.bound(ctx)
 	defer cancel()
 
@@ -204,19 +205,14 @@ func (t *Topology) recognise(ctx context.Context) error {
 }
 
 // Nudge asks for a look soon, because a node has misbehaved. It never blocks.
-func (t *Topology) Nudge() {
-	select {
-	case t.nudged <- struct{}{}:
-	default:
-	}
-}
+func (t *Topology) Nudge() { clock.Wake(t.nudged) }
 
 // Run keeps the Map and the replicas' lag current until ctx ends, and then closes its connections.
 func (t *Topology) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { t.watchLag(ctx) })
-	defer t.links.closeAll()
+	defer t.links.CloseIdle()
 	defer t.plain.stop()
 	interval := pollInterval
 	if t.config.Sentinel != nil {
@@ -248,7 +244,7 @@ func (t *Topology) look(ctx context.Context) error {
 	}
 	t.looking.Lock()
 	defer t.looking.Unlock()
-	defer t.links.closeUnused()
+	defer t.links.CloseUnused()
 
 	if m.Cluster {
 		return t.lookAtCluster(ctx)
@@ -266,9 +262,5 @@ func (t *Topology) bound(ctx context.Context) (context.Context, context.CancelFu
 }
 
 func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
+	clock.SleepOrWake(ctx, d, wake)
 }
