@@ -13,6 +13,8 @@ import (
 const (
 	// longMaxAge outlasts a test, so that a stale entry cannot pass by expiring.
 	longMaxAge = "--max-age=5m"
+	// longWindow lets a key reach the default threshold on a slow machine.
+	longWindow = "--window=1m"
 	// smallCache makes a sidecar quick to start.
 	smallCache = "--cache-size=8MiB"
 )
@@ -55,8 +57,8 @@ type setup struct {
 
 var (
 	// The first commands of a client are the scenario's, and no lane is open for them.
-	newClients       = setup{name: "new clients"}
-	newPooledClients = setup{name: "new pooled clients", flags: []string{rig.Pool}}
+	newClients       = setup{name: "new clients", flags: []string{longWindow}}
+	newPooledClients = setup{name: "new pooled clients", flags: []string{longWindow, rig.Pool}}
 
 	// All that can take a lane, be merged or be cached does so from the start.
 	everyKeyHot = setup{name: "every key hot", flags: []string{"--threshold=1"}, joins: true}
