@@ -66,7 +66,7 @@ func TestReadAfterAHandOverDoesNotPassAHeldInvalidation(t *testing.T) {
 				taker.Run(h.setup...)
 				r.Heat(reader, "GET", "k")
 				r.Heat(reader, "MGET", "k", "other")
-				defer r.deafen()()
+				defer r.holdListener()()
 				r.direct.Run("SET k new")
 				r.awaitHeld(listener)
 				reader.Expect("GET k", rig.Bulk("old"))
@@ -96,7 +96,7 @@ func TestReadPipelinedBehindAHandOverDoesNotPassAHeldInvalidation(t *testing.T) 
 			r := start(t, rig.Rules(t, rule))
 			c := r.Client("SET k old")
 			r.Heat(c, "GET", "k")
-			defer r.deafen()()
+			defer r.holdListener()()
 			r.direct.Run("SET k new")
 			c.SendPipeline("SET lock 1 NX", "GET k")
 			c.ExpectNext(rig.OK, rig.Bulk("new"))
@@ -110,7 +110,7 @@ func TestReadThatWaitsForABarrierSeesTheInvalidationBeforeIt(t *testing.T) {
 	r := start(t)
 	c := r.Client("SET k old")
 	r.Heat(c, "GET", "k")
-	release := r.deafen()
+	release := r.holdListener()
 	r.direct.Run("SET k new")
 	c.Run("SETNX lock 1")
 	c.SendPipeline("GET k")
@@ -152,7 +152,7 @@ func TestWhatHandsNothingOverLeavesHitsAlone(t *testing.T) {
 	r := start(t, "--trust-script-keys")
 	c := r.Client("SET k v", "SET lock taken")
 	r.Heat(c, "GET", "k")
-	defer r.deafen()()
+	defer r.holdListener()()
 	for _, command := range []string{
 		"SET a 1 EX 100", "INCR n", "LPUSH q 1", "PUBLISH news 1", "SET lock 1 NX", "SETNX lock 1",
 		"RPOP empty", "BRPOP empty 0.01", "ZPOPMIN empty", "XREAD STREAMS empty 0", eval("return 1", "0"),
@@ -208,6 +208,7 @@ func (r *relayed) commandsRun() int { return r.redis.Info("stats", "total_comman
 func (r *relayed) alternate(c *redistest.Conn, pipelined bool) (added int) {
 	r.T.Helper()
 	const rounds = 1000
+	r.Eventually("both lanes to have logged in", func() bool { return r.Traffic().Lanes == 2 })
 	script, before := eval("return 1", "0"), r.commandsRun()+1
 	for range rounds {
 		if pipelined {
