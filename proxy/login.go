@@ -22,6 +22,8 @@ const (
 	scopePause = time.Second
 	// recheckTime is how long a pooled client's commands wait for its login to be checked again.
 	recheckTime = 250 * time.Millisecond
+	// leastLoginAge keeps a very short max_age from making the checks costly.
+	leastLoginAge = 100 * time.Millisecond
 	// longestChecked is the longest command that a pooled client runs without a connection.
 	longestChecked = 8 << 10
 
@@ -168,7 +170,7 @@ func (c *client) lendLogin(r *request) (err error) {
 // loginAge is how long Redis's word on a pooled client's login holds.
 func (c *client) loginAge() time.Duration {
 	set := c.server.Rules()
-	return set.Rule(set.Len()).MaxAge
+	return max(set.Rule(set.Len()).MaxAge, leastLoginAge)
 }
 
 // check is Backend.Check. A command that could not be sent gets an error reply, and no time.
