@@ -1,6 +1,8 @@
 package proxy_test
 
 import (
+	"bytes"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -18,9 +20,16 @@ func (c *client) miss(redis *peer.Node, key string) *peer.Exchange {
 	return redis.Expect("PTTL " + key)
 }
 
+// awaitCached also waits for Store to return, since it gives its verdict before the entry shows.
 func (s *sidecar) awaitCached(key string) {
 	s.t.Helper()
-	peer.Await(s.t, "a fill to be stored", func() bool { return s.Treatment([]byte(key)).Cached })
+	peer.Await(s.t, "a fill to be stored", func() bool {
+		if !s.Treatment([]byte(key)).Cached {
+			return false
+		}
+		stacks := make([]byte, 256<<10)
+		return !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("localcache.(*Fill).Store"))
+	})
 }
 
 // cached returns a client of a sidecar that has oldValue for the key "hot".
