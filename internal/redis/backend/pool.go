@@ -101,11 +101,12 @@ func (b *Backend) awaitTurn(node *upstream.Node) (end func()) {
 	return func() {
 		b.pools.mu.Lock()
 		defer b.pools.mu.Unlock()
-		if !overdue.Stop() {
+		switch {
+		case !overdue.Stop():
 			p.debt++
-		} else if p.debt > 0 {
+		case p.debt > 0:
 			p.debt--
-		} else {
+		default:
 			p.turns.Release(1)
 		}
 		for p.debt > 0 && p.turns.TryAcquire(1) {
