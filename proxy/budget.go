@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"context"
-	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -53,9 +53,14 @@ type budget struct {
 
 func (b *budget) tight() bool { return b.used.Load() > b.limit/2 }
 
+// exceeded is also true while much garbage may be waiting for the collector.
+func (b *budget) exceeded() bool { return b.used.Load() > b.limit || b.grown.Load() > b.limit/8 }
+
 func (b *budget) add(n int64) {
-	used := b.used.Add(n)
-	if n > 0 && (used > b.limit/2 && b.grown.Add(n) > b.limit/8 || used > b.limit) {
+	if b.used.Add(n) > b.limit/2 && n > 0 {
+		b.grown.Add(n)
+	}
+	if b.exceeded() {
 		select {
 		case b.alarmed <- struct{}{}:
 		default:
@@ -193,9 +198,9 @@ func (s *Server) shed(ctx context.Context) {
 			s.shedLargest()
 		}
 		// Left to itself, the collector would let garbage grow to the size of what is held.
-		if b.grown.Load() > b.limit/8 {
-			b.grown.Store(0)
-			runtime.GC()
+		if grown := b.grown.Load(); grown > b.limit/8 {
+			debug.FreeOSMemory()
+			b.grown.Add(-grown)
 		}
 	}
 }

@@ -117,6 +117,7 @@ func (c *client) drain(why error) {
 		c.farewell = redcon.AppendError(nil, "ERR "+bad.Error())
 	}
 	c.in.discardRest()
+	c.request = request{} // it refers to the input
 	if !isBad && !errors.Is(why, errEnded) && !errors.Is(why, os.ErrDeadlineExceeded) || c.session.Raw {
 		c.hangUp()
 	}

@@ -124,7 +124,7 @@ func (c *client) applyToSession(s *slot, start []byte, queued bool) {
 	case effect == command.Reply:
 		s.muted = state.Replies != session.RepliesOn
 	case effect == command.Reset:
-		s.muted, c.login.pinned, c.txn.results = n.skipped, false, results{}
+		s.muted, c.txn.results = n.skipped, results{}
 	case effect.ChangesSubscriptions():
 		s.muted = false // its confirmations are pushes
 		c.handOver()

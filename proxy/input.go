@@ -30,7 +30,7 @@ const (
 // input is what a client has sent, and has not been dispatched.
 type input struct {
 	commands  *resp.CommandReader
-	buffer    int   // the size of that reader's
+	buffer    int   // what that reader's takes
 	streaming *slot // of a command whose end has not been sent
 
 	waiting bool // the goroutine that reads commands is in Await
@@ -69,8 +69,17 @@ func (c inputReader) Read(p []byte) (n int, err error) {
 
 // fill waits for more input.
 func (c *client) fill() error {
-	c.in.buffer = c.in.commands.Size()
-	c.charge()
+	size := c.in.commands.Size()
+	if size > resp.WholeCommand { // the smaller buffers that it has outgrown are garbage
+		size += min(size/2, c.server.cfg.TotalBuffer/16)
+	}
+	grows := size > max(c.in.buffer, allowance)
+	c.in.buffer = size
+	for c.charge(); grows && c.server.budget.exceeded(); { // until it has been enforced
+		if c.Await(paceTime/10, func() bool { return c.phase >= lost }) {
+			return errEnded
+		}
+	}
 	return c.in.commands.Fill()
 }
 

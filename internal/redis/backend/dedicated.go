@@ -162,7 +162,7 @@ func (l *link) closeDedicated() {
 func (l *link) sendDedicated() (taken int) {
 	pieces, count := l.wire(l.staged)
 	for i, piece := range pieces {
-		long := len(piece) > resp.WholeCommand
+		long := len(piece) > LargestOnLane
 		if !long {
 			l.batch = append(l.batch, piece...)
 		}
@@ -171,7 +171,7 @@ func (l *link) sendDedicated() (taken int) {
 			l.batch = l.batch[:0]
 		}
 		if long {
-			l.own.Write(piece, true, l.drained)
+			l.own.Write(piece, len(piece) > resp.WholeCommand, l.drained)
 		}
 	}
 	if clear(pieces); cap(l.batch) > 16<<10 {
