@@ -21,6 +21,7 @@ import (
 	"heatsink/internal/control/state"
 	"heatsink/internal/redis/direct"
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/session"
 	"heatsink/internal/redis/topology"
 )
 
@@ -34,7 +35,9 @@ type primary struct {
 	info       string // "" if INFO is refused
 
 	// Each is Redis's refusal, or "".
-	login, tracking, ttl, scripts, publish, touch string
+	login, scripts, publish string
+
+	caching caching // of the upstream only
 }
 
 func (p primary) field(name string) string {
@@ -43,8 +46,11 @@ func (p primary) field(name string) string {
 	return value
 }
 
-// survey asks each primary of a deployment.
-func (c *checker) survey(ctx context.Context, cfg topology.Config, db int) (all []primary, cluster bool, err error) {
+// usable reports whether it lets the sidecar in, though perhaps not to run PING.
+func (p primary) usable() bool { return p.login == "" || strings.HasPrefix(p.login, "NOPERM") }
+
+// survey asks each primary of a deployment. cached is whether the cache is filled from it.
+func (c *checker) survey(ctx context.Context, cfg topology.Config, db int, cached bool) (all []primary, cluster bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	nodes := topology.New(cfg)
 	var running sync.WaitGroup
@@ -61,13 +67,14 @@ func (c *checker) survey(ctx context.Context, cfg topology.Config, db int) (all 
 	client := direct.New(direct.Config{Topology: nodes, Credentials: cfg.Credentials, DB: db, Timeout: c.cfg.ConnectTimeout})
 	defer client.Close()
 	for _, shard := range m.Shards {
-		replies := client.Ask(ctx, shard.Primary, []string{"INFO"}, []string{"PING"}, []string{"CLIENT", "TRACKING", "ON"},
-			[]string{"PTTL", probeKey}, []string{"EVAL", "return 1", "1", probeKey}, []string{"PUBLISH", probeKey, ""},
-			[]string{"TOUCH", probeKey})
+		replies := client.Ask(ctx, shard.Primary, []string{"INFO"}, []string{"PING"},
+			[]string{"EVAL", "return 1", "1", probeKey}, []string{"PUBLISH", probeKey, ""})
 		p := primary{
 			address: shard.Primary.Address, hasReplica: len(shard.Replicas) > 0,
-			login: refusal(replies[1]), tracking: refusal(replies[2]), ttl: refusal(replies[3]),
-			scripts: refusal(replies[4]), publish: refusal(replies[5]), touch: refusal(replies[6]),
+			login: refusal(replies[1]), scripts: refusal(replies[2]), publish: refusal(replies[3]),
+		}
+		if cached && p.usable() {
+			p.caching = tryCaching(ctx, shard.Primary, ownScope(cfg, db))
 		}
 		if refusal(replies[0]) == "" {
 			p.info = string(replies[0])
@@ -78,6 +85,15 @@ func (c *checker) survey(ctx context.Context, cfg topology.Config, db int) (all 
 		all = append(all, p)
 	}
 	return all, m.Cluster, nil
+}
+
+// ownScope is that of a client with the sidecar's own credentials.
+func ownScope(cfg topology.Config, db int) session.Scope {
+	var user, password string
+	if cfg.Credentials != nil {
+		user, password = cfg.Credentials()
+	}
+	return session.Scope{LoggedIn: password != "", User: cmp.Or(user, "default"), Password: password, DB: db}
 }
 
 // refusal returns the text of an error. A redirect comes only after the access checks.
@@ -95,7 +111,7 @@ func (c *checker) checkRedis(ctx context.Context, keys *secrets.Secrets) {
 		known, _ := state.Dir(c.cfg.StateDir).Redis() // a start goes on without it too
 		cfg.Remembered = known.Nodes[c.cfg.Upstream.String()]
 	}
-	primaries, cluster, err := c.survey(ctx, cfg, 0)
+	primaries, cluster, err := c.survey(ctx, cfg, 0, true)
 	switch {
 	case errors.Is(err, topology.ErrUnreadable), errors.Is(err, topology.ErrNoCluster):
 		c.fail("%v", err)
@@ -138,22 +154,16 @@ func (c *checker) checkPrimary(p primary) {
 			"If it is a cluster, heatsink needs one too, and refuses clients without it", at)
 		c.needOwnWork(at + " does not let the sidecar in")
 		return
-	case p.login != "" && !strings.HasPrefix(p.login, "NOPERM"):
+	case !p.usable():
 		c.fail("%s cannot be used: %s", at, p.login)
 		return
 	}
-	c.checkVersion(at, p)
+	server := c.checkVersion(at, p)
+	if c.checkCaching(at, p.caching) && server != "" {
+		c.ok("%s answers, and is %s", at, server)
+	}
 	if p.field("role") == "slave" {
 		c.warn("%s is a replica, and may refuse writes", at)
-	}
-	if p.tracking != "" {
-		c.warn("%s refuses CLIENT TRACKING (%s); if it refuses clients too, a write made elsewhere shows only after max_age", at, p.tracking)
-	}
-	if p.ttl != "" && p.scripts == "" {
-		c.warn("%s refuses PTTL (%s); if it refuses clients too, nothing is cached", at, p.ttl)
-	}
-	if p.touch != "" && p.scripts == "" {
-		c.warn("%s refuses TOUCH (%s); if it refuses clients too, it may evict hot keys first", at, p.touch)
 	}
 	if p.scripts != "" {
 		c.needOwnWork(fmt.Sprintf("%s refuses the sidecar scripts on heatsink:* (%s)", at, p.scripts))
@@ -172,7 +182,8 @@ func (c *checker) checkPrimary(p primary) {
 	})
 }
 
-func (c *checker) checkVersion(at string, p primary) {
+// checkVersion returns the words for a server that will do, or "".
+func (c *checker) checkVersion(at string, p primary) string {
 	var major, minor int
 	version := p.field("redis_version")
 	switch _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); {
@@ -181,10 +192,11 @@ func (c *checker) checkVersion(at string, p primary) {
 	case slices.Compare([]int{major, minor}, []int{6, 2}) < 0:
 		c.fail("%s is version %s; heatsink needs 6.2 or later", at, version)
 	case p.field("valkey_version") != "":
-		c.ok("%s answers, and is Valkey %s", at, p.field("valkey_version"))
+		return "Valkey " + p.field("valkey_version")
 	default:
-		c.ok("%s answers, and is version %s", at, version)
+		return "version " + version
 	}
+	return ""
 }
 
 // needOwnWork fails each rule that has the sidecar keep something in Redis.
@@ -205,7 +217,7 @@ func (c *checker) checkFleet(ctx context.Context, keys *secrets.Secrets) {
 	if fleet.Redis != nil {
 		cfg, db = app.FleetTopology(c.cfg, keys, zap.NewNop()), fleet.Redis.DB
 	}
-	primaries, _, err := c.survey(ctx, cfg, db)
+	primaries, _, err := c.survey(ctx, cfg, db, false)
 	if err != nil {
 		c.fail("fleet %s: its Redis cannot be reached: %v", fleet.Name, err)
 	}
