@@ -76,7 +76,14 @@ func expectDefaults(t *testing.T, cfg *config.Config, paragraph string) {
 	help := strings.Join(strings.Fields(config.Usage()), " ")
 	for _, setting := range regexp.MustCompile(`(?m)^(\w+): (.*)`).FindAllStringSubmatch(paragraph, -1) {
 		name := strings.ReplaceAll(setting[1], "_", "-")
-		if fallback := capture(t, `--`+name+` [A-Z]+ .*?\(default "?([^")]+)`, help); fallback != setting[2] {
+		// The help names the default of a switch only if that is true.
+		fallback := "true"
+		if !strings.Contains(help, "--"+name+"[=true|false] ") {
+			fallback = capture(t, `--`+name+` [A-Z]+ .*?\(default "?([^")]+)`, help)
+		} else if text := capture(t, `(?m)^ +--`+name+`\[(.*(?:\n {20,}.*)*)`, config.Usage()); !strings.Contains(text, "(default") {
+			fallback = "false"
+		}
+		if fallback != setting[2] {
 			t.Errorf("%s is %s, but the default is %s", cfg.Where(name), setting[2], fallback)
 		}
 	}
