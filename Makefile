@@ -15,13 +15,18 @@ build:
 # The packages with a test function whose name starts with this pattern.
 packages_with = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func $(1)' .)))
 
+# The tests that call rig.Volume, as a pattern, and their packages.
+volume_files = $(shell grep -rl --include='*_test.go' 'rig\.Volume' ./test)
+volume_tests = $(shell awk -F '[^A-Za-z0-9_]' '/^func / {name = $$2} /rig\.Volume/ {print name}' $(volume_files) | sort -u | paste -sd '|' -)
+
 # The race detector allocates, so the tests that count allocations are left out
-# of its build and run on their own. Go's test cache cannot see which Redis is
-# installed, hence -count=1. `make lint` does the vetting.
+# of its build and run on their own. So do, in full, those that it would make
+# slow. It would also sleep for a second after each package. Go's test cache cannot
+# see which Redis is installed, hence -count=1. `make lint` does the vetting.
 test:
 	scripts/need redis-server redis-benchmark redis-cli mariadbd postgres pgbouncer chromium promtool systemd-analyze
-	go test -count=1 -race -vet=off ./...
-	go test -count=1 -run Alloc $(call packages_with,Test.*Alloc)
+	GORACE="atexit_sleep_ms=0 $$GORACE" go test -count=1 -race -vet=off ./...
+	go test -count=1 -vet=off -run 'Alloc|$(volume_tests)' $(sort $(call packages_with,Test.*Alloc) $(dir $(volume_files)))
 	go -C test/deploy/kubernetes test -count=1 ./...
 
 # The promises and the packages' own tests, less those that call redistest.Slow. It

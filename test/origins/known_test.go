@@ -12,7 +12,8 @@ import (
 func TestReadsOfIDsThatDoNotExistRarelyReachTheOrigin(t *testing.T) {
 	t.Parallel()
 	onEach(t, func(r *shop) {
-		const rows, reads, depth = 2000, 100_000, 1000
+		const rows, depth = 2000, 1000
+		reads := rig.Volume(100_000)
 		r.fill(rows)
 		s := r.sidecar(`
   - {match: "title:<id>", load: {TITLE}, known: {IDS}}`)

@@ -55,24 +55,24 @@ func TestALargeBodyIsLoadedWhole(t *testing.T) {
 	c.ExpectPipeline("GET title:2", cannotLoad, "APPEND title:2 x", cannotLoad)
 }
 
-func likeAtOnce(r *shop) {
+func likeAtOnce(r *shop, clients int) {
 	a, b := r.sidecar(persisted), r.sidecar(persisted)
-	replies := r.crowd(1000, []string{a.Addr, b.Addr}, "HINCRBY stats:1 views 1")
+	replies := r.crowd(clients, []string{a.Addr, b.Addr}, "HINCRBY stats:1 views 1")
 	counts := make([]int, len(replies))
 	for i, reply := range replies {
 		counts[i] = redistest.Number(r, reply)
 	}
 	slices.Sort(counts)
 	loads, views := a.Stats().Loads.Loaded+b.Stats().Loads.Loaded, r.redis.Ask("HGET stats:1 views")
-	r.Logf("1,000 concurrent HINCRBY through two sidecars: %d load, %d query, replies %d to %d, Redis ends at %s",
-		loads, r.queries(a, b), counts[0], counts[999], strings.Fields(views)[1])
-	rig.Equal(r, fmt.Sprint(loads, r.queries(a, b), counts[0], len(slices.Compact(counts))), "1 1 201 1000")
-	rig.Equal(r, views, rig.Bulk("1200"))
+	r.Logf("%d concurrent HINCRBY through two sidecars: %d load, %d query, replies %d to %d, Redis ends at %s",
+		clients, loads, r.queries(a, b), counts[0], counts[clients-1], strings.Fields(views)[1])
+	rig.Equal(r, fmt.Sprint(loads, r.queries(a, b), counts[0], len(slices.Compact(counts))), fmt.Sprint("1 1 201 ", clients))
+	rig.Equal(r, views, rig.Bulk(fmt.Sprint(200+clients)))
 }
 
 func TestAThousandIncrementsThroughTwoSidecarsCauseOneLoad(t *testing.T) {
 	t.Parallel()
-	onEach(t, likeAtOnce)
+	onEach(t, func(r *shop) { likeAtOnce(r, rig.Volume(1000)) })
 }
 
 func TestReadersAtTwoSidecarsWaitForOneLoad(t *testing.T) {
@@ -115,7 +115,7 @@ func TestEveryKindOfCommandFindsItsKeyLoaded(t *testing.T) { everyKindOfCommand(
 
 func TestLoadsOnACluster(t *testing.T) {
 	r := onWeb(t).clustered()
-	likeAtOnce(r)
+	likeAtOnce(r, rig.Volume(1000))
 	everyKindOfCommand(r)
 }
 

@@ -80,10 +80,11 @@ func busySidecar(t *testing.T, d deployment) *relayed {
 }
 
 func readUntil(ctx context.Context, c *redistest.Conn) {
-	reads := repeated(16, "GET "+balance)
+	const depth = 16
+	reads := redistest.Pipeline(repeated(depth, "GET "+balance)...)
 	for err := error(nil); err == nil && clock.Sleep(ctx, time.Millisecond); {
-		err = c.TrySendRaw(redistest.Pipeline(reads...))
-		for i := 0; i < len(reads) && err == nil; i++ {
+		err = c.TrySendRaw(reads)
+		for i := 0; i < depth && err == nil; i++ {
 			_, err = c.TryRead()
 		}
 	}
@@ -100,8 +101,8 @@ func directWorker(t *testing.T, d deployment) worker {
 
 // addOne returns the balance that it found.
 func (w worker) addOne(acquire string) (found int, err error) {
-	for reply := ""; reply != rig.OK; {
-		if reply, err = w.locking.TryDo(redistest.Words(acquire)...); err != nil || reply[0] == '-' {
+	for reply, args := "", redistest.Words(acquire); reply != rig.OK; {
+		if reply, err = w.locking.TryDo(args...); err != nil || reply[0] == '-' {
 			return 0, fmt.Errorf("%s: %q, %w", acquire, reply, err)
 		}
 	}
@@ -116,15 +117,15 @@ func (w worker) addOne(acquire string) (found int, err error) {
 	return found, errors.Join(err, unreleased)
 }
 
-// addUnderLock has each worker add one to the balance 500 times, and returns the history.
-func addUnderLock(t *testing.T, d deployment, acquire string, workers ...worker) []porcupine.Operation {
+// addUnderLock has each worker add one to the balance so many times, and returns the history.
+func addUnderLock(t *testing.T, d deployment, acquire string, times int, workers ...worker) []porcupine.Operation {
 	t.Helper()
 	redistest.Dial(t, d.data).Do("SET", balance, "0")
 	shares, epoch := make([][]porcupine.Operation, len(workers)), time.Now()
 	var working sync.WaitGroup
 	for id, w := range workers {
 		working.Go(func() {
-			for range 500 {
+			for range times {
 				called := time.Since(epoch)
 				found, err := w.addOne(acquire)
 				if err != nil {
@@ -144,6 +145,7 @@ func TestUpdatesUnderALockAreLinearizable(t *testing.T) {
 		Init: func() any { return 0 },
 		Step: func(state, _, found any) (bool, any) { return found == state, state.(int) + 1 },
 	}
+	times := rig.Volume(500)
 	plain, script := "SET "+lock+" 1 NX", eval("return redis.call('set',KEYS[1],1,'nx')", "1 "+lock)
 	forEachDeployment(t, func(t *testing.T, d deployment) {
 		first, second := busySidecar(t, d).worker(d), busySidecar(t, d).worker(d)
@@ -156,8 +158,8 @@ func TestUpdatesUnderALockAreLinearizable(t *testing.T) {
 			"a direct client": {plain, directWorker(t, d)},
 		} {
 			t.Run(name, func(t *testing.T) {
-				history := addUnderLock(t, d, c.acquire, first, c.other)
-				if got := redistest.Dial(t, d.data).Do("GET", balance); got != rig.Bulk("1000") {
+				history := addUnderLock(t, d, c.acquire, times, first, c.other)
+				if got := redistest.Dial(t, d.data).Do("GET", balance); got != rig.Bulk(strconv.Itoa(2*times)) {
 					t.Errorf("the balance is %q", got)
 				}
 				if !porcupine.CheckOperations(counter, history) {
@@ -169,6 +171,7 @@ func TestUpdatesUnderALockAreLinearizable(t *testing.T) {
 }
 
 func TestNoJobFindsAnOlderValueThanItsProducerWrote(t *testing.T) {
+	jobs := rig.Volume(*jobs)
 	forEachDeployment(t, func(t *testing.T, d deployment) {
 		r, producer := busySidecar(t, d), directWorker(t, d)
 		for _, kind := range []struct{ name, setup, give, take string }{
@@ -180,7 +183,7 @@ func TestNoJobFindsAnOlderValueThanItsProducerWrote(t *testing.T) {
 			named := strings.NewReplacer("@", queue).Replace
 			consumer, stale := r.worker(d), 0
 			consumer.locking.Run(named(kind.setup))
-			for i := range *jobs {
+			for i := range jobs {
 				if kind.take != "" {
 					consumer.locking.SendPipeline(named(kind.take))
 				}
@@ -194,7 +197,7 @@ func TestNoJobFindsAnOlderValueThanItsProducerWrote(t *testing.T) {
 				}
 				producer.locking.Read()
 			}
-			if t.Logf("%s: %d stale reads in %d", kind.name, stale, *jobs); stale > 0 {
+			if t.Logf("%s: %d stale reads in %d", kind.name, stale, jobs); stale > 0 {
 				t.Fail()
 			}
 		}

@@ -76,6 +76,7 @@ type Database struct {
 	server  *server   // nil for SQLite
 	lock    *sql.Conn // held while SQLite is stopped
 	stopped bool
+	texts   *sql.DB // for Text; nil for SQLite
 }
 
 // Database makes an empty database.
@@ -94,14 +95,21 @@ func (s *Servers) Database(t testing.TB, kind Kind) *Database {
 			d.server = &s.postgres
 		}
 		d.name = "test" + strconv.FormatInt(s.databases.Add(1), 10)
-		d.URL, d.DB, err = d.server.create(kind, d.name)
+		if d.URL, d.DB, err = d.server.create(kind, d.name); err == nil {
+			d.texts, err = d.server.open(d.name)
+		}
 	}
 	if err != nil {
 		t.Fatalf("no %s to test against: %v\nRun `make test`, which installs it.", kind, err)
 	}
+	if d.texts != nil {
+		d.texts.SetMaxIdleConns(1)
+	}
 	t.Cleanup(func() {
 		d.Restart()
-		d.DB.Close()
+		if d.DB.Close(); d.texts != nil {
+			d.texts.Close()
+		}
 	})
 	d.Exec("CREATE TABLE origintest (n INTEGER)") // SQLite makes its file at the first write
 	return d
@@ -126,6 +134,13 @@ func (d *Database) Exec(statement string, args ...any) {
 // Text returns the one value that a query gives.
 func (d *Database) Text(query string, args ...any) (value string) {
 	d.t.Helper()
+	// Tests poll with this, and PostgreSQL forks for each connection, so one is kept.
+	// A restart or a Disconnect may have ended it.
+	if d.texts != nil {
+		if d.texts.QueryRow(d.SQL(query), args...).Scan(&value) == nil {
+			return value
+		}
+	}
 	if err := d.DB.QueryRow(d.SQL(query), args...).Scan(&value); err != nil {
 		d.t.Fatalf("%s: %v", query, err)
 	}

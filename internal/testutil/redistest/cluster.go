@@ -167,6 +167,10 @@ func (c *Cluster) AwaitHealthy() {
 	selves := map[*Server]clusterNode{}
 	healthy := poll(func() bool {
 		time.Sleep(20 * time.Millisecond) // a round is dozens of connections
+		// A new node says this only after two seconds, and it is cheap to ask.
+		if slices.ContainsFunc(up, func(s *Server) bool { return !s.clusterIsUp() }) {
+			return false
+		}
 		served := 0
 		for _, s := range up {
 			selves[s] = c.nodes(s)[s]
@@ -181,10 +185,15 @@ func (c *Cluster) AwaitHealthy() {
 	}
 }
 
+func (s *Server) clusterIsUp() bool {
+	s.t.Helper()
+	return strings.Contains(s.Must("CLUSTER", "INFO"), "cluster_state:ok")
+}
+
 // agrees reports whether s is well, and sees the others as they see themselves.
 func (c *Cluster) agrees(s *Server, selves map[*Server]clusterNode) bool {
 	c.t.Helper()
-	if !strings.Contains(s.Must("CLUSTER", "INFO"), "cluster_state:ok") || selves[s].primaryID != "" && !s.inSync() {
+	if !s.clusterIsUp() || selves[s].primaryID != "" && !s.inSync() {
 		return false
 	}
 	seen, listed := c.nodes(s), s.Must("CLUSTER", "SLOTS")

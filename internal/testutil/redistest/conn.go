@@ -23,6 +23,20 @@ type Conn struct {
 	t      testing.TB
 	socket halfCloser
 	reader *bufio.Reader
+
+	deadlineSet bool // for the reply that is being read
+}
+
+// socketReader sets a reply's deadline only once it has to wait for the socket.
+// Most replies of a pipeline are in the buffer already.
+type socketReader struct{ *Conn }
+
+func (r socketReader) Read(p []byte) (int, error) {
+	if !r.deadlineSet {
+		r.socket.SetReadDeadline(time.Now().Add(r.Timeout))
+		r.deadlineSet = true
+	}
+	return r.socket.Read(p)
 }
 
 // A halfCloser is a TCP or Unix connection.
@@ -48,7 +62,9 @@ func Dial(t testing.TB, addr string) *Conn {
 func Accepted(t testing.TB, socket *net.TCPConn) *Conn { return newConn(t, socket) }
 
 func newConn(t testing.TB, socket halfCloser) *Conn {
-	return &Conn{Timeout: patience, t: t, socket: socket, reader: bufio.NewReader(socket)}
+	c := &Conn{Timeout: patience, t: t, socket: socket}
+	c.reader = bufio.NewReader(socketReader{c})
+	return c
 }
 
 func dial(t testing.TB, addr string) (*Conn, error) {
@@ -73,9 +89,9 @@ func dialSocket(addr string) (halfCloser, error) {
 
 // Do sends a command and returns the next reply.
 func (c *Conn) Do(args ...string) string {
-	c.t.Helper()
 	reply, err := c.TryDo(args...)
 	if err != nil {
+		c.t.Helper()
 		c.t.Fatalf("%.60q: %v", args[:min(len(args), 8)], err)
 	}
 	return reply
@@ -97,8 +113,8 @@ func (c *Conn) Send(args ...string) {
 
 // SendRaw sends exactly these bytes.
 func (c *Conn) SendRaw(data string) {
-	c.t.Helper()
 	if err := c.TrySendRaw(data); err != nil {
+		c.t.Helper()
 		c.t.Fatalf("sending %.60q: %v", data, err)
 	}
 }
@@ -113,9 +129,9 @@ func (c *Conn) TrySendRaw(data string) error {
 // Read returns the exact bytes of the next RESP2 or RESP3 reply. A push counts
 // as a reply, and an attribute is part of the reply that it precedes.
 func (c *Conn) Read() string {
-	c.t.Helper()
 	reply, err := c.TryRead()
 	if err != nil {
+		c.t.Helper()
 		c.t.Fatalf("reading a reply: %v, after %.200q", err, reply)
 	}
 	return reply
@@ -124,7 +140,7 @@ func (c *Conn) Read() string {
 // TryRead is Read, but returns the error instead of failing the test, together
 // with as much of the reply as did arrive.
 func (c *Conn) TryRead() (string, error) {
-	c.socket.SetReadDeadline(time.Now().Add(c.Timeout))
+	c.deadlineSet = false
 	var reply strings.Builder
 	for values := 1; values > 0; values-- {
 		nested, err := c.readValue(&reply)
@@ -168,7 +184,11 @@ func (c *Conn) readValue(reply *strings.Builder) (nested int, err error) {
 	case kind == '|':
 		return 2*n + 1, nil
 	}
-	if _, err := io.CopyN(reply, c.reader, int64(n)+2); err != nil {
+	if n+2 <= c.reader.Buffered() {
+		text, _ := c.reader.Peek(n + 2)
+		reply.Write(text)
+		_, _ = c.reader.Discard(n + 2) // it is buffered
+	} else if _, err := io.CopyN(reply, c.reader, int64(n)+2); err != nil {
 		return 0, err
 	}
 	if !strings.HasSuffix(reply.String(), "\r\n") {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -213,10 +214,14 @@ func (s *Server) Keys(pattern string) []string {
 	return Bulks(s.Must("KEYS", pattern))
 }
 
+// versions has, by binary, a function that runs --version once.
+var versions sync.Map
+
 // identify finds the server binary and learns its version.
 func (s *Server) identify() error {
 	s.binary = cmp.Or(os.Getenv(serverVariable), "redis-server")
-	out, err := exec.Command(s.binary, "--version").Output()
+	ask, _ := versions.LoadOrStore(s.binary, sync.OnceValues(exec.Command(s.binary, "--version").Output))
+	out, err := ask.(func() ([]byte, error))()
 	if err != nil {
 		return err
 	}

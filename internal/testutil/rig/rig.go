@@ -52,6 +52,11 @@ func (s suite) Run() int {
 	return s.m.Run()
 }
 
+// Volume returns n, or a fifth of it under the race detector, which makes each
+// command several times as costly. Call it in the Test function itself: `make test`
+// finds it there, and runs that test in full without the detector too.
+func Volume(n int) int { return n / volumeDivisor }
+
 // Common replies.
 const (
 	OK     = "+OK\r\n"
