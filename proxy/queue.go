@@ -69,6 +69,7 @@ type slot struct {
 	next   *slot
 	batch  uint64
 	keys   []keyUse
+	oneKey [1]keyUse         // the first room for those
 	hit    *localcache.Entry // that waits its turn
 	note   *note             // only for some commands
 
@@ -101,6 +102,7 @@ func (c *client) newSlot() *slot {
 		q.free, q.freeCount = s.next, q.freeCount-1
 	} else if s, _ = c.server.slots.Get().(*slot); s == nil {
 		s = new(slot)
+		s.keys = s.oneKey[:0]
 	}
 	s.client, s.next, s.batch, s.size, s.slotState = c, nil, c.batch.number, 0, slotState{}
 	q.len++
@@ -113,7 +115,7 @@ func (c *client) recycle(s *slot) {
 		q.begun--
 	}
 	if s.note = nil; cap(s.keys) > keptSlots {
-		s.keys = nil
+		s.keys = s.oneKey[:0]
 	}
 	s.Reset()
 	if q.len--; q.freeCount < keptSlots {

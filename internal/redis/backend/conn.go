@@ -81,7 +81,7 @@ type Conn struct {
 	again                []*Request // turned away in this flight, and first in the next
 	held                 int        // bytes of commands and of Calls' replies
 	flight               flight
-	mixUntil             time.Duration
+	mixUntil, mergeUntil time.Duration // see mixTime
 	turnedAt, turnedLast time.Duration // when the redirects under way began, and the latest came
 	written              map[*upstream.Node]Fence
 	paused               int // reasons to send nothing
@@ -205,8 +205,14 @@ func (c *Conn) admit() {
 		}
 		c.again = nil
 	}
+	var usual *link // of the latest request, if the next usual one on a single server can only take the same
 	for f.m = m; c.unsent.Len() > 0 && len(c.again) == 0; {
 		r := *c.unsent.Front()
+		isUsual := c.node != nil && r.Replica == nil && r.retry == nil && !r.Dedicated && f.opening && !f.replicas
+		if isUsual && usual != nil && (usual.path != readLane || r.traits&repeatable != 0) {
+			c.stage(usual, r)
+			continue
+		}
 		node, err := c.nodeFor(r)
 		if err != nil {
 			c.unsent.Pop()
@@ -220,10 +226,18 @@ func (c *Conn) admit() {
 		if l == nil {
 			return
 		}
-		c.unsent.Pop()
-		l.staged = append(l.staged, r)
-		f.size++
+		if c.stage(l, r); isUsual {
+			usual = l
+		} else {
+			usual = nil
+		}
 	}
+}
+
+func (c *Conn) stage(l *link, r *Request) {
+	c.unsent.Pop()
+	l.staged = append(l.staged, r)
+	c.flight.size++
 }
 
 // beginFlight chooses the write lanes if any of the requests that can go together is no read.
@@ -238,10 +252,17 @@ func (c *Conn) beginFlight() {
 			f.path = writeLane
 		}
 	}
-	if c.mixUntil != 0 && clock.Now() >= c.mixUntil {
-		c.mixUntil = 0
-	} else if c.mixUntil != 0 {
-		f.path = writeLane
+	// The hot reads of a client whose writes are merged go in the same rounds, which fill sooner so.
+	until := c.mixUntil
+	if (*c.unsent.Front()).hot && c.unsent.Len() == 1 {
+		until = max(until, c.mergeUntil)
+	}
+	if f.path == readLane && until != 0 {
+		if now := clock.Now(); now < until {
+			f.path = writeLane
+		} else if c.mixUntil = 0; now >= c.mergeUntil {
+			c.mergeUntil = 0
+		}
 	}
 }
 

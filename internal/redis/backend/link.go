@@ -19,6 +19,7 @@ const (
 	impatience = time.Second
 	// keptRoom is the most requests that a link keeps room for between batches.
 	keptRoom = 256
+	paceStep = 4 << 10
 
 	asking = "*1\r\n$6\r\nASKING\r\n"
 )
@@ -36,6 +37,7 @@ type link struct {
 	sent      fifo.Queue[*Request] // in the order of their replies; nil for one that is not wanted
 	inReply   bool                 // a part of the first one's has been passed on
 	lastWrite uint64               // the seq of the latest that was no read
+	unpaced   int                  // bytes since the owner was last asked to Pace
 	noted     bool                 // its writes are in conn.written
 	pieces    [][]byte
 
@@ -186,7 +188,9 @@ func (l *link) sendOnLane() (taken int, err error) {
 	}
 	if cold < len(l.staged) {
 		taken, err = l.lane.Gather(l, l.hot, now)
-		l.gathered = taken > 0
+		if l.gathered = taken > 0; l.gathered && l.staged[cold].traits&repeatable == 0 {
+			l.conn.mergeUntil = now + mixTime
+		}
 	}
 	return cold + taken, err
 }
@@ -203,8 +207,11 @@ func (l *link) Receive(piece resp.Piece) {
 	if l.sent.Len() == 0 || c.flight.size == 0 {
 		c.advance()
 	}
-	if next := l.next(); next != nil && c.owner.Pace(next) && !l.inReply {
-		l.takeBackReads()
+	if l.unpaced += len(piece.Bytes); l.unpaced >= paceStep {
+		l.unpaced = 0
+		if next := l.next(); next != nil && c.owner.Pace(next) && !l.inReply {
+			l.takeBackReads()
+		}
 	}
 }
 

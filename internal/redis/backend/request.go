@@ -91,6 +91,7 @@ type Request struct {
 	// Kept from one use to the next.
 	buf   []byte
 	merge *merge.Command
+	short [48]byte // the first buf, so that most commands lie beside their Request
 }
 
 type traits uint8
@@ -193,6 +194,9 @@ func (r *Request) MayMerge(cmd *resp.Command, keyHash uint64) bool {
 
 // keep gives r bytes that outlast the caller's buffer.
 func (c *Conn) keep(r *Request) {
+	if r.buf == nil {
+		r.buf = r.short[:]
+	}
 	switch {
 	case r.Kept:
 	case r.hot:
