@@ -41,7 +41,7 @@ func readAll(w *world, c *redistest.Conn, n int, want string) bool {
 func TestUnreadRepliesStayWithinTheTotalBuffer(t *testing.T) {
 	const clients, reads = 3, 30 // each is owed more than its sockets hold
 	on(t, extremes, func(w *world) {
-		s, want := w.start(smallBuffer, neverHot), w.store("big", 256*kib)
+		s, want := w.start(smallBuffer, neverHot), w.store("big", 512*kib)
 		bystander, slow := s.Client(), s.Clients(clients)
 		for _, c := range slow {
 			c.SendRaw(strings.Repeat("GET big\r\n", reads))

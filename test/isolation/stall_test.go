@@ -96,12 +96,18 @@ func TestAScriptOnOneNodeHoldsUpNoOther(t *testing.T) {
 	})
 }
 
-// A client that carries many callers' commands has reads among its writes.
+// A client that carries many callers' commands writes while a read is outstanding. For a
+// while its reads then take the write lane, where the script is.
 func TestAMultiplexedBystanderOfAnEndlessScriptGetsBusy(t *testing.T) {
 	on(t, oneServer, func(w *world) {
+		relay := w.relay()
 		s := w.start()
 		runner, mixed := s.Client(), s.Client()
-		mixed.RunPipeline("GET a", "SET a 1", "GET a")
+		release := relay.Hold(redistest.All, redistest.ToClient)
+		sendAndAwaitTaken(s, mixed, "GET a")
+		sendAndAwaitTaken(s, mixed, "SET a 1")
+		release()
+		mixed.ExpectNext(rig.Null, rig.OK)
 		w.runEndlessScript(runner, "k")
 		mixed.ExpectPipeline("GET a", busy, "PING", busy, "GET a", busy, "SCRIPT KILL", rig.OK)
 		expectKilled(w, runner)
