@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // binary is the program under test, which TestMain builds.
@@ -192,7 +192,7 @@ func TestExplainTakesAnyKey(t *testing.T) {
 
 func TestUsageErrorsNameTheirCause(t *testing.T) {
 	upstream := "--upstream=" + takePort(t).Addr().String()
-	misspelt := sidecartest.ConfigFile(t, "threshold: 5\nmax_aeg: 1s\n")
+	misspelt := rig.ConfigFile(t, "threshold: 5\nmax_aeg: 1s\n")
 	for cause, args := range map[string][]string{
 		`unknown command "dmeo"`:       {"dmeo"},
 		"did you mean top?":            {"tpo", "--once"},
@@ -225,7 +225,7 @@ func TestRefusesToBeItsOwnUpstream(t *testing.T) {
 }
 
 func TestHangupReloadsRulesAllOrNothing(t *testing.T) {
-	file := sidecartest.ConfigFile(t, "")
+	file := rig.ConfigFile(t, "")
 	p := start(t, redistest.Start(t).Addr, "--config", file, "--threshold", "1")
 	conn := redistest.Dial(t, p.listen[0])
 	reload := func(yaml, logged string) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 // runAt runs a command line with one key on its standard input.
@@ -21,7 +21,7 @@ func runAt(t *testing.T, adminURL, line string) error {
 }
 
 func TestAValueThatTheSidecarRefusesIsAUsageError(t *testing.T) {
-	s := sidecartest.Start(t, redistest.Start(t).Addr)
+	s := rig.Start(t, redistest.Start(t).Addr)
 	for _, line := range []string{"top --by size", "top --since yesterday", "top --limit -1", "prewarm - --ttl 0", "prewarm - --db -1"} {
 		if err := runAt(t, s.AdminURL, line); !errors.As(err, new(UsageError)) {
 			t.Errorf("%s: got %v, which is not a usage error", line, err)

@@ -11,7 +11,7 @@ import (
 	"heatsink/internal/config"
 	"heatsink/internal/testutil/origintest"
 	"heatsink/internal/testutil/redistest"
-	"heatsink/internal/testutil/sidecartest"
+	"heatsink/internal/testutil/rig"
 )
 
 var servers origintest.Servers
@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 
 func load(t *testing.T, yaml string, flags ...string) *config.Config {
 	t.Helper()
-	cfg, err := config.Load(append(flags, "--config", sidecartest.ConfigFile(t, yaml)), func(string) (string, bool) { return "", false })
+	cfg, err := config.Load(append(flags, "--config", rig.ConfigFile(t, yaml)), func(string) (string, bool) { return "", false })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,7 +123,7 @@ rules:
   - {match: "likes:*", split: 4}
   - {match: "likes:video:*", hold: 1m}
   - {match: "feed:*", read_from: replica}`
-	check(t, load(t, yaml, "--upstream", redis.Addr, "--state-dir", sidecartest.ConfigFile(t, "")),
+	check(t, load(t, yaml, "--upstream", redis.Addr, "--state-dir", rig.ConfigFile(t, "")),
 		"FAIL rule 2 (likes:video:*) is shadowed by rule 1", "FAIL rule 1…allkeys-lru", "warn rule 3…no healthy replica", "FAIL state_dir")
 
 	redis.Stop()
