@@ -84,10 +84,10 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 	n.settles = !raw && (n.settles || r.spec.Name == "post" || r.spec.Name == "host:")
 	c.queue.monitoring = r.spec.Name == "monitor" || c.queue.monitoring && c.cluster != nil && effect != command.Reset && !effect.ChangesSubscriptions() && effect != command.Tracking
 	c.login.reset = c.login.reset || effect == command.Reset
-	c.pinIfNeeded(r)
 	if c.checkInPool(r) {
 		return true, nil
 	}
+	c.pinIfNeeded(r)
 	if (effect == command.Wait || effect == command.WaitAOF) && (c.cluster == nil || !c.cluster.Takes(r.spec)) {
 		if handled, err := c.prepareWait(r); handled || err != nil {
 			return true, err
@@ -106,7 +106,7 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 // its id, for the writes that WAIT counts, or to stay logged in while it changes who may log in.
 func (c *client) pinIfNeeded(r *request) {
 	name, effect := r.spec.Name, r.spec.Effect
-	if c.server.cfg.Pool && (name == "client|id" || name == "client|info" || effect == command.Wait || effect == command.WaitAOF ||
+	if c.server.cfg.Pool && (name == "client|id" || name == "client|info" || effect == command.Hello || effect == command.Wait || effect == command.WaitAOF ||
 		r.sideEffects&everyKey != 0 && (strings.HasPrefix(name, "acl|") || name == "config|set")) {
 		c.login.pinned = true
 	}

@@ -130,7 +130,9 @@ func (c *client) endBatch() {
 	b.cut = !c.in.commands.Drained()
 	c.active = c.active || b.tally.cache+b.tally.lane+b.tally.rule > 0 || c.cluster != nil
 	c.server.counts.add(&b.tally)
-	c.send()
+	if c.send(); c.in.streaming != nil { // its end will never come, so nothing may wait for it
+		return
+	}
 	c.leaveOnlyHeld()
 	if (c.session.Access == session.Unproven || c.login.reset) && c.backend.Connected() {
 		c.settle()

@@ -63,10 +63,13 @@ func (c *client) prepareWait(r *request) (handled bool, err error) {
 		r.Command = resp.NewCommand("SMISMEMBER", absentKey, "local", "replicas")
 	case c.txn.open:
 		r.note.patch = &patch{limit: c.countApart(r, need, []byte(zero))}
-	case c.fence(c.node, need, fenceName) != nil:
-		r.note.onlyIfOK = true
-		r.note.replacement = redcon.AppendError(nil, cannotWait+"Redis refused a write to "+fenceName+". Allow that, or reconnect")
-		if c.login.scope != nil {
+	default:
+		refusal := c.fence(c.node, need, fenceName)
+		if refusal != nil {
+			r.note.onlyIfOK = true
+			r.note.replacement = redcon.AppendError(nil, cannotWait+"Redis refused a write to "+fenceName+". Allow that, or reconnect")
+		}
+		if c.login.scope != nil && (resp.HasPrefix(refusal, "-NOPERM") || resp.HasPrefix(refusal, "-ERR unknown command")) {
 			c.login.scope.CannotFence.Store(true)
 		}
 	}

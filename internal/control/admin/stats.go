@@ -40,7 +40,7 @@ type Stats struct {
 	StateErrors   uint64 `counter:"state_errors" help:"State files that could not be read or written."`
 }
 
-// These names let one struct embed several types that are all called Stats.
+// ProxyStats and the like let one struct embed several types that are all called Stats.
 type (
 	ProxyStats    = proxy.Stats
 	CacheStats    = localcache.Stats

@@ -68,11 +68,14 @@ func (b *Backend) borrow(node *upstream.Node, state session.State, brief bool) (
 			return sameUser(had, &state) && had.Settings.Lasting() == state.Settings.Lasting()
 		})
 	}
-	if own != nil {
-		if err = own.Become(b.ctx, state); err != nil {
-			own.Close()
-		}
-	} else if err = node.RecentFailure(); err == nil || !b.cfg.Topology.Map().Cluster {
+	if own != nil && own.Become(b.ctx, state) != nil { // the user may not leave its database, say
+		own.Close()
+		own = nil
+	}
+	if own == nil && b.cfg.Topology.Map().Cluster {
+		err = node.RecentFailure()
+	}
+	if own == nil && err == nil {
 		own, err = node.OpenDedicated(b.ctx, state)
 	}
 	if err != nil {

@@ -35,6 +35,9 @@ func (c *Conn) sendAgain(r *Request, to Detour) {
 }
 
 func (c *Conn) fail(r *Request, err error) {
+	if r.traits&repeatable != 0 { // it may be submitted again
+		c.keep(r)
+	}
 	c.release(r)
 	r.To.Fail(err)
 	if c.client == nil && errors.Is(err, ErrUnknown) {

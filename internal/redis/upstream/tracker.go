@@ -112,11 +112,12 @@ func (t *Tracker) Arm(key string) (ttl time.Duration, exists bool, err error) {
 	if ttl = math.MaxInt64; ms >= 0 && ms < ttl.Milliseconds() {
 		ttl = time.Duration(ms) * time.Millisecond
 	}
-	if resp.HasPrefix(reply, "-NOPERM") && !bytes.Contains(reply, []byte("'pttl' command")) {
+	switch {
+	case resp.HasPrefix(reply, "-NOPERM") && !bytes.Contains(reply, []byte("'pttl' command")):
 		err = ErrKeyForbidden
-	} else if refusesCommand(reply) {
+	case refusesCommand(reply):
 		err = ErrTTLRefused
-	} else if !ok {
+	case !ok:
 		err = &RefusedError{Command: "PTTL", Reply: errorText(reply)}
 	}
 	return ttl, ms != -2, err
