@@ -207,7 +207,7 @@ func (l *link) Receive(piece resp.Piece) {
 	if l.sent.Len() == 0 || c.flight.size == 0 {
 		c.advance()
 	}
-	if l.unpaced += len(piece.Bytes); l.unpaced >= paceStep {
+	if l.unpaced += len(piece.Bytes); l.unpaced >= paceStep || !piece.First {
 		l.unpaced = 0
 		if next := l.next(); next != nil && c.owner.Pace(next) && !l.inReply {
 			l.takeBackReads()
