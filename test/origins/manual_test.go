@@ -25,7 +25,7 @@ func TestTheManualsProductPages(t *testing.T) {
 		}
 		yaml := strings.Replace(r.db.SQL(block("yaml")), "sqlite:///var/lib/shop.db", r.db.URL, 1)
 		s := rig.Start(r, r.redis.Addr, rig.Config(r, yaml))
-		redistest.Eventually(r, "the sidecar is ready", s.Ready)
+		r.awaitReady(s)
 		rig.Equal(r, r.redis.Ask("EXISTS product:1 product:2"), ":2\r\n")
 
 		c, asked := s.Dial(), r.queries(s)

@@ -38,7 +38,7 @@ func TestOneSidecarPrewarmsOnceAndOverwritesNothing(t *testing.T) {
 		r.fill(rows)
 		r.redis.Ask("SET title:7 mine")
 		a, b := r.start(prewarming), r.start(prewarming)
-		redistest.Eventually(r, "both are ready", func() bool { return a.Ready() && b.Ready() })
+		r.awaitReady(a, b)
 		rig.Equal(r, r.stored(rows), rows-1)
 		rig.Equal(r, r.redis.Ask("GET title:7"), rig.Bulk("mine"))
 		rig.Between(r, redistest.Number(r, r.redis.Ask("TTL title:1")), 3200, 3600)
@@ -81,7 +81,7 @@ func TestReadinessWaitsForThePrewarmButNotPastItsTimeout(t *testing.T) {
 	redistest.Eventually(r, "it waits for the other's run", func() bool { return progress(impatient).State == load.Waiting })
 	rig.Equal(r, s.Ready(), false)
 	gate.open()
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	events := s.TryAPI("GET /events").Body
 	rig.Equal(r, strings.Contains(events, "300 keys: 300 loaded"), true)
 }
@@ -116,7 +116,7 @@ func TestAPrewarmIsTriedAgainAfterTheOriginWasDown(t *testing.T) {
 	redistest.Eventually(r, "the failure shows", func() bool { return progress(s).Problem != "" })
 	rig.Equal(r, s.Ready(), false)
 	r.setDown(false)
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	rig.Equal(r, r.stored(3), 3)
 	rig.Equal(r, progress(s).Problem, "")
 }
@@ -153,7 +153,7 @@ func TestOnePrimaryThatIsEmptiedIsPrewarmedAgainEvenDuringARun(t *testing.T) {
 	gate.await()
 	r.redis.Cluster.Servers[1].Do("FLUSHALL")
 	gate.open()
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	size := func(s *redistest.Server) int { return strings.Count(s.Do("KEYS", "title:*"), "title:") }
 	all := func() int {
 		return size(r.redis.Cluster.Servers[0]) + size(r.redis.Cluster.Servers[1]) + size(r.redis.Cluster.Servers[2])

@@ -115,10 +115,21 @@ func (r *shop) start(rules string, more ...string) *rig.Sidecar {
 	return rig.Start(r, r.redis.Addr, r.flags(rules, more...)...)
 }
 
+// awaitReady waits for as long as the sidecars keep querying, since a prewarm's time depends on the machine.
+func (r *shop) awaitReady(sidecars ...*rig.Sidecar) {
+	r.Helper()
+	for _, s := range sidecars {
+		for !s.Ready() {
+			before := r.queries(sidecars...)
+			redistest.Eventually(r, "the sidecar is ready", func() bool { return s.Ready() || r.queries(sidecars...) > before })
+		}
+	}
+}
+
 // sidecar is start, and waits until it is ready.
 func (r *shop) sidecar(rules string, more ...string) *rig.Sidecar {
 	s := r.start(rules, more...)
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	return s
 }
 

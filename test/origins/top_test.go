@@ -160,7 +160,7 @@ func TestIdsThatAreAbsentOrFailDoNotKeepOthersOut(t *testing.T) {
 	t.Cleanup(failing.Close)
 	config := strings.Replace(r.config(topRule("top: 21")), r.web.URL, failing.URL, 1)
 	s := rig.Start(t, r.redis.Addr, rig.Config(t, config))
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	c := s.Dial()
 	for range 5 {
 		readTitles(c, 1, []int{666})
@@ -196,7 +196,7 @@ func TestTheListOutlastsAReload(t *testing.T) {
 	r.fill(9)
 	path := rig.ConfigFile(r, r.config(topRule("top: 2")))
 	s := rig.Start(r, r.redis.Addr, "--config", path)
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	readTitles(s.Dial(), 1, []int{1, 2, 3, 4, 5, 2, 3, 4})
 	r.rewrite(s, path, r.config(topRule("top: 3")))
 	r.redis.Do("FLUSHALL")
@@ -275,7 +275,7 @@ func TestAListGivesWayToAnotherSidecarsMostReadKeys(t *testing.T) {
 	rig.Equal(r, r.inRedis(ids(257, 595)), 0)
 
 	mostRead.open()
-	redistest.Eventually(r, "both are ready", func() bool { return fresh.Ready() && busy.Ready() })
+	r.awaitReady(fresh, busy)
 	rig.Equal(r, progress(busy).Tally, load.Tally{Loaded: 5})
 	rig.Equal(r, progress(fresh).Tally, load.Tally{Loaded: 595, Present: 5})
 }
@@ -293,7 +293,7 @@ func TestAListGivesWayToTheSidecarsOwnMostReadKeys(t *testing.T) {
 	secondBatch.await()
 	rig.Equal(r, s.Logs.FilterMessageSnippet("1 keys, most read: 1 loaded").Len(), 1)
 	secondBatch.open()
-	redistest.Eventually(r, "the sidecar is ready", s.Ready)
+	r.awaitReady(s)
 	rig.Equal(r, progress(s).Keys, 1+300)
 }
 

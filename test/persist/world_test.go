@@ -91,7 +91,9 @@ func onACluster(t *testing.T, test func(*world)) {
 	cluster := rig.Cluster(t, 3, 0)
 	for _, kind := range origintest.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {
-			w := newWorld(servers.Database(t, kind), cluster)
+			own := *cluster
+			own.T = t // so that its sidecars stop before the next database's start
+			w := newWorld(servers.Database(t, kind), &own)
 			for _, node := range w.Servers {
 				node.Do("FLUSHALL")
 				node.Do("CONFIG", "RESETSTAT")
