@@ -40,13 +40,17 @@ type Stats struct {
 	StateErrors   uint64 `counter:"state_errors" help:"State files that could not be read or written."`
 }
 
-// ProxyStats and the like let one struct embed several types that are all called Stats.
 type (
-	ProxyStats    = proxy.Stats
-	CacheStats    = localcache.Stats
+	// ProxyStats is a name by which one struct can embed several types that are all called Stats.
+	ProxyStats = proxy.Stats
+	// CacheStats is another.
+	CacheStats = localcache.Stats
+	// DetectorStats is another.
 	DetectorStats = detector.Stats
-	FleetStats    = pusher.Stats
-	LimiterStats  = ratelimit.Stats
+	// FleetStats is another.
+	FleetStats = pusher.Stats
+	// LimiterStats is another.
+	LimiterStats = ratelimit.Stats
 )
 
 // StampedeStats is the figures of refresh, lease, jitter and rate_limit rules.
