@@ -76,6 +76,9 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 	c.fills.Add(1)
 	if !r.Unasked {
 		k.credit.Add(-fillCost)
+		if !r.Tracked { // it asks for the TTL twice
+			k.credit.Add(-hitCredit)
+		}
 	}
 	k.noteRefill(k.filledIn.Swap(generation) != generation && !r.IgnoresWrites)
 	k.keepUntil(now + r.MaxAge + r.Stale)

@@ -277,5 +277,10 @@ func (f *ownFill) finish(c *client, lost bool) {
 	if lost || len(f.reply) == 0 {
 		f.err = upstream.ErrClosed
 	}
-	c.server.backend.Go(func() { f.tracking.Store(f.reply, f.err, f.fill) })
+	c.server.backend.Go(func() {
+		if f.err == nil && f.tracking.Untracked != nil { // nothing announces a TTL that was set meanwhile
+			f.err = f.tracking.Arm(f.fill)
+		}
+		f.tracking.Store(f.reply, f.err, f.fill)
+	})
 }

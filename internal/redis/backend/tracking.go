@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -163,10 +164,20 @@ func (t *Tracking) StartFill(read localcache.Read, now time.Duration) *localcach
 
 // Fetch ends fills of one key with the reply to the first one's read.
 func (t *Tracking) Fetch(fills ...*localcache.Fill) {
+	lane, err := t.on.awaitLane(readLane)
 	var reply []byte
-	err := t.Arm(fills...)
-	if err == nil {
-		reply, err = t.on.Read(fills[0].Request(), t.cache.LargestReply())
+	switch request, key, limit := fills[0].Request(), fills[0].Key(), t.cache.LargestReply(); {
+	case err != nil:
+	case t.Untracked != nil:
+		// Nothing is armed, so all goes in one round trip. The first PTTL alone would miss a key
+		// that is created in between, and the second alone one that expires in between.
+		before, read, after := lane.StartPTTL(key), lane.Start(request, limit), lane.StartPTTL(key)
+		reply, err = read()
+		err = cmp.Or(err, t.limit(before, fills), t.limit(after, fills))
+	default:
+		if err = t.Arm(fills...); err == nil {
+			reply, err = lane.Fetch(request, limit)
+		}
 	}
 	t.Store(reply, err, fills...)
 }
@@ -176,7 +187,11 @@ func (t *Tracking) Fetch(fills ...*localcache.Fill) {
 // A missing key is not tracked on a cluster: while its slot moves, it can be created on
 // a node that knows nothing of the entry.
 func (t *Tracking) Arm(fills ...*localcache.Fill) error {
-	ttl, exists, err := t.Tracker.Arm(fills[0].Key())
+	return t.limit(t.StartPTTL(fills[0].Key()), fills)
+}
+
+func (t *Tracking) limit(pttl func() (time.Duration, bool, error), fills []*localcache.Fill) error {
+	ttl, exists, err := pttl()
 	for _, fill := range fills {
 		if fill.Limit(ttl); !exists && t.cluster {
 			fill.Untrack()
@@ -187,9 +202,6 @@ func (t *Tracking) Arm(fills ...*localcache.Fill) error {
 
 // Store ends fills that were armed with the outcome of their read. It takes over reply, and may wait.
 func (t *Tracking) Store(reply []byte, err error, fills ...*localcache.Fill) {
-	if err == nil && t.Untracked != nil { // nothing announces a TTL that was set meanwhile
-		err = t.Arm(fills...)
-	}
 	for _, fill := range fills {
 		switch {
 		case errors.Is(err, upstream.ErrTooLarge):

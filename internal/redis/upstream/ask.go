@@ -31,15 +31,20 @@ func (p *posted) Flush() {}
 func (p *posted) Fail() { p.Receive(resp.Piece{}) }
 
 // Fetch sends one request, and waits for its reply, which is owned.
-func (p *Pipe) Fetch(request []byte, limit int) ([]byte, error) {
+func (p *Pipe) Fetch(request []byte, limit int) ([]byte, error) { return p.Start(request, limit)() }
+
+// Start is Fetch in two halves, so that several requests share a round trip.
+func (p *Pipe) Start(request []byte, limit int) (wait func() ([]byte, error)) {
 	f := &fetch{limit: limit, done: make(chan error, 1)}
 	if err := p.Send(f, 1, request); err != nil {
-		return nil, err
+		f.end(err)
 	}
-	if err := <-f.done; err != nil {
-		return nil, err
+	return func() ([]byte, error) {
+		if err := <-f.done; err != nil {
+			return nil, err
+		}
+		return f.reply, nil
 	}
-	return f.reply, nil
 }
 
 type fetch struct {

@@ -104,9 +104,18 @@ func (t *Tracker) hear(piece resp.Piece) {
 // Arm has Redis announce the next change to key, and waits for that to hold. It returns
 // the key's TTL, which is very long if it has none or does not exist.
 func (t *Tracker) Arm(key string) (ttl time.Duration, exists bool, err error) {
-	reply, err := t.Fetch(resp.AppendCommand(nil, "PTTL", key), resp.WholeReply)
-	if err != nil {
-		return 0, false, err
+	return t.StartPTTL(key)()
+}
+
+// StartPTTL asks for a key's TTL, and returns the wait for it. See Tracker.Arm.
+func (p *Pipe) StartPTTL(key string) (wait func() (ttl time.Duration, exists bool, err error)) {
+	answer := p.Start(resp.AppendCommand(nil, "PTTL", key), resp.WholeReply)
+	return func() (time.Duration, bool, error) { return ttlOf(answer()) }
+}
+
+func ttlOf(reply []byte, lost error) (ttl time.Duration, exists bool, err error) {
+	if lost != nil {
+		return 0, false, lost
 	}
 	ms, ok := resp.Integer(reply)
 	if ttl = math.MaxInt64; ms >= 0 && ms < ttl.Milliseconds() {
