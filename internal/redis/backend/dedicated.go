@@ -26,6 +26,7 @@ type relay struct {
 	monitors      bool // on a cluster
 	parting       bool // its side is closed, so that Redis drops a blocked command
 	streaming     bool // in the middle of a command
+	closing       bool // Redis has found a protocol error, and is about to close it
 	released      bool // it goes back to the pool
 
 	// The frame that is arriving.
@@ -134,7 +135,7 @@ func (l *link) ended(why error) {
 
 // holdsState reports whether the client would miss something if the connection were replaced.
 func (l *link) holdsState() bool {
-	return l.subscriptions.Any() || l.monitors || l.conn.session.Tracking() || l.inFrame && l.inPush
+	return l.subscriptions.Any() || l.monitors || l.closing || l.conn.session.Tracking() || l.inFrame && l.inPush
 }
 
 func (l *link) closeDedicated() {
@@ -250,6 +251,7 @@ func (l *link) beginFrame(start []byte) {
 	l.inPush, l.confirms = l.subscriptions.Classify(start, c.session.Scope.RESP3, next)
 	// Every node has what is published, and the client hears it at home.
 	l.hidden = l.inPush && l != c.home && session.IsPublished(start)
+	l.closing = l.closing || !c.cluster && resp.HasPrefix(start, "-ERR Protocol error")
 	switch accepted := !l.inPush && !resp.IsError(start); {
 	case l.monitors && start[0] == '+' && start[1]-'0' <= 9:
 		l.inPush = true
