@@ -13,7 +13,7 @@ import (
 
 func TestRandomPipelinesGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	t.Parallel()
-	bare, three, another := redistest.StartCluster(t, 1, 0), redistest.StartCluster(t, 3, 0), redistest.StartCluster(t, 3, 0)
+	bare, three, another := rig.Cluster(t, 1, 0).Cluster, rig.Cluster(t, 3, 0).Cluster, rig.Cluster(t, 3, 0).Cluster
 	sidecar := rig.Start(t, three.Addr, longMaxAge, "--threshold=1")
 	pooling := rig.Start(t, another.Addr, longMaxAge, "--threshold=1", rig.Pool)
 	tags := map[byte]string{}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"heatsink/internal/testutil/redistest"
 	"heatsink/internal/testutil/rig"
 )
 
@@ -73,7 +72,7 @@ func TestScenariosGetTheAnswersOfAClusterOfOne(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	bare, three := nodes(redistest.StartCluster(t, 1, 0).Servers), nodes(redistest.StartCluster(t, 3, 0).Servers)
+	bare, three := nodes(rig.Cluster(t, 1, 0).Servers), nodes(rig.Cluster(t, 3, 0).Servers)
 	unseen := maps.Clone(notOnACluster)
 	maps.Copy(unseen, notWithAPool)
 	for _, file := range files {

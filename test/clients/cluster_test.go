@@ -20,7 +20,7 @@ import (
 // startOnCluster runs a sidecar on three primaries.
 func startOnCluster(t *testing.T) (*rig.Sidecar, *redistest.Cluster) {
 	t.Helper()
-	cluster := redistest.StartCluster(t, 3, 0)
+	cluster := rig.Cluster(t, 3, 0).Cluster
 	return startOn(t, cluster.Addr), cluster
 }
 

@@ -35,7 +35,7 @@ type behaviour struct {
 // runAll starts a cluster, and runs the tests on it in turn.
 func runAll(t *testing.T, replicasEach int, behaviours []behaviour, serverArgs ...string) {
 	t.Parallel()
-	c := redistest.StartCluster(t, 3, replicasEach, serverArgs...)
+	c := rig.Cluster(t, 3, replicasEach, serverArgs...).Cluster
 	primaries := slices.Clone(c.Servers[:3])
 	slices.SortFunc(primaries, func(a, b *redistest.Server) int { return strings.Compare(a.Addr, b.Addr) })
 	var tags []string

@@ -18,7 +18,7 @@ func TestWait(t *testing.T) {
 		{"no reply names a node", noReplyNamesANode},
 		{"INFO is answered while another primary hangs", infoOutlastsAFrozenPrimary},
 		{"INFO counts the replicas that every primary has", infoCountsTheLeastReplicas},
-	}, "--cluster-node-timeout", "15000")
+	})
 }
 
 // writeOnLane returns a client whose only writes took lanes.

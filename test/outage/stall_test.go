@@ -104,7 +104,7 @@ func TestAReadDoesNotWaitBehindAnotherClientsPausedWrite(t *testing.T) {
 
 func TestAStalledNodeGivesStaleRepliesInOrderWithThoseOfOthers(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 2, 0, "--cluster-node-timeout", "60000")
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	home, stalled := cluster.Servers[0], cluster.Servers[1]
 	s := start(t, cluster.Addr)
 	hot, other := cluster.KeyOn(stalled, "feed:"), cluster.KeyOn(home, "other")

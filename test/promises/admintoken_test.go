@@ -95,7 +95,7 @@ func TestEveryKindOfLoginClosesTheAdminAPI(t *testing.T) {
 			return strangerAt(t, "redis://:secret@"+redistest.Start(t, "--requirepass", "secret").Addr)
 		},
 		"a cluster whose password heatsink lacks": func(t *testing.T) stranger {
-			return strangerAt(t, redistest.StartCluster(t, 1, 0, "--requirepass", "secret").Addr)
+			return strangerAt(t, rig.Cluster(t, 1, 0, "--requirepass", "secret").Addr)
 		},
 		"a primary behind open sentinels": func(t *testing.T) stranger {
 			sentinels := redistest.StartSentinels(t, redistest.Start(t, "--requirepass", "secret"), "main", 1, "")
@@ -131,7 +131,7 @@ func TestCredentialsThatRedisDoesNotAskForCloseNothing(t *testing.T) {
 
 func TestAPasswordOnOneNodeClosesTheAdminAPIUntilItIsRemoved(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 2, 0)
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	s, node := strangerAt(t, cluster.Addr), redistest.Dial(t, cluster.Servers[1].Addr)
 	for range 2 {
 		s.await(http.StatusOK)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // With a log factor of 0, Redis's LFU counter is the number of accesses.
@@ -21,7 +22,7 @@ func TestRedisCountsHitsForItsLFU(t *testing.T) {
 			}
 			return redis.Addr
 		},
-		"cluster": func(t *testing.T) string { return redistest.StartCluster(t, 2, 0, lfu...).Servers[0].Addr },
+		"cluster": func(t *testing.T) string { return rig.Cluster(t, 2, 0, lfu...).Servers[0].Addr },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -252,7 +252,7 @@ func TestAlternatingAScriptAndAHotReadCostsRedisNoMore(t *testing.T) {
 // The node that had the slot announces nothing when the key is created on another.
 func TestReadAfterAHandOverFindsAKeyCreatedWhereItsSlotHasMoved(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 2, 0)
+	cluster := rig.Cluster(t, 2, 0).Cluster
 	r := sidecarOn(t, cluster.Servers[0].Addr, "--max-age", "1h")
 	from, to := cluster.Servers[0], cluster.Servers[1]
 	stays, moves := cluster.KeyOn(from, "stays"), cluster.KeyOn(from, "moves")

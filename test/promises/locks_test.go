@@ -50,7 +50,7 @@ func forEachDeployment(t *testing.T, test func(t *testing.T, d deployment)) {
 	t.Run("RESP3", func(t *testing.T) { test(t, single(t, "HELLO 3")) })
 	t.Run("tracking refused", func(t *testing.T) { test(t, single(t, "HELLO 2", "ACL SETUSER default -client")) })
 	t.Run("cluster", func(t *testing.T) {
-		cluster := redistest.StartCluster(t, 3, 0)
+		cluster := rig.Cluster(t, 3, 0).Cluster
 		test(t, deployment{cluster.Servers[0].Addr, "HELLO 2", cluster.Owner(balance).Addr, cluster.Owner(lock).Addr})
 	})
 }
