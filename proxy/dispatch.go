@@ -174,9 +174,7 @@ func (c *client) dispatch(cmd *resp.Command) error {
 			}
 		}
 	}
-	if c.queue.unanswered == 0 { // Redis may have refused what the transaction was guessed from
-		c.txn.open = c.session.Multi || c.txn.refused
-	}
+	c.correctTransaction()
 	r := c.describe(cmd, spec)
 	if c.batch.staleOnError {
 		if reply := c.staleInOutage(r); reply != nil {

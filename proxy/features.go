@@ -98,10 +98,8 @@ func (c *client) serveFeatures(k *call, r *request) {
 		c.awaitAll()
 	}
 	// Until a transaction's first key, the session may still show the one before it.
-	if c.queue.dedicated > 0 && (!t.open || !c.session.Multi || len(t.keys) == 0) {
-		if c.awaitUnblocked() && c.queue.unanswered == 0 {
-			t.open = c.session.Multi || t.refused
-		}
+	if c.queue.dedicated > 0 && (!t.open || !c.session.Multi || len(t.keys) == 0) && c.awaitUnblocked() {
+		c.correctTransaction()
 	}
 	if r.note != nil && r.note.denied {
 		k.Reply = []byte(noAuthError)

@@ -61,6 +61,13 @@ func (t *transaction) noteQueued(p *patch) {
 	t.results.queued++
 }
 
+// correctTransaction takes the session's word once all is answered, since Redis may have refused a MULTI or its end.
+func (c *client) correctTransaction() {
+	if c.queue.unanswered == 0 {
+		c.txn.open = c.session.Multi || c.txn.refused
+	}
+}
+
 // followTransaction notes a command that is about to be sent.
 func (c *client) followTransaction(r *request) {
 	t, n, effect := &c.txn, r.noted(), r.spec.Effect

@@ -131,9 +131,8 @@ func (c *client) countApart(r *request, need backend.Fence, zero []byte) (count 
 
 // waitOnCluster asks each node that the client has written to, and answers the least count.
 func (c *client) waitOnCluster(r *request, need backend.Fence) (handled bool, err error) {
-	var calls []*backend.Call
-	m := c.server.cfg.Topology.Map()
-	for _, node := range c.backend.Written() {
+	m, nodes := c.server.cfg.Topology.Map(), c.backend.Written()
+	for _, node := range nodes {
 		slots := m.FirstSlots()
 		at := slices.IndexFunc(slots, func(slot int) bool { return m.Shard(slot).Primary == node })
 		if at < 0 {
@@ -149,21 +148,16 @@ func (c *client) waitOnCluster(r *request, need backend.Fence) (handled bool, er
 				return true, c.answer(r, refusal)
 			}
 		}
-		calls = append(calls, c.backend.CallAt(node, bytes.Clone(r.Raw)))
 	}
-	if calls == nil {
+	if len(nodes) == 0 {
 		return false, nil
 	}
 	c.batch.tally.own++
 	s := c.expect(r)
-	if err := c.backend.Do(0, calls...); err != nil {
+	if counts, err := c.backend.AskEach(nodes, bytes.Clone(r.Raw)); err != nil {
 		s.Fail(err)
-		return true, nil
+	} else {
+		s.fill(cluster.Least(counts))
 	}
-	var counts [][]byte
-	for _, call := range calls {
-		counts = append(counts, call.Reply)
-	}
-	s.fill(cluster.Least(counts))
 	return true, nil
 }

@@ -113,17 +113,8 @@ func (a *App) Addrs() []net.Addr {
 // AdminAddr returns the address of the admin port, as bound.
 func (a *App) AdminAddr() net.Addr { return a.ports.admin.Addr() }
 
-// Traffic is the proxy's figures, with short names for some.
-type Traffic struct {
-	proxy.Stats
-	Accepted, Cache, Lane, Own, Rule uint64
-}
-
 // Traffic returns the proxy's figures. Unlike Stats, it never speaks to Redis.
-func (a *App) Traffic() Traffic {
-	s := a.proxy.Stats()
-	return Traffic{s, s.ConnectionsAccepted, s.CommandsCache, s.CommandsLane, s.CommandsOwn, s.CommandsRule}
-}
+func (a *App) Traffic() proxy.Stats { return a.proxy.Stats() }
 
 // Run serves until ctx ends or an HTTP port fails, and then stops gracefully.
 func (a *App) Run(ctx context.Context) error {

@@ -126,13 +126,9 @@ func (m *member) EvictAll() {
 }
 
 // Evict ends the cached replies of keys in every database, here and in the fleet.
-func (a *App) Evict(keys []admin.Key) error {
-	named := make([]dbkey.Key, len(keys))
-	for i, key := range keys {
-		named[i] = dbkey.Key(key)
-	}
+func (a *App) Evict(keys []dbkey.Key) error {
 	if a.member.pusher == nil {
-		a.member.Evict(named)
+		a.member.Evict(keys)
 		return nil
 	}
 	for _, key := range keys { // at once; the event comes with the fleet's message
@@ -140,9 +136,9 @@ func (a *App) Evict(keys []admin.Key) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), changeTime)
 	defer cancel()
-	err := a.member.pusher.Evict(ctx, named)
+	err := a.member.pusher.Evict(ctx, keys)
 	if err != nil {
-		a.member.Evict(named)
+		a.member.Evict(keys)
 	}
 	return unshared(err)
 }
@@ -150,14 +146,14 @@ func (a *App) Evict(keys []admin.Key) error {
 // Peers returns the sidecars of the fleet, or a lone sidecar by itself.
 func (a *App) Peers(ctx context.Context) (peers []admin.Peer, err error) {
 	m := a.member
-	peers = []admin.Peer{{ID: m.id, Self: true, PeerDetails: admin.PeerDetails(m.Describe())}}
+	peers = []admin.Peer{{ID: m.id, Self: true, Details: m.Describe()}}
 	if m.pusher == nil {
 		return peers, nil
 	}
 	listed, err := m.pusher.Peers(ctx)
 	for _, p := range listed {
 		if p.ID != m.id {
-			peers = append(peers, admin.Peer{ID: p.ID, SilentSeconds: p.Silent.Seconds(), PeerDetails: admin.PeerDetails(p.Details)})
+			peers = append(peers, admin.Peer{ID: p.ID, SilentSeconds: p.Silent.Seconds(), Details: p.Details})
 		}
 	}
 	return peers, unanswered(err)

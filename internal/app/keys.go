@@ -25,7 +25,7 @@ func (a *App) Keys() []admin.KeyReport {
 
 func keyReport(k detector.KeyStats) admin.KeyReport {
 	return admin.KeyReport{
-		Key:          admin.Key{DB: k.DB, Name: k.Key},
+		Key:          dbkey.Key{DB: k.DB, Name: k.Key},
 		Hot:          k.Hot || k.Pinned || k.Pushed != detector.NotPushed,
 		Pinned:       k.Pinned || k.Pushed == detector.Prewarmed,
 		Fleet:        !k.Hot && k.Fleet,
@@ -46,7 +46,7 @@ func (a *App) treated(report admin.KeyReport) admin.KeyReport {
 		} else if t.Merged {
 			report.Action = admin.ActionMerged
 		}
-		if split, whyNot := a.features.counters.Spreading(dbkey.Key(report.Key)); split {
+		if split, whyNot := a.features.counters.Spreading(report.Key); split {
 			report.Action = admin.ActionSplit
 		} else if whyNot != "" {
 			report.Reason = "not split: " + whyNot
@@ -74,11 +74,11 @@ func (a *App) FleetKeys(ctx context.Context) ([]admin.KeyReport, error) {
 	if err != nil {
 		return nil, unanswered(err)
 	}
-	reports := map[admin.Key]admin.KeyReport{}
+	reports := map[dbkey.Key]admin.KeyReport{}
 	for _, l := range loads {
 		reads := max(l.Accesses-l.Writes, 0)
-		reports[admin.Key(l.Key)] = admin.KeyReport{
-			Key: admin.Key(l.Key), Hot: l.Hot, Fleet: true,
+		reports[l.Key] = admin.KeyReport{
+			Key: l.Key, Hot: l.Hot, Fleet: true,
 			ReadsPerSec: reads, WritesPerSec: l.Writes, BytesPerSec: l.Bytes, HitRatio: min(l.Hits/reads, 1),
 		}
 	}
@@ -92,7 +92,7 @@ func (a *App) FleetKeys(ctx context.Context) ([]admin.KeyReport, error) {
 	return a.allTreated(reports), nil
 }
 
-func (a *App) allTreated(reports map[admin.Key]admin.KeyReport) []admin.KeyReport {
+func (a *App) allTreated(reports map[dbkey.Key]admin.KeyReport) []admin.KeyReport {
 	list := slices.Collect(maps.Values(reports))
 	for i := range list {
 		list[i] = a.treated(list[i])
@@ -107,11 +107,11 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Durati
 	if scope == admin.ScopeFleet && fleet == nil {
 		return nil, admin.ErrNoFleet
 	}
-	reports := map[admin.Key]admin.KeyReport{}
+	reports := map[dbkey.Key]admin.KeyReport{}
 	if scope != admin.ScopeFleet {
 		for _, r := range a.hot.Since(now.Add(-since)) {
-			reports[admin.Key(r.Key())] = admin.KeyReport{
-				Key: admin.Key(r.Key()), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, Times: r.Times},
+			reports[r.Key()] = admin.KeyReport{
+				Key: r.Key(), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, Times: r.Times},
 				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes,
 			}
 		}
@@ -122,7 +122,7 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Durati
 			return nil, unanswered(err)
 		}
 		for _, r := range records {
-			key := admin.Key(r.Key)
+			key := r.Key
 			reports[key] = admin.KeyReport{
 				Key: key, Fleet: true, Past: join(admin.Past{First: now.Add(-r.First), Last: now.Add(-r.Last), Times: r.Times}, reports[key].Past),
 				ReadsPerSec: max(r.Accesses-r.Writes, 0), WritesPerSec: r.Writes, BytesPerSec: r.Bytes,
@@ -130,7 +130,7 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Durati
 		}
 	}
 	for _, k := range a.detector.HotSet(clock.Now()) {
-		if report, listed := reports[admin.Key{DB: k.DB, Name: k.Key}]; listed {
+		if report, listed := reports[dbkey.Key{DB: k.DB, Name: k.Key}]; listed {
 			report.Hot, report.HitRatio = true, k.HitRatio
 			reports[report.Key] = report
 		}
@@ -159,7 +159,7 @@ func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbke
 		return cmp.Compare(y.ReadsPerSec+y.WritesPerSec, x.ReadsPerSec+x.WritesPerSec)
 	})
 	for _, r := range reports {
-		keys = append(keys, dbkey.Key(r.Key))
+		keys = append(keys, r.Key)
 	}
 	return keys, err
 }
@@ -168,7 +168,7 @@ func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbke
 func (a *App) Pins() []admin.Pin {
 	var pins []admin.Pin
 	for _, p := range a.detector.Pins(clock.Now()) {
-		pin := admin.Pin{Key: admin.Key{DB: p.DB, Name: p.Key}}
+		pin := admin.Pin{Key: dbkey.Key{DB: p.DB, Name: p.Key}}
 		if p.Remaining > 0 {
 			pin.Expires = time.Now().Add(p.Remaining)
 		}
@@ -178,7 +178,7 @@ func (a *App) Pins() []admin.Pin {
 }
 
 // Pin makes a key hot by hand.
-func (a *App) Pin(key admin.Key, ttl time.Duration) error { return a.hot.Pin(dbkey.Key(key), ttl) }
+func (a *App) Pin(key dbkey.Key, ttl time.Duration) error { return a.hot.Pin(key, ttl) }
 
 // Unpin ends a pin, and reports whether there was one.
-func (a *App) Unpin(key admin.Key) (bool, error) { return a.hot.Unpin(dbkey.Key(key)) }
+func (a *App) Unpin(key dbkey.Key) (bool, error) { return a.hot.Unpin(key) }

@@ -46,14 +46,14 @@ func readsItsWrites(t *testing.T, sidecar *rig.Sidecar, write func(value string)
 	for round := range rounds {
 		value := strconv.Itoa(round)
 		write(value)
-		hits := sidecar.Traffic().Cache
+		hits := sidecar.Traffic().CommandsCache
 		redistest.Eventually(t, "the cache to answer", func() bool {
 			for range 50 {
 				if got := read(); got != value {
 					t.Fatalf("read %q after writing %q", got, value)
 				}
 			}
-			return sidecar.Traffic().Cache > hits
+			return sidecar.Traffic().CommandsCache > hits
 		})
 	}
 }

@@ -37,7 +37,7 @@ func runScript(t *testing.T, interpreter, script string) {
 	t.Helper()
 	sidecar, _ := start(t)
 	t.Log(run(t, nil, interpreter, script, "redis://"+sidecar.Addr, sidecar.AdminURL))
-	if sidecar.Traffic().Cache == 0 {
+	if sidecar.Traffic().CommandsCache == 0 {
 		t.Error("the sidecar served no hits")
 	}
 }
@@ -82,10 +82,10 @@ func TestRedisCLI(t *testing.T) {
 
 	for _, value := range []string{"old", "new"} {
 		cli("SET hot "+value+"\n", "--pipe")
-		hits := sidecar.Traffic().Cache
+		hits := sidecar.Traffic().CommandsCache
 		redistest.Eventually(t, "the cache to answer", func() bool {
 			rig.Expect(t, "reads of the last write", strings.Count(cli("", "-r", "200", "GET", "hot"), value), 200)
-			return sidecar.Traffic().Cache > hits
+			return sidecar.Traffic().CommandsCache > hits
 		})
 	}
 }

@@ -116,11 +116,11 @@ func TestRueidisCacheHearsOfWritesToAHotKey(t *testing.T) {
 	neighbour.Do("SET", "hot", "first")
 	for value, writer := range map[string]*redistest.Conn{"proxied": neighbour, "direct": redistest.Dial(t, server.Addr)} {
 		sidecar.Heat(neighbour, "GET", "hot")
-		hits := sidecar.Traffic().Cache
+		hits := sidecar.Traffic().CommandsCache
 		redistest.Eventually(t, "rueidis to cache the key", func() bool { return read().IsCacheHit() })
 		writer.Do("SET", "hot", value)
 		redistest.Eventually(t, "the invalidation of a "+value+" write", func() bool { return text(t, read()) == value })
-		rig.Expect(t, "hits for a client that tracks", sidecar.Traffic().Cache-hits, 0)
+		rig.Expect(t, "hits for a client that tracks", sidecar.Traffic().CommandsCache-hits, 0)
 	}
 }
 

@@ -90,9 +90,9 @@ func (r *routed) client(setup ...string) *redistest.Conn {
 func (r *routed) joinLanes(c *redistest.Conn) {
 	r.T.Helper()
 	r.Eventually("lanes on all nodes", func() bool {
-		before := r.Traffic().Lane
+		before := r.Traffic().CommandsLane
 		r.do(c, "TOUCH @a @b @c")
-		return r.Traffic().Lane > before
+		return r.Traffic().CommandsLane > before
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"heatsink/internal/control/admin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 	"heatsink/internal/testutil/rig"
 )
@@ -37,7 +38,7 @@ func TestPinEvictAndPrewarm(t *testing.T) {
 	p.keys(kb.Enter)
 	p.sees("#in-force li", `"sale\x00\xff\xc3\xa9" (db 2)`, "until")
 	pin := s.Pins()[0]
-	rig.Expect(t, "pinned key", pin.Key, admin.Key{DB: 2, Name: "sale\x00\xffé"})
+	rig.Expect(t, "pinned key", pin.Key, dbkey.Key{DB: 2, Name: "sale\x00\xffé"})
 	rig.Expect(t, "its time", time.Until(pin.Expires).Round(time.Hour), time.Hour)
 
 	p.press("#keys", "Prewarm…")

@@ -7,7 +7,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"heatsink/internal/control/admin"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 	"heatsink/internal/testutil/rig"
 )
@@ -79,7 +79,7 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 	p.press("#pin-dialog", "Pin")
 	p.sees(keyRows, `"a\xff"`, "pinned")
 	rig.Expect(t, "pins", len(s.Pins()), 1)
-	rig.Expect(t, "pinned key", s.Pins()[0].Key, admin.Key{Name: "a\xff"})
+	rig.Expect(t, "pinned key", s.Pins()[0].Key, dbkey.Key{Name: "a\xff"})
 	p.press("#keys", `Unpin "a\xff"`)
 	p.sees("#events li", "unpinned", `"a\xff"`)
 	rig.Expect(t, "pins", len(s.Pins()), 0)

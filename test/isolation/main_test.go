@@ -145,7 +145,7 @@ func sendAndAwaitTaken(s *rig.Sidecar, c *redistest.Conn, commands ...string) {
 // taken counts the commands on every path.
 func taken(s *rig.Sidecar) int {
 	now := s.Traffic()
-	return int(now.Cache + now.Lane + now.Own + now.Rule)
+	return int(now.CommandsCache + now.CommandsLane + now.CommandsOwn + now.CommandsRule)
 }
 
 // awaitNoDedicated waits until no client has a connection to itself.

@@ -68,13 +68,13 @@ func TestTheSidecarCountsNoHyperLogLogOnItsOwn(t *testing.T) {
 		s := w.start(rig.EasilyHot()...)
 		c := s.Client("PFADD seen first")
 		s.Heat(c, "PFCOUNT", "seen")
-		counted, hits := w.redis.Calls("pfcount"), s.Traffic().Cache
+		counted, hits := w.redis.Calls("pfcount"), s.Traffic().CommandsCache
 		for i := range rounds {
 			c.Expect("PFCOUNT seen", ":", "PFCOUNT seen", ":")
 			c.ExpectPipeline("PFCOUNT seen", ":", fmt.Sprint("PFADD seen ", i), ":", "WATCH seen", rig.OK)
 			c.ExpectPipeline("MULTI", rig.OK, "EXISTS seen", rig.Queued, "EXEC", rig.Array(rig.Integer(1)))
 		}
-		rig.Expect(w, "PFCOUNTs in Redis", w.redis.Calls("pfcount")-counted, 3*rounds-int(s.Traffic().Cache-hits))
+		rig.Expect(w, "PFCOUNTs in Redis", w.redis.Calls("pfcount")-counted, 3*rounds-int(s.Traffic().CommandsCache-hits))
 	})
 }
 

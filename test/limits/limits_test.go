@@ -120,7 +120,7 @@ func TestAValueLargerThanTheBufferStreamsToAClientThatReads(t *testing.T) {
 	before := s.Traffic()
 	expect(t, conn.Do("GET", "big"), redistest.Bulk(value))
 	expect(t, conn.Do("GET", "big"), redistest.Bulk(value))
-	if now := s.Traffic(); now.Lane != before.Lane+1 || now.Own != before.Own+1 {
+	if now := s.Traffic(); now.CommandsLane != before.CommandsLane+1 || now.CommandsOwn != before.CommandsOwn+1 {
 		t.Fatalf("want the first read on the lane and the second off it: from %+v to %+v", before, now)
 	}
 }
@@ -210,7 +210,7 @@ func TestChurnLeavesNoGoroutineDescriptorOrHeldWrite(t *testing.T) {
 	}
 	redistest.Eventually(t, "every client is released", func() bool {
 		traffic := s.Traffic()
-		return traffic.Accepted == 1+15*13 && traffic.Clients == 1
+		return traffic.ConnectionsAccepted == 1+15*13 && traffic.Clients == 1
 	})
 	goleak.VerifyNone(t, goroutines)
 	// The two lanes each open one more descriptor once they are busy.

@@ -74,7 +74,7 @@ func TestAHotEmptyValueIsNotTakenForAnAbsentOne(t *testing.T) {
 	c := s.Dial()
 	redistest.Eventually(r, "it comes from the cache", func() bool {
 		c.ExpectPipeline("GET title:9", rig.Bulk(""))
-		return s.Traffic().Cache > 0
+		return s.Traffic().CommandsCache > 0
 	})
 }
 

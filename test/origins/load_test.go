@@ -227,7 +227,7 @@ func TestHotKeysAreAnsweredLocallyPresentOrNot(t *testing.T) {
 				c.ExpectPipeline(read, want)
 			}
 			after := s.Traffic()
-			return after.SentByRules+after.Lane+after.Own == before.SentByRules+before.Lane+before.Own
+			return after.SentByRules+after.CommandsLane+after.CommandsOwn == before.SentByRules+before.CommandsLane+before.CommandsOwn
 		})
 	}
 	r.setTitle(9, "new")

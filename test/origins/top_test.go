@@ -138,7 +138,7 @@ func TestReadsThatTheCacheAnswersCount(t *testing.T) {
 	redistest.Eventually(r, "the cache has answered most reads", func() bool {
 		readTitles(c, 50, []int{1})
 		reads += 50
-		return int(s.Traffic().Cache) > reads*3/4
+		return int(s.Traffic().CommandsCache) > reads*3/4
 	})
 	s.Stop()
 	saved, err := state.Dir(dir).MostRead()

@@ -180,7 +180,7 @@ func TestReadsAfterAHandOverShareOneBarrier(t *testing.T) {
 			c.ExpectNext(rig.Bulk("1"), rig.Bulk("2"))
 		}
 		after := r.Traffic()
-		return after.Barriers == before.Barriers+1 && after.Cache == before.Cache+2*uint64(len(readers))
+		return after.Barriers == before.Barriers+1 && after.CommandsCache == before.CommandsCache+2*uint64(len(readers))
 	})
 }
 
@@ -243,7 +243,7 @@ func TestAlternatingAScriptAndAHotReadCostsRedisNoMore(t *testing.T) {
 		r.Heat(c, "GET", "k")
 		// The first attempt can have a report of those hits, and any a late barrier.
 		r.repeatUntil("a run that adds nothing", func() bool { return r.alternate(c, false) <= 0 })
-		if hits := r.Traffic().Cache; hits < 1000 {
+		if hits := r.Traffic().CommandsCache; hits < 1000 {
 			t.Errorf("%d hits", hits)
 		}
 	})

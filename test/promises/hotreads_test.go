@@ -148,6 +148,6 @@ func TestHitRatioLeavesOutHitsThatRedisAnsweredAfterAll(t *testing.T) {
 		c.ExpectNext(append([]string{rig.Integer(1)}, repeated(depth, rig.Bulk("v"))...)...)
 	}
 	if keys := r.Keys(); len(keys) != 1 || keys[0].HitRatio > 0.3 {
-		t.Errorf("listed as %+v, after %d hits", keys, r.Traffic().Cache)
+		t.Errorf("listed as %+v, after %d hits", keys, r.Traffic().CommandsCache)
 	}
 }

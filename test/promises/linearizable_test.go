@@ -194,15 +194,15 @@ func TestCachedKeyIsLinearizable(t *testing.T) {
 		w := workload{pipelines: 50, depth: depth, mix: []weighted{
 			{260, "GET K"}, {40, "EXISTS K"}, {3, "SET K N"}, {1, "DEL K"},
 		}}
-		warmHits := r.Traffic().Cache // those outside the histories
+		warmHits := r.Traffic().CommandsCache // those outside the histories
 		w.prepare = func(key string) {
-			before := r.Traffic().Cache
+			before := r.Traffic().CommandsCache
 			for _, c := range scopes {
 				r.Heat(c, "GET", key)
 			}
-			warmHits += r.Traffic().Cache - before
+			warmHits += r.Traffic().CommandsCache - before
 		}
-		r.checkHistories(callers, w, "cache hits", func() bool { return r.Traffic().Cache-warmHits >= 150 })
+		r.checkHistories(callers, w, "cache hits", func() bool { return r.Traffic().CommandsCache-warmHits >= 150 })
 	})
 }
 

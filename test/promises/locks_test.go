@@ -68,11 +68,11 @@ func busySidecar(t *testing.T, d deployment) *relayed {
 	r := sidecarOn(t, d.upstream)
 	c := r.Client(d.hello)
 	r.Heat(c, "GET", balance)
-	before := r.Traffic().Cache
+	before := r.Traffic().CommandsCache
 	var reading sync.WaitGroup
 	reading.Go(func() { readUntil(t.Context(), c) })
 	t.Cleanup(func() {
-		if reading.Wait(); r.Traffic().Cache == before {
+		if reading.Wait(); r.Traffic().CommandsCache == before {
 			t.Error("the cache had no part in this")
 		}
 	})

@@ -53,7 +53,7 @@ func (r *relayed) awaitCommands(total uint64) {
 
 func (r *relayed) commands() uint64 {
 	traffic := r.Traffic()
-	return traffic.Cache + traffic.Lane + traffic.Own
+	return traffic.CommandsCache + traffic.CommandsLane + traffic.CommandsOwn
 }
 
 // repeatUntil is eventually for costly attempts. It counts them and not the time,

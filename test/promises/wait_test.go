@@ -31,9 +31,9 @@ func (r *relayed) writeOnLane(setup ...string) *redistest.Conn {
 	r.T.Helper()
 	c := r.Client(setup...)
 	r.Eventually("a write to take the lane", func() bool {
-		before := r.Traffic().Lane
+		before := r.Traffic().CommandsLane
 		c.Run("INCR app:n")
-		return r.Traffic().Lane > before
+		return r.Traffic().CommandsLane > before
 	})
 	return c
 }

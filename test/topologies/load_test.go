@@ -106,7 +106,7 @@ func (l *load) advance() {
 func (l *load) awaitHitsAndMerges() {
 	l.T.Helper()
 	before := l.Stats()
-	l.Eventually("hits", func() bool { return l.Traffic().Cache > before.CommandsCache })
+	l.Eventually("hits", func() bool { return l.Traffic().CommandsCache > before.CommandsCache })
 	l.Eventually("merging", func() bool { return l.Stats().MergeSaved > before.MergeSaved })
 }
 

@@ -103,7 +103,7 @@ func TestListsHotKeysAndStopsCleanly(t *testing.T) {
 func TestLoadOnRedisIsWhatRedisCounts(t *testing.T) {
 	server := redistest.Start(t)
 	d, _, stop := start(t, "--upstream", server.Addr)
-	redistest.Eventually(t, "some traffic", func() bool { return d.sidecar.Traffic().Cache > 2000 })
+	redistest.Eventually(t, "some traffic", func() bool { return d.sidecar.Traffic().CommandsCache > 2000 })
 	stop()
 
 	claimed, ran := measure(d.sidecar.Stats()).reached(), 0
@@ -147,8 +147,8 @@ func TestReportsAnOutageAndGoesOn(t *testing.T) {
 	server.Stop()
 	out.await(t, "the shop's commands are failing")
 	server.Restart()
-	hits := d.sidecar.Traffic().Cache
-	redistest.Eventually(t, "hits to resume", func() bool { return d.sidecar.Traffic().Cache > hits })
+	hits := d.sidecar.Traffic().CommandsCache
+	redistest.Eventually(t, "hits to resume", func() bool { return d.sidecar.Traffic().CommandsCache > hits })
 }
 
 func TestNamesWhatStopsTheStart(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"heatsink/internal/control/admin"
+	"heatsink/internal/redis/dbkey"
 )
 
 func TestKeysCannotDriveATerminal(t *testing.T) {
@@ -16,7 +17,7 @@ func TestKeysCannotDriveATerminal(t *testing.T) {
 	text := report{
 		interval: time.Second,
 		trouble:  errors.New("NOPERM " + name),
-		keys:     []admin.KeyReport{{Key: admin.Key{Name: name}, Hot: true}},
+		keys:     []admin.KeyReport{{Key: dbkey.Key{Name: name}, Hot: true}},
 	}.String()
 	if strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }) {
 		t.Errorf("not plain text: %q", text)
@@ -27,9 +28,9 @@ func TestKeysCannotDriveATerminal(t *testing.T) {
 }
 
 func TestReportListsTheBusiestHotKeys(t *testing.T) {
-	r := report{interval: time.Second, keys: []admin.KeyReport{{Key: admin.Key{Name: "cold"}, ReadsPerSec: 99}}}
+	r := report{interval: time.Second, keys: []admin.KeyReport{{Key: dbkey.Key{Name: "cold"}, ReadsPerSec: 99}}}
 	for i := range listedKeys + 2 {
-		r.keys = append(r.keys, admin.KeyReport{Key: admin.Key{Name: fmt.Sprint("k", i)}, Hot: true, WritesPerSec: float64(i)})
+		r.keys = append(r.keys, admin.KeyReport{Key: dbkey.Key{Name: fmt.Sprint("k", i)}, Hot: true, WritesPerSec: float64(i)})
 	}
 	rows := strings.Split(strings.TrimSpace(r.String()), "\n")[2:]
 	if len(rows) != listedKeys+1 || !strings.Contains(rows[0], fmt.Sprint("k", listedKeys+1)) || rows[listedKeys] != "  and 2 more" {

@@ -40,7 +40,7 @@ func tryCaching(ctx context.Context, node *upstream.Node, scope session.Scope) (
 	var err error
 	for range 2 {
 		tracker.Touch([]string{probeKey})
-		_, _, err = tracker.Arm(probeKey)
+		_, _, err = tracker.StartPTTL(probeKey)()
 	}
 	cancel()
 	running.Wait()

@@ -18,6 +18,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/prewarm"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Sidecar is what the API reports on and controls. Its methods are called
@@ -39,15 +40,15 @@ type Sidecar interface {
 	FleetKeys(ctx context.Context) ([]KeyReport, error)
 	PastKeys(ctx context.Context, scope Scope, since time.Duration) ([]KeyReport, error)
 	// Evict ends the keys' cached replies, if they have any.
-	Evict(keys []Key) error
+	Evict(keys []dbkey.Key) error
 
 	// Pins returns the pins in force, in any order.
 	Pins() []Pin
 	// Pin makes key hot for ttl, or until Unpin if ttl is 0, in place of any
 	// earlier pin. An error, such as too many pins, is shown to the caller.
-	Pin(key Key, ttl time.Duration) error
+	Pin(key dbkey.Key, ttl time.Duration) error
 	// Unpin reports whether key was pinned.
-	Unpin(key Key) (bool, error)
+	Unpin(key dbkey.Key) (bool, error)
 
 	// Temporary says why a change that returned no error ends with the process, or
 	// returns nil if it is kept.

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"heatsink/internal/redis/dbkey"
+
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 )
@@ -26,7 +28,7 @@ type fake struct {
 	nodes    []Node
 	keys     []KeyReport
 	pins     []Pin
-	evicted  []Key
+	evicted  []dbkey.Key
 	controls
 	fleet
 }
@@ -39,12 +41,12 @@ func (f *fake) Nodes() []Node     { return slices.Clone(f.nodes) }
 func (f *fake) Keys() []KeyReport { return slices.Clone(f.keys) }
 func (f *fake) Pins() []Pin       { return slices.Clone(f.pins) }
 
-func (f *fake) Evict(keys []Key) error {
+func (f *fake) Evict(keys []dbkey.Key) error {
 	f.evicted = append(f.evicted, keys...)
 	return f.failure
 }
 
-func (f *fake) Pin(key Key, ttl time.Duration) error {
+func (f *fake) Pin(key dbkey.Key, ttl time.Duration) error {
 	if len(f.pins) == 2 {
 		return errors.New("too many pins")
 	}
@@ -56,7 +58,7 @@ func (f *fake) Pin(key Key, ttl time.Duration) error {
 	return nil
 }
 
-func (f *fake) Unpin(key Key) (bool, error) {
+func (f *fake) Unpin(key dbkey.Key) (bool, error) {
 	before := len(f.pins)
 	f.pins = slices.DeleteFunc(f.pins, func(p Pin) bool { return p.Key == key })
 	return len(f.pins) < before, f.failure

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/control/events"
+	"heatsink/internal/redis/dbkey"
 )
 
 const (
@@ -36,7 +37,7 @@ type eventJSON struct {
 func (a api) eventToJSON(e events.Event) eventJSON {
 	j := eventJSON{ID: e.ID, Time: e.Time.UTC().Round(time.Millisecond), Kind: e.Kind, Detail: e.Detail}
 	if e.HasKey {
-		j.keyJSON = new(Key{e.DB, e.Key}.toJSON(a.codec()))
+		j.keyJSON = new(keyToJSON(dbkey.Key{DB: e.DB, Name: e.Key}, a.codec()))
 	}
 	return j
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"heatsink/pusher"
 )
 
 // ErrNoFleet is the answer to a question about the fleet of a lone sidecar.
@@ -31,22 +33,7 @@ type Peer struct {
 	ID            string  `json:"id"`
 	Self          bool    `json:"self"`
 	SilentSeconds float64 `json:"silent_seconds"`
-	PeerDetails
-}
-
-// PeerDetails is what a sidecar says of itself.
-type PeerDetails struct {
-	Host           string  `json:"host"`
-	Admin          string  `json:"admin"`
-	Version        string  `json:"version"`
-	RulesDigest    string  `json:"rules_digest"`
-	Mode           string  `json:"mode"`
-	UptimeSeconds  int64   `json:"uptime_seconds"`
-	Clients        int     `json:"clients"`
-	HotKeys        int     `json:"hot_keys"`
-	CommandsPerSec float64 `json:"commands_per_sec"`
-	SentPerSec     float64 `json:"sent_per_sec"` // commands that it gives Redis
-	HitRatio       float64 `json:"hit_ratio"`
+	pusher.Details
 }
 
 func (a api) peers(w http.ResponseWriter, r *http.Request) *refusal {

@@ -9,6 +9,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/prewarm"
+	"heatsink/internal/redis/dbkey"
 )
 
 // fleet is the part of a fake that answers for the fleet and keeps what it is given.
@@ -62,7 +63,7 @@ func (f *fake) Prewarmed() (prewarm.Progress, int) {
 func (f *fake) EndPrewarm(context.Context) (int, error) { return len(f.job.Keys), f.failure }
 
 func TestScopeAndSinceChooseTheKeys(t *testing.T) {
-	f := &fake{fleet: fleet{summed: []KeyReport{{Key: Key{Name: "k"}, Hot: true, Fleet: true}}}}
+	f := &fake{fleet: fleet{summed: []KeyReport{{Key: dbkey.Key{Name: "k"}, Hot: true, Fleet: true}}}}
 	h := Handler(f, fixed(""))
 	expect(t, call(h, "GET /api/v1/hotkeys?scope=local"), 200, `{"keys":[]}`)
 	expect(t, call(h, "GET /api/v1/hotkeys?scope=fleet"), 200, `"source":"fleet"`)

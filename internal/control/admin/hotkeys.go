@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 )
 
 // KeyReport is a key's recent traffic and what is done about it.
 type KeyReport struct {
-	Key    Key
+	Key    dbkey.Key
 	Node   string // the address of the primary that holds it; "" if that is not known
 	Hot    bool
 	Pinned bool  // or prewarmed; implies Hot
@@ -68,7 +69,7 @@ func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
 		k.Past = &Past{p.First.UTC().Round(time.Millisecond), p.Last.UTC().Round(time.Millisecond), p.Times}
 	}
 	return keyReportJSON{
-		keyJSON:      k.Key.toJSON(codec),
+		keyJSON:      keyToJSON(k.Key, codec),
 		Node:         k.Node,
 		Hot:          k.isHot(),
 		Source:       source,
@@ -113,7 +114,7 @@ func (a api) hotKeys(w http.ResponseWriter, r *http.Request) *refusal {
 		return refused
 	}
 	slices.SortFunc(keys, func(x, y KeyReport) int {
-		return cmp.Or(cmp.Compare(load(y), load(x)), x.Key.compare(y.Key))
+		return cmp.Or(cmp.Compare(load(y), load(x)), compareKeys(x.Key, y.Key))
 	})
 	others := defaultOthers
 	if limit > 0 {

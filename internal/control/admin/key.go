@@ -7,16 +7,11 @@ import (
 	"unicode/utf8"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 )
 
-// Key is a Redis key. Its name may hold any bytes.
-type Key struct {
-	DB   int
-	Name string
-}
-
-func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.DB, other.DB), cmp.Compare(k.Name, other.Name))
+func compareKeys(a, b dbkey.Key) int {
+	return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
 }
 
 // keyJSON is a Key in requests and responses. The names are pointers because
@@ -30,7 +25,7 @@ type keyJSON struct {
 func (a api) codec() rules.Codec { return a.sidecar.Rules().Codec() }
 
 // toJSON adds key_base64 wherever the text alone would not lead back to the key.
-func (k Key) toJSON(codec rules.Codec) keyJSON {
+func keyToJSON(k dbkey.Key, codec rules.Codec) keyJSON {
 	j := keyJSON{Key: new(codec.TextOf(k.Name)), DB: k.DB}
 	if !utf8.ValidString(k.Name) || codec != rules.Plain {
 		j.Base64 = new(base64.StdEncoding.EncodeToString([]byte(k.Name)))
@@ -39,20 +34,20 @@ func (k Key) toJSON(codec rules.Codec) keyJSON {
 }
 
 // toKey prefers key_base64, so that a key from a response can be sent back as it came.
-func (j keyJSON) toKey(set *rules.Set) (Key, *refusal) {
+func (j keyJSON) toKey(set *rules.Set) (dbkey.Key, *refusal) {
 	switch {
 	case j.DB < 0 || j.DB > math.MaxInt32:
-		return Key{}, badRequest("db: want a whole number from 0 to %d", math.MaxInt32)
+		return dbkey.Key{}, badRequest("db: want a whole number from 0 to %d", math.MaxInt32)
 	case j.Base64 != nil:
 		name, err := base64.StdEncoding.DecodeString(*j.Base64)
 		if err != nil {
-			return Key{}, badRequest("a key in base64 must use the standard alphabet, with padding: %v", err)
+			return dbkey.Key{}, badRequest("a key in base64 must use the standard alphabet, with padding: %v", err)
 		}
-		return Key{j.DB, string(name)}, nil
+		return dbkey.Key{DB: j.DB, Name: string(name)}, nil
 	case j.Key != nil:
-		return Key{j.DB, set.KeyOf(*j.Key)}, nil
+		return dbkey.Key{DB: j.DB, Name: set.KeyOf(*j.Key)}, nil
 	}
-	return Key{}, badRequest("the key is missing; give key or key_base64")
+	return dbkey.Key{}, badRequest("the key is missing; give key or key_base64")
 }
 
 // keysRequest names keys of one database.
@@ -63,7 +58,7 @@ type keysRequest struct {
 }
 
 // distinct returns the keys in their order, each once.
-func (request keysRequest) distinct(set *rules.Set) (keys []Key, refused *refusal) {
+func (request keysRequest) distinct(set *rules.Set) (keys []dbkey.Key, refused *refusal) {
 	var named []keyJSON
 	for _, name := range request.Keys {
 		named = append(named, keyJSON{Key: name, DB: request.DB})
@@ -74,7 +69,7 @@ func (request keysRequest) distinct(set *rules.Set) (keys []Key, refused *refusa
 	if len(named) == 0 {
 		return nil, badRequest("no keys; give keys or keys_base64")
 	}
-	seen := map[Key]bool{}
+	seen := map[dbkey.Key]bool{}
 	for _, j := range named {
 		key, refused := j.toKey(set)
 		if refused != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"heatsink/internal/redis/dbkey"
 )
 
 func listed(t *testing.T, h http.Handler, query string) []string {
@@ -30,9 +32,9 @@ func TestHotKeysJSON(t *testing.T) {
 	expect(t, call(h, "GET /api/v1/hotkeys"), 200, `{"keys":[]}`)
 
 	f.keys = []KeyReport{
-		{Key: Key{2, "\xff<"}, Pinned: true, HitRatio: math.NaN(), Reason: "not read"},
+		{Key: dbkey.Key{DB: 2, Name: "\xff<"}, Pinned: true, HitRatio: math.NaN(), Reason: "not read"},
 		{
-			Key: Key{0, "product:7"}, Node: "db:7000", Hot: true, Action: ActionCached,
+			Key: dbkey.Key{DB: 0, Name: "product:7"}, Node: "db:7000", Hot: true, Action: ActionCached,
 			ReadsPerSec: 5210, WritesPerSec: 2, BytesPerSec: 1333760, HitRatio: 0.99900001,
 		},
 	}
@@ -45,10 +47,10 @@ func TestHotKeysJSON(t *testing.T) {
 
 func TestHotKeysComeBusiestFirst(t *testing.T) {
 	h := Handler(&fake{keys: []KeyReport{
-		{Key: Key{Name: "big"}, BytesPerSec: 9},
-		{Key: Key{Name: "written"}, WritesPerSec: 5},
-		{Key: Key{Name: "read"}, ReadsPerSec: 6, Hot: true},
-		{Key: Key{Name: "both"}, ReadsPerSec: 4, WritesPerSec: 4},
+		{Key: dbkey.Key{Name: "big"}, BytesPerSec: 9},
+		{Key: dbkey.Key{Name: "written"}, WritesPerSec: 5},
+		{Key: dbkey.Key{Name: "read"}, ReadsPerSec: 6, Hot: true},
+		{Key: dbkey.Key{Name: "both"}, ReadsPerSec: 4, WritesPerSec: 4},
 	}}, fixed(""))
 	for query, want := range map[string]string{
 		"":                   "both read written big",
@@ -64,11 +66,11 @@ func TestHotKeysComeBusiestFirst(t *testing.T) {
 }
 
 func TestNoLimitListsEveryHotKeyAndTwentyOthers(t *testing.T) {
-	f := &fake{keys: []KeyReport{{Key: Key{Name: "pinned"}, Pinned: true}}}
+	f := &fake{keys: []KeyReport{{Key: dbkey.Key{Name: "pinned"}, Pinned: true}}}
 	for i := range 30 {
 		f.keys = append(f.keys,
-			KeyReport{Key: Key{Name: fmt.Sprint("hot", i)}, Hot: true, ReadsPerSec: 1},
-			KeyReport{Key: Key{Name: fmt.Sprint("other", i)}, ReadsPerSec: float64(100 - i)})
+			KeyReport{Key: dbkey.Key{Name: fmt.Sprint("hot", i)}, Hot: true, ReadsPerSec: 1},
+			KeyReport{Key: dbkey.Key{Name: fmt.Sprint("other", i)}, ReadsPerSec: float64(100 - i)})
 	}
 	h := Handler(f, fixed(""))
 	if got := listed(t, h, ""); len(got) != 51 || got[19] != "other19" || got[20] != "hot0" || got[50] != "pinned" {
@@ -111,8 +113,8 @@ func TestEvictTakesTextAndBinaryKeys(t *testing.T) {
 	f := &fake{}
 	body := "\ufeff" + `{"keys": ["a", "a"], "keys_base64": ["/w=="], "db": 3}` + "\r\n"
 	expect(t, call(Handler(f, fixed("")), "POST /api/v1/evict "+body), 200, `{"evicted":2}`)
-	slices.SortFunc(f.evicted, Key.compare)
-	if !slices.Equal(f.evicted, []Key{{3, "a"}, {3, "\xff"}}) {
+	slices.SortFunc(f.evicted, compareKeys)
+	if !slices.Equal(f.evicted, []dbkey.Key{{DB: 3, Name: "a"}, {DB: 3, Name: "\xff"}}) {
 		t.Errorf("evicted %v", f.evicted)
 	}
 }

@@ -82,7 +82,8 @@ func TestOpenAPINamesEveryFieldAndAllowsNoOthers(t *testing.T) {
 			inFile = append(inFile, "the field "+field)
 		}
 	}
-	files, _ := filepath.Glob("*.go") // the pattern is well formed
+	files, _ := filepath.Glob("*.go")                 // the pattern is well formed
+	files = append(files, "../../../pusher/lists.go") // a peer's details
 	field := regexp.MustCompile(`json:"(\w+)|writeJSON\(w, map\[.*\{"(\w+)":`)
 	for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		source, err := os.ReadFile(file)

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 )
 
 // Pin is a key made hot by hand.
 type Pin struct {
-	Key     Key
+	Key     dbkey.Key
 	Expires time.Time // zero for never
 }
 
@@ -25,12 +26,12 @@ type pinJSON struct {
 }
 
 func (p Pin) toJSON(codec rules.Codec) pinJSON {
-	return pinJSON{p.Key.toJSON(codec), p.Expires.UTC().Round(time.Millisecond)}
+	return pinJSON{keyToJSON(p.Key, codec), p.Expires.UTC().Round(time.Millisecond)}
 }
 
 func (a api) listPins(w http.ResponseWriter, _ *http.Request) *refusal {
 	pins := a.sidecar.Pins()
-	slices.SortFunc(pins, func(x, y Pin) int { return x.Key.compare(y.Key) })
+	slices.SortFunc(pins, func(x, y Pin) int { return compareKeys(x.Key, y.Key) })
 	listed := make([]pinJSON, len(pins))
 	for i, p := range pins {
 		listed[i] = p.toJSON(a.codec())
@@ -87,12 +88,12 @@ func (a api) unpin(w http.ResponseWriter, r *http.Request) *refusal {
 	return writeJSON(w, struct {
 		keyJSON
 		warningJSON
-	}{key.toJSON(a.codec()), warning})
+	}{keyToJSON(key, a.codec()), warning})
 }
 
 // keyToUnpin takes the body that made the pin, or the pin as it was listed, or,
 // since some clients cannot send a body with DELETE, the query.
-func (a api) keyToUnpin(r *http.Request) (Key, *refusal) {
+func (a api) keyToUnpin(r *http.Request) (dbkey.Key, *refusal) {
 	var request struct {
 		pinRequest
 		Expires string `json:"expires_at"`
@@ -101,13 +102,13 @@ func (a api) keyToUnpin(r *http.Request) (Key, *refusal) {
 	query := r.URL.Query()
 	if len(query) == 0 {
 		if refused := readJSON(r, &request); refused != nil {
-			return Key{}, refused
+			return dbkey.Key{}, refused
 		}
 		return request.toKey(a.sidecar.Rules())
 	}
 
 	if r.ContentLength > 0 {
-		return Key{}, badRequest("name the key in the query or in the body, not both")
+		return dbkey.Key{}, badRequest("name the key in the query or in the body, not both")
 	}
 	if query.Has("key") {
 		request.Key = new(query.Get("key"))
@@ -117,7 +118,7 @@ func (a api) keyToUnpin(r *http.Request) (Key, *refusal) {
 	}
 	var err error
 	if request.DB, err = strconv.Atoi(cmp.Or(query.Get("db"), "0")); err != nil {
-		return Key{}, badRequest("db: want a whole number")
+		return dbkey.Key{}, badRequest("db: want a whole number")
 	}
 	return request.toKey(a.sidecar.Rules())
 }

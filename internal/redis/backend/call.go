@@ -21,9 +21,6 @@ type Call struct {
 	finished func() // may be nil
 }
 
-// NewCall returns a Call of a command.
-func (c *Conn) NewCall(args ...string) *Call { return c.callOf(resp.NewCommand(args...), nil) }
-
 func (c *Conn) callOf(cmd *resp.Command, written func(key []byte)) *Call {
 	call, spec := &Call{conn: c}, command.Lookup(cmd.Args)
 	keys, _ := spec.AppendKeys(nil, cmd.Args, cmd.Argc)
@@ -46,6 +43,21 @@ func (c *Conn) CallAt(node *upstream.Node, raw []byte) *Call {
 		call.split = nil
 	}
 	return call
+}
+
+// AskEach runs a whole command, which must never change, on several nodes at once. See Do.
+func (c *Conn) AskEach(nodes []*upstream.Node, raw []byte) (replies [][]byte, err error) {
+	calls := make([]*Call, len(nodes))
+	for i, node := range nodes {
+		calls[i] = c.CallAt(node, raw)
+	}
+	if err := c.Do(0, calls...); err != nil {
+		return nil, err
+	}
+	for _, call := range calls {
+		replies = append(replies, call.Reply)
+	}
+	return replies, nil
 }
 
 // Receive implements Receiver.

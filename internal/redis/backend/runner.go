@@ -98,7 +98,7 @@ func (r replicaRunner) Do(commands ...[]string) (replies [][]byte, err error) {
 // a lane in one piece, with no other client's command inside, and a redirect sends all of it again.
 func (s *Scope) Transact(commands ...[]string) (replies [][]byte, err error) {
 	err = s.run(commands, func(c *Conn, calls []*Call) error {
-		all, queued := c.NewCall("MULTI"), make([][]byte, 0, 1+len(calls))
+		all, queued := c.callOf(resp.NewCommand("MULTI"), nil), make([][]byte, 0, 1+len(calls))
 		all.Dedicated, all.queued, all.slot, all.traits = false, &queued, calls[0].slot, changes
 		for _, call := range calls {
 			if c.cluster && call.spansSlots(all.slot) {

@@ -22,7 +22,7 @@ func everywhere(combine func(replies [][]byte) []byte) handler {
 		if len(nodes) == 0 {
 			return errorReply(unservedError)
 		}
-		replies, err := s.askEach(nodes, cmd.Raw)
+		replies, err := s.Conn.AskEach(nodes, cmd.Raw)
 		if err != nil {
 			return nil, err
 		}

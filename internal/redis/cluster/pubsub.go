@@ -41,7 +41,7 @@ func (s *Session) ping(cmd Command) ([]byte, error) {
 // catchUp passes on the pushes that the nodes have sent so far. It precedes a PING,
 // whose reply then shows that they are alive, and that nothing is still on its way.
 func (s *Session) catchUp() error {
-	_, err := s.askEach(s.nodesWith(func(own backend.Dedicated) bool { return own.Subscriptions.Any() || s.State.Tracking() }), []byte(harmless))
+	_, err := s.Conn.AskEach(s.nodesWith(func(own backend.Dedicated) bool { return own.Subscriptions.Any() || s.State.Tracking() }), []byte(harmless))
 	return err
 }
 
@@ -54,7 +54,7 @@ func (s *Session) changeSubscriptions(cmd Command) ([]byte, error) {
 		others = s.coverAll()
 	}
 	// The others go first, so that the confirmation holds for all.
-	replies, err := s.askEach(slices.DeleteFunc(others, func(n *upstream.Node) bool { return n == home }), cmd.Raw)
+	replies, err := s.Conn.AskEach(slices.DeleteFunc(others, func(n *upstream.Node) bool { return n == home }), cmd.Raw)
 	if failure := firstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NO") {
 		return failure, errHangUp
 	}

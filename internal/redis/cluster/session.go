@@ -160,21 +160,6 @@ func (s *Session) askAt(node *upstream.Node, request []byte) ([]byte, error) {
 	return call.Reply, err
 }
 
-// askEach runs one command on several nodes at once.
-func (s *Session) askEach(nodes []*upstream.Node, request []byte) (replies [][]byte, err error) {
-	calls := make([]*backend.Call, len(nodes))
-	for i, node := range nodes {
-		calls[i] = s.Conn.CallAt(node, request)
-	}
-	if err := s.Conn.Do(0, calls...); err != nil {
-		return nil, err
-	}
-	for _, call := range calls {
-		replies = append(replies, call.Reply)
-	}
-	return replies, nil
-}
-
 func (s *Session) primaries() []*upstream.Node { return backend.Primaries(s.Topology.Map()) }
 
 // nodesWith returns those to which the client has a connection of some kind.

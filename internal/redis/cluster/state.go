@@ -39,7 +39,7 @@ func (s *Session) setState(cmd Command) ([]byte, error) {
 		return errorReply("ERR tracking cannot be redirected on a cluster through heatsink; use RESP3")
 	}
 	if effect == command.Tracking && hasWord(cmd.Args, "bcast") {
-		replies, err := s.askEach(s.coverAll(), []byte(harmless))
+		replies, err := s.Conn.AskEach(s.coverAll(), []byte(harmless))
 		if failure := firstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NOPERM") {
 			return failure, err
 		}
@@ -68,7 +68,7 @@ func (s *Session) setState(cmd Command) ([]byte, error) {
 		}
 		return own.Node != home
 	})
-	replies, err := s.askEach(keeps, cmd.Raw)
+	replies, err := s.Conn.AskEach(keeps, cmd.Raw)
 	if firstError(replies) != nil {
 		err = errHangUp
 	}
@@ -105,7 +105,7 @@ func (s *Session) monitor(cmd Command) ([]byte, error) {
 	if s.nodesWith(monitors) != nil {
 		return nil, nil // Redis says nothing either
 	}
-	replies, err := s.askEach(s.coverAll(), cmd.Raw)
+	replies, err := s.Conn.AskEach(s.coverAll(), cmd.Raw)
 	if replies == nil {
 		return nil, cmp.Or(err, errHangUp)
 	}

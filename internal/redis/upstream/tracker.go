@@ -101,13 +101,8 @@ func (t *Tracker) hear(piece resp.Piece) {
 	})
 }
 
-// Arm has Redis announce the next change to key, and waits for that to hold. It returns
-// the key's TTL, which is very long if it has none or does not exist.
-func (t *Tracker) Arm(key string) (ttl time.Duration, exists bool, err error) {
-	return t.StartPTTL(key)()
-}
-
-// StartPTTL asks for a key's TTL, and returns the wait for it. See Tracker.Arm.
+// StartPTTL asks for a key's TTL, which is very long if it has none or does not exist. On a
+// Tracker, Redis also announces the next change to the key, from when wait returns.
 func (p *Pipe) StartPTTL(key string) (wait func() (ttl time.Duration, exists bool, err error)) {
 	answer := p.Start(resp.AppendCommand(nil, "PTTL", key), resp.WholeReply)
 	return func() (time.Duration, bool, error) { return ttlOf(answer()) }

@@ -16,6 +16,7 @@ import (
 	"heatsink/internal/config"
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/testutil/redistest"
 )
 
@@ -160,10 +161,10 @@ func (s *Sidecar) JoinLane(conn *redistest.Conn) {
 // reply. Each node has its own lane. No other client may be sending.
 func (s *Sidecar) RepeatUntilOnLane(conn *redistest.Conn, command ...string) (reply string) {
 	s.T.Helper()
-	before := s.Traffic().Lane
+	before := s.Traffic().CommandsLane
 	s.Eventually(strings.Join(command, " ")+" to take a lane", func() bool {
 		reply = conn.Do(command...)
-		return s.Traffic().Lane > before
+		return s.Traffic().CommandsLane > before
 	})
 	return reply
 }
@@ -187,20 +188,20 @@ func (s *Sidecar) Heat(conn *redistest.Conn, read ...string) (reply string) {
 // may be getting hits.
 func (s *Sidecar) Hit(conn *redistest.Conn, read ...string) (reply string, hit bool) {
 	s.T.Helper()
-	before := s.Traffic().Cache
+	before := s.Traffic().CommandsCache
 	reply = conn.Do(read...)
-	return reply, s.Traffic().Cache > before
+	return reply, s.Traffic().CommandsCache > before
 }
 
 // ExpectNoHits repeats a read often enough to make it hot and have it filled. Redis
 // must answer each.
 func (s *Sidecar) ExpectNoHits(conn *redistest.Conn, read, want string) {
 	s.T.Helper()
-	before := s.Traffic().Cache
+	before := s.Traffic().CommandsCache
 	for range 50 {
 		conn.Expect(read, want)
 	}
-	if hits := s.Traffic().Cache - before; hits > 0 {
+	if hits := s.Traffic().CommandsCache - before; hits > 0 {
 		s.T.Fatalf("%s: the cache answered %d times", read, hits)
 	}
 }
@@ -209,7 +210,7 @@ func (s *Sidecar) ExpectNoHits(conn *redistest.Conn, read, want string) {
 func (s *Sidecar) PinKeys(keys ...string) {
 	s.T.Helper()
 	for _, key := range keys {
-		Must(s.T, s.Pin(admin.Key{Name: key}, 0))
+		Must(s.T, s.Pin(dbkey.Key{Name: key}, 0))
 	}
 }
 
