@@ -176,6 +176,14 @@ func TestAFailureOfRedisMakesNoNewSidecarSureOfTheMode(t *testing.T) {
 	}
 }
 
+// Valkey 9 answers PUBSUB NUMSUB with numbers like these while it resizes a channel's table.
+func TestAnAbsurdCountOfListenersGivesTheLongestWait(t *testing.T) {
+	for others := 140260357861530; others < 140300000000000; others += 1_000_000_007 {
+		expect(t, "within the wait", roll{others: others}.complete(0, 59*time.Second), false)
+		expect(t, "after it", roll{others: others}.complete(0, 61*time.Second), true)
+	}
+}
+
 func TestAListenerThatNeverBeatsIsWaitedForTwoBeats(t *testing.T) {
 	expect(t, "at first", roll{others: 1}.complete(0, time.Second), false)
 	expect(t, "after the wait", roll{others: 1}.complete(0, 3*time.Second), true)

@@ -13,7 +13,7 @@ type roll struct {
 	epochAge time.Duration
 	whole    bool  // a sidecar that knows the mode has stored its items in this epoch
 	mode     int64 // the revision that is stored, or 0
-	others   int   // that listen on the channel, as only those that know the mode do
+	others   int   // that listen on the channel, as only those that know the mode do; Valkey 9 can say far too many
 }
 
 // complete reports whether a sidecar that has read this revision of the mode has the

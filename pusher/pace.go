@@ -27,7 +27,7 @@ type Pace struct {
 func PaceFor(peers int) Pace {
 	// Taking a small fleet for a larger one allows for peers that have just joined.
 	const fewest = 16
-	n := time.Duration(max(peers, 1))
+	n := time.Duration(min(max(peers, 1), maxPeers))
 	report := clamp(n*time.Second/reportsPerSecond, 100*time.Millisecond, time.Second)
 	return Pace{
 		Report: report,

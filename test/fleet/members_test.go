@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -102,9 +101,7 @@ func awaitListeners(t *testing.T, want int, servers ...*redistest.Server) {
 	redistest.Eventually(t, "the sidecars listen", func() bool {
 		listeners := 0
 		for _, s := range servers {
-			reply := s.Do("PUBSUB", "NUMSUB", channel)
-			n, _ := strconv.Atoi(strings.Trim(reply[strings.LastIndex(reply, ":"):], ":\r\n"))
-			listeners += n
+			listeners += strings.Count(s.Do("CLIENT", "LIST"), " sub=1 ") // Valkey 9's PUBSUB NUMSUB can be wrong
 		}
 		return listeners == want
 	})

@@ -146,7 +146,7 @@ func TestPastTheTotalBufferTheClientThatHoldsTheMostIsDisconnected(t *testing.T)
 		// Redis takes nothing, so the sidecar has to keep what follows a blocked command.
 		w.redis.Servers[0].Freeze()
 		set := redistest.Encode("SET", "k", strings.Repeat("v", 10*kib))
-		modest.SendRaw("BLPOP q 0\r\n" + strings.Repeat(set, 20))
+		modest.SendRaw("BLPOP q 0\r\nSELECT 0\r\n" + strings.Repeat(set, 20))
 		var sending sync.WaitGroup
 		sending.Go(func() { _ = greedy.TrySendRaw("BLPOP other 0\r\nSELECT 0\r\n" + strings.Repeat(set, 1500)) })
 		s.Eventually("one is disconnected", func() bool { return s.Traffic().SlowClients == 1 })
@@ -156,7 +156,7 @@ func TestPastTheTotalBufferTheClientThatHoldsTheMostIsDisconnected(t *testing.T)
 		greedy.ExpectClosed()
 		s.Client("RPUSH q job")
 		modest.ExpectNext(redistest.Encode("q", "job"))
-		rig.Expect(w, "all replies came", readAll(w, modest, 20, rig.OK), true)
+		rig.Expect(w, "all replies came", readAll(w, modest, 21, rig.OK), true)
 		awaitNothingHeld(s)
 	})
 }
@@ -213,7 +213,7 @@ func TestAClientThatRedisDropsForAHugeReplyTakesNoOtherWithIt(t *testing.T) {
 	}{
 		"a read":                 {[]string{"LINDEX huge 0"}, "INCR n"},
 		"a read among writes":    {[]string{"SET mine 1", "LINDEX huge 0"}, "EXISTS k"},
-		"a write that gives one": {[]string{"LPOP huge"}, "EXISTS k"},
+		"a write that gives one": {[]string{"LPOP huge 1"}, "EXISTS k"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, oneServer, func(w *world) {

@@ -175,7 +175,7 @@ func expectFresh(w *world, s *rig.Sidecar, after []string) {
 		c.ExpectPipeline("MULTI", rig.OK, "GET k", rig.Queued, "HGETALL {k}none", rig.Queued,
 			"EXEC", rig.Array(rig.Bulk("v"), map[string]string{"2": "*0\r\n", "3": "%0\r\n"}[protocol]))
 		info := c.Ask("CLIENT INFO")
-		for _, want := range []string{" name= ", " flags=N ", " db=0 ", " sub=0 ", " psub=0 ", " multi=-1 ", " user=default "} {
+		for _, want := range []string{" name= ", " flags=N ", " db=0 ", " sub=0 ", " psub=0 ", " user=default "} { // a transaction is a flag
 			if !strings.Contains(info, want) || strings.Contains(info, "first") {
 				w.Fatalf("after another client's %q, want%sin %s", after, want, info)
 			}
