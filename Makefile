@@ -21,11 +21,12 @@ volume_tests = $(shell awk -F '[^A-Za-z0-9_]' '/^func / {name = $$2} /rig\.Volum
 
 # The race detector allocates, so the tests that count allocations are left out
 # of its build and run on their own. So do, in full, those that it would make
-# slow. It would also sleep for a second after each package. Go's test cache cannot
+# slow. It would also sleep for a second after each package, and remap its memory for each
+# large allocation, which can take a third of the time. Go's test cache cannot
 # see which Redis is installed, hence -count=1. `make lint` does the vetting.
 test:
 	scripts/need redis-server redis-benchmark redis-cli mariadbd postgres pgbouncer chromium promtool systemd-analyze
-	GORACE="atexit_sleep_ms=0 $$GORACE" go test -count=1 -race -vet=off ./...
+	GORACE="atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $$GORACE" go test -count=1 -race -vet=off ./...
 	go test -count=1 -vet=off -run 'Alloc|$(volume_tests)' $(sort $(call packages_with,Test.*Alloc) $(dir $(volume_files)))
 	go -C test/deploy/kubernetes test -count=1 ./...
 
