@@ -61,10 +61,7 @@ func (b *budget) add(n int64) {
 		b.grown.Add(n)
 	}
 	if b.exceeded() {
-		select {
-		case b.alarmed <- struct{}{}:
-		default:
-		}
+		clock.Wake(b.alarmed)
 	}
 }
 

@@ -173,14 +173,10 @@ func (c *client) loginAge() time.Duration {
 	return max(set.Rule(set.Len()).MaxAge, leastLoginAge)
 }
 
-// check is Backend.Check. A command that could not be sent gets an error reply, and no time.
+// check is Backend.Check.
 func (c *client) check(cmd *resp.Command, maxAge time.Duration) (reply []byte, sentAt time.Duration) {
-	var err error
 	state := c.session
-	c.unlocked(func() { reply, sentAt, err = c.server.backend.Check(state, cmd, maxAge) })
-	if unsent, failed := errors.AsType[*backend.NotSent](err); failed {
-		reply = unsent.Reply
-	}
+	c.unlocked(func() { reply, sentAt = c.server.backend.Check(state, cmd, maxAge) })
 	return reply, sentAt
 }
 
@@ -236,12 +232,12 @@ func (c *client) recheck() {
 	}
 	c.login.checkedAt = c.batch.now
 	c.server.backend.Go(func() {
-		reply, sentAt, _ := c.server.backend.Check(session.State{}, cmd, maxAge)
+		reply, sentAt := c.server.backend.Check(session.State{}, cmd, maxAge)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		defer c.progress.Broadcast()
 		switch now := c.session.Scope; {
-		case reply == nil || now.LoggedIn != id.LoggedIn || now.User != id.User || now.Password != id.Password:
+		case sentAt == 0 || now.LoggedIn != id.LoggedIn || now.User != id.User || now.Password != id.Password:
 		case resp.HasPrefix(reply, "-WRONGPASS"), resp.HasPrefix(reply, "-NOAUTH") && !c.in.waiting:
 			c.Lost()
 		case resp.HasPrefix(reply, "-NOAUTH"):

@@ -2,11 +2,12 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"heatsink/internal/expiring"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/session"
@@ -22,18 +23,12 @@ const (
 
 // modules is what Redis has said of the commands that are not in the table.
 type modules struct {
-	known  *lru.Cache[string, moduleCommand]
-	asking *rate.Limiter // so that made-up names cost Redis little
-}
-
-type moduleCommand struct {
-	spec  *command.Spec // nil if Redis does not know it either
-	until time.Duration
+	known  *expiring.Map[string, *command.Spec] // nil if Redis does not know it either
+	asking *rate.Limiter                        // so that made-up names cost Redis little
 }
 
 func newModules() modules {
-	known, _ := lru.New[string, moduleCommand](maxModuleCommands)
-	return modules{known, rate.NewLimiter(10, 100)}
+	return modules{expiring.New[string, *command.Spec](maxModuleCommands, infoLife), rate.NewLimiter(10, 100)}
 }
 
 // learn returns the keys and flags of a module's command, or else spec. It may wait.
@@ -43,20 +38,14 @@ func (c *client) learn(spec *command.Spec, cmd *resp.Command) *command.Spec {
 		return spec
 	}
 	m, name, id := &c.server.modules, string(bytes.ToLower(cmd.Args[0])), c.session.Scope
-	known, _ := m.known.Get(name)
-	if c.batch.now >= known.until && m.asking.Allow() {
-		if known.until = c.batch.now + infoLife; known.spec != nil {
-			m.known.Add(name, known) // others go by the old answer meanwhile
-		}
+	known, current := m.known.GetShared(name)
+	if !current && m.asking.Allow() {
 		c.unlocked(func() {
 			if replies := c.server.backend.AskApart(id, []string{"COMMAND", "INFO", name}); replies != nil && !resp.IsError(replies[0]) {
-				known.spec = command.FromInfo(replies[0])
+				known = command.FromInfo(replies[0])
 			}
 		})
-		m.known.Add(name, known)
+		m.known.Put(name, known)
 	}
-	if known.spec != nil {
-		return known.spec
-	}
-	return spec
+	return cmp.Or(known, spec)
 }

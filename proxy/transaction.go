@@ -7,7 +7,6 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/feature"
-	"heatsink/internal/redis/cluster"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/session"
@@ -148,7 +147,7 @@ func (c *client) patchResults(s *slot) {
 			if patches = patches[1:]; limit == nil {
 				continue
 			}
-			result = cluster.Least([][]byte{result, limit})
+			result = resp.Least([][]byte{result, limit})
 		}
 		kept, count = append(kept, result), count+1
 	}

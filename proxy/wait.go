@@ -7,9 +7,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"heatsink/internal/feature"
 	"heatsink/internal/redis/backend"
-	"heatsink/internal/redis/cluster"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/topology"
@@ -111,7 +109,7 @@ func (c *client) fence(node *upstream.Node, need backend.Fence, key string) (ref
 // countApart returns how many have the client's writes by now. A transaction has no place for
 // a fence, so another connection makes one, and its count is the limit of the transaction's own.
 func (c *client) countApart(r *request, need backend.Fence, zero []byte) (count []byte) {
-	wait := feature.CloneArgs(r.Args)
+	wait := resp.Words(r.Args)
 	if wait[len(wait)-1] = queuedWaitMillis; need == backend.FenceReplicas && wait[1] == "0" {
 		wait[1] = "1"
 	}
@@ -157,7 +155,7 @@ func (c *client) waitOnCluster(r *request, need backend.Fence) (handled bool, er
 	if counts, err := c.backend.AskEach(nodes, bytes.Clone(r.Raw)); err != nil {
 		s.Fail(err)
 	} else {
-		s.fill(cluster.Least(counts))
+		s.fill(resp.Least(counts))
 	}
 	return true, nil
 }

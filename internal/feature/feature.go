@@ -146,12 +146,3 @@ type Key struct {
 
 // ID returns an owned copy of the key's database and name.
 func (k Key) ID() dbkey.Key { return dbkey.Key{DB: k.DB, Name: string(k.Name)} }
-
-// CloneArgs returns an owned copy of a Call's arguments, as a Runner takes them.
-func CloneArgs(args [][]byte) []string {
-	cloned := make([]string, len(args))
-	for i, arg := range args {
-		cloned[i] = string(arg)
-	}
-	return cloned
-}

@@ -54,7 +54,7 @@ func (r *Recorder) serveWrite(call *feature.Call, targets []target) bool {
 	if id.runner == nil {
 		return false
 	}
-	w := &write{commands: [][]string{feature.CloneArgs(call.Args)}, targets: targets, flags: call.Spec.Flags}
+	w := &write{commands: [][]string{resp.Words(call.Args)}, targets: targets, flags: call.Spec.Flags}
 	if spreads {
 		r.setEachSlot(id.runner, w)
 	} else {

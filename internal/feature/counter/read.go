@@ -64,7 +64,7 @@ func (c *Counters) serveSum(call *feature.Call) {
 			return
 		}
 	}
-	o := &batch.Command{Args: feature.CloneArgs(call.Args), Ready: waits[0]}
+	o := &batch.Command{Args: resp.Words(call.Args), Ready: waits[0]}
 	if batch.Send(call.Runner.Do, []*batch.Command{o}); o.Err == nil {
 		o.Result = withSums(call.Spec.Name, o.Args, o.Result, sums)
 	}

@@ -37,7 +37,7 @@ func (c *Counters) serveIncrement(call *feature.Call, k feature.Key) {
 	}
 	if e, _ := s.use(permit{call.Runner, call.Spec, field}); e != nil {
 		call.Await()
-		o := &op{Command: batch.Command{Args: feature.CloneArgs(call.Args)}, spec: call.Spec, field: field, n: delta, spread: s}
+		o := &op{Command: batch.Command{Args: resp.Words(call.Args)}, spec: call.Spec, field: field, n: delta, spread: s}
 		o.Ready = c.increments.Add(queueID{call.Runner, s.key}, o)
 		call.Pending = o
 	}

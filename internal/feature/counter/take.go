@@ -52,7 +52,7 @@ func (c *Counters) takeOf(call *feature.Call, k feature.Key) (o *op, problem str
 	case ok && 0 < n && n <= maxTake && own:
 		return &op{n: n, stock: k.ID()}, ""
 	case ok && 0 < n && n <= maxTake:
-		return &op{n: n, stock: k.ID(), Command: batch.Command{Args: feature.CloneArgs(args)}, sha: k.Policy.TakeScript}, ""
+		return &op{n: n, stock: k.ID(), Command: batch.Command{Args: resp.Words(args)}, sha: k.Policy.TakeScript}, ""
 	case own:
 		return nil, takeRangeError
 	}
@@ -90,7 +90,7 @@ func (c *Counters) serveOtherSale(call *feature.Call, k feature.Key) bool {
 	if !sells || !k.Written || !watched(k.Policy, k.ID()) || call.Runner == nil {
 		return false
 	}
-	o := &op{Command: batch.Command{Args: feature.CloneArgs(call.Args)}, stock: k.ID()}
+	o := &op{Command: batch.Command{Args: resp.Words(call.Args)}, stock: k.ID()}
 	if k.Hot {
 		o.spread = c.spreadOf(o.stock)
 	}

@@ -64,7 +64,7 @@ func (l *Loader) serveIncrement(call *feature.Call, k feature.Key) bool {
 		return false
 	}
 	call.Await()
-	inc := &increment{sumID: sumID{spec: spec}, Command: batch.Command{Args: feature.CloneArgs(args)}, amount: amount, policy: k.Policy}
+	inc := &increment{sumID: sumID{spec: spec}, Command: batch.Command{Args: resp.Words(args)}, amount: amount, policy: k.Policy}
 	if spec.Increment == command.HIncrBy {
 		inc.field = inc.Args[2]
 	}

@@ -27,7 +27,7 @@ func (l *Loader) serveOtherRead(call *feature.Call, needs []*need) bool {
 	if call.Await(); spec.Name == "mget" && fromReplica(call, allFound) {
 		return true
 	}
-	reply, err := l.readAllLoaded(call, feature.CloneArgs(call.Args), needs)
+	reply, err := l.readAllLoaded(call, resp.Words(call.Args), needs)
 	answerOrStale(call, reply, err)
 	return true
 }

@@ -52,7 +52,7 @@ func (l *Loader) serveRead(call *feature.Call, k feature.Key) bool {
 	if call.Await(); fromReplica(call, settled) {
 		return true
 	}
-	r := &read{Command: batch.Command{Args: feature.CloneArgs(args), Merges: p.Merge && !l.cfg.Observing()}, policy: p, cached: cached}
+	r := &read{Command: batch.Command{Args: resp.Words(args), Merges: p.Merge && !l.cfg.Observing()}, policy: p, cached: cached}
 	r.Ready = l.reads.Add(queueID{call.Runner, k.ID()}, r)
 	call.Pending = r
 	return true
@@ -66,7 +66,7 @@ func fromReplica(call *feature.Call, whole func(reply []byte) bool) bool {
 		return false
 	}
 	call.AwaitAll()
-	replies, err := replica.Do(feature.CloneArgs(call.Args))
+	replies, err := replica.Do(resp.Words(call.Args))
 	if err != nil || resp.IsError(replies[0]) || !whole(replies[0]) {
 		return false
 	}

@@ -119,7 +119,7 @@ func readable(call *feature.Call, e *entry, rd read) bool {
 	if reply := call.Cached(); reply != nil {
 		return !rd.isMiss(reply)
 	}
-	replies, err := call.Runner.Do(feature.CloneArgs(call.Args))
+	replies, err := call.Runner.Do(resp.Words(call.Args))
 	if err != nil || resp.IsError(replies[0]) && !resp.HasPrefix(replies[0], "-WRONGTYPE") {
 		e.rest(call.Runner, clock.Now())
 		return false

@@ -35,7 +35,7 @@ func (r *Refresher) jitter(call *feature.Call, k feature.Key) {
 	r.report.jitterEvents.Do(func() {
 		r.report.event(jitterEvent, k.ID(), fmt.Sprintf("up to %.4g%%, by the rule %s", 100*k.Policy.Jitter, k.Policy.Match))
 	})
-	args := feature.CloneArgs(call.Args)
+	args := resp.Words(call.Args)
 	args[at] = strconv.FormatInt(ttl+rand.N(most+1), 10)
 	call.Rewrite = args
 }

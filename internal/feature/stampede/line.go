@@ -107,7 +107,7 @@ func (r *Refresher) joinLine(call *feature.Call, e *entry, p *rules.Policy, rd r
 	}
 	done := make(chan struct{})
 	w := &waiter{
-		Command: batch.Command{Args: feature.CloneArgs(call.Args), Merges: p.Merge, Client: call.Client, Ready: done}, done: done,
+		Command: batch.Command{Args: resp.Words(call.Args), Merges: p.Merge, Client: call.Client, Ready: done}, done: done,
 		read: rd, batch: call.Batch, policy: p, joinedAt: clock.Now(), entry: e, line: l, rebuilders: &r.rebuilders,
 	}
 	call.Pending = w

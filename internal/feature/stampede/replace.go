@@ -4,6 +4,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/feature"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 )
 
@@ -52,7 +53,7 @@ func (r *Refresher) replaceOld(call *feature.Call, k feature.Key) {
 		old.allowed = client
 		e.mu.Unlock()
 	}
-	args := feature.CloneArgs(call.Args)
+	args := resp.Words(call.Args)
 	replace.Args = append(append(replace.Args, args[0]), args[2:]...)
 	call.Rewrite = replace.Eval()
 }

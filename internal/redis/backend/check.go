@@ -34,15 +34,16 @@ type checked struct {
 
 // Check has Redis judge a command that needs no connection of the client's own: a login, a
 // setting, a SCRIPT KILL. A PING asks whether a new connection needs no login. Equal commands
-// share a reply, unless it is an error, for maxAge from sentAt. The error is a *NotSent.
-func (b *Backend) Check(state session.State, cmd *resp.Command, maxAge time.Duration) (reply []byte, sentAt time.Duration, err error) {
+// share a reply, unless it is an error, for maxAge from sentAt. One that could not be sent gets an
+// error reply, and no sentAt.
+func (b *Backend) Check(state session.State, cmd *resp.Command, maxAge time.Duration) (reply []byte, sentAt time.Duration) {
 	spec := command.Lookup(cmd.Args)
 	key := string(cmd.Raw)
 	if !session.LogsIn(spec.Effect, cmd.Args) {
 		key = fmt.Sprintf("%#v %t %s", state.Scope.Identity(), state.Scope.RESP3, cmd.Raw)
 	}
 	if known, ok := b.checks.replies.Get(key); ok && clock.Now()-known.sentAt < maxAge {
-		return known.reply, known.sentAt, nil
+		return known.reply, known.sentAt
 	}
 	result, err, _ := b.checks.flights.Do(key, func() (any, error) {
 		sentAt := clock.Now()
@@ -54,10 +55,10 @@ func (b *Backend) Check(state session.State, cmd *resp.Command, maxAge time.Dura
 	})
 	if err != nil {
 		b.cfg.Topology.Nudge()
-		return nil, 0, notSent(b.cfg.Topology.Map().Cluster, err)
+		return notSent(b.cfg.Topology.Map().Cluster, err).Reply, 0
 	}
 	known, _ := result.(checked)
-	return known.reply, known.sentAt, nil
+	return known.reply, known.sentAt
 }
 
 // AskApart runs commands with short replies on a connection of their own, as a client's user, and

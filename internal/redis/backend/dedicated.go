@@ -49,7 +49,7 @@ func (l *link) openDedicated(first *command.Spec) {
 	c.backend.Go(func() {
 		own, giveBack, err := c.backend.borrow(l.node, state, brief)
 		if err != nil {
-			l.notOpened(err)
+			l.failed(err)
 			return
 		}
 		c.backend.Dedicated.Add(1)
@@ -62,18 +62,6 @@ func (l *link) openDedicated(first *command.Spec) {
 		c.backend.Dedicated.Add(-1)
 		giveBack(reusable)
 	})
-}
-
-func (l *link) notOpened(err error) {
-	c := l.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if upstream.RefusedLogin(err) && !l.dead { // the client must log in again
-		c.client.Lost()
-	}
-	l.lose(err)
-	c.advance()
-	c.owner.Delivered()
 }
 
 // serve passes on what Redis says until the connection ends or is released, and reports which.

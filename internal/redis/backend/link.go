@@ -270,11 +270,17 @@ func (l *link) Flush() {
 }
 
 // Fail implements upstream.Receiver.
-func (l *link) Fail() {
+func (l *link) Fail() { l.failed(upstream.ErrClosed) }
+
+// failed is lose for a goroutine that does not hold the mutex.
+func (l *link) failed(why error) {
 	c := l.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.lose(upstream.ErrClosed)
+	if upstream.RefusedLogin(why) && !l.dead { // the client must log in again
+		c.client.Lost()
+	}
+	l.lose(why)
 	c.advance()
 	c.owner.Delivered()
 }

@@ -28,7 +28,7 @@ func (c *Conn) Home() *upstream.Node {
 	return node
 }
 
-// Connect opens the client's first connection, and waits for it. The error is a *NotSent.
+// Connect opens the client's first connection, and waits for it.
 func (c *Conn) Connect() (err error) {
 	for range max(len(c.backend.cfg.Topology.Map().Shards), 1) {
 		node := c.Home()
@@ -45,7 +45,7 @@ func (c *Conn) Connect() (err error) {
 		err = l.why
 	}
 	c.backend.cfg.Topology.Nudge()
-	return notSent(false, err)
+	return err
 }
 
 // Connected reports whether the client has its first connection.

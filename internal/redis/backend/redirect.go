@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"errors"
 	"strconv"
 	"time"
 
@@ -20,9 +19,7 @@ const (
 	UnsettledError = "-TRYAGAIN heatsink could not run this command while its slot changes hands\r\n"
 )
 
-func unsettled() *NotSent {
-	return &NotSent{[]byte(UnsettledError), errors.New("its slot changes hands")}
-}
+func unsettled() *NotSent { return &NotSent{[]byte(UnsettledError)} }
 
 // Pause returns the wait after a command has been turned away so many times.
 func Pause(tries int) time.Duration {

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -31,12 +32,9 @@ var ErrUnknown = errors.New("a connection was lost with a command on it")
 // NotSent means that Redis has not run a command.
 type NotSent struct {
 	Reply []byte // an error that says so
-	Cause error
 }
 
-func (e *NotSent) Error() string { return e.Cause.Error() }
-
-func (e *NotSent) Unwrap() error { return e.Cause }
+func (e *NotSent) Error() string { return string(bytes.TrimSpace(e.Reply[1:])) }
 
 var (
 	errUnserved     = errors.New("no node serves its slot")
@@ -52,7 +50,7 @@ func notSent(cluster bool, cause error) *NotSent {
 	} else if cluster {
 		reply = redcon.AppendError(nil, fmt.Sprintf("CLUSTERDOWN heatsink cannot reach a node: %v", cause))
 	}
-	return &NotSent{reply, cause}
+	return &NotSent{reply}
 }
 
 // Receiver is told what becomes of a Request, under the Conn's mutex. It must not wait.

@@ -246,10 +246,8 @@ func runsScript(spec *command.Spec) bool {
 func withoutScript(call []byte) []byte {
 	args := resp.Args(call)
 	keys, _ := strconv.Atoi(string(args[2]))
-	words := []string{string(args[0]), ""}
-	for _, arg := range args[2:min(len(args), 3+keys)] {
-		words = append(words, string(arg))
-	}
+	words := resp.Words(args[:min(len(args), 3+keys)])
+	words[1] = ""
 	return resp.AppendCommand(nil, words...)
 }
 

@@ -117,7 +117,6 @@ type NodeConns struct {
 	lanes    [2]shared[upstream.Lane] // by path
 	tracking shared[Tracking]
 	lastView atomic.Pointer[localcache.View] // of a Tracking that has ended, for stale replies
-	readOnly atomic.Bool                     // the read lane is in a cluster's READONLY mode
 
 	// The fills that wait for the Tracking to open, and the hash of the latest one's key.
 	earlyFills atomic.Int32
@@ -214,9 +213,6 @@ func (n *NodeConns) runLane(p path) {
 	s, b := n.scope, n.scope.backend
 	m := b.cfg.Topology.Map()
 	readOnly := p == readLane && m.Cluster && isReplica(m, n.Node)
-	if p == readLane {
-		n.readOnly.Store(readOnly)
-	}
 	var lane *upstream.Lane
 	err := n.login(func(id session.Scope) (err error) {
 		lane, err = n.Node.OpenLane(s.ctx, id, readOnly)
@@ -258,8 +254,7 @@ func (n *NodeConns) tick(now time.Duration) {
 		if lane.Tick(now); lane.Stalled() && n.Node.CaughtUpAt() == 0 && isReplica(m, n.Node) {
 			lane.Close() // its reads are then sent to the primary
 		}
-		if n.readOnly.Load() && slices.Contains(Primaries(m), n.Node) {
-			n.readOnly.Store(false)
+		if lane.ReadOnly && slices.Contains(Primaries(m), n.Node) {
 			lane.LeaveReadOnly()
 		}
 	}

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 
@@ -21,15 +20,19 @@ type split struct {
 	whole *Request
 	parts []*Call
 	left  int
+
+	combine func(replies [][]byte) []byte
 }
 
 // split returns nil unless the command spans slots, and means the same key by key.
 func (c *Conn) split(r *Request, cmd *resp.Command, keys []command.Key) *split {
-	width := 1
+	width, combine := 1, resp.Sum
 	switch r.Spec.Name {
-	case "del", "unlink", "exists", "touch", "mget":
+	case "del", "unlink", "exists", "touch":
+	case "mget":
+		combine = resp.Concatenated
 	case "mset":
-		width = 2
+		width, combine = 2, resp.Agreed
 	default:
 		return nil
 	}
@@ -37,7 +40,7 @@ func (c *Conn) split(r *Request, cmd *resp.Command, keys []command.Key) *split {
 	if (len(cmd.Args)-1)%width != 0 || !slices.ContainsFunc(keys, elsewhere) {
 		return nil
 	}
-	s := &split{conn: c, whole: r}
+	s := &split{conn: c, whole: r, combine: combine}
 	for args := range slices.Chunk(cmd.Args[1:], width) {
 		raw := redcon.AppendBulk(redcon.AppendArray(nil, 1+width), cmd.Args[0])
 		for _, arg := range args {
@@ -70,31 +73,18 @@ func (s *split) finished() {
 	if s.left--; s.left > 0 {
 		return
 	}
-	var total int64
 	var lost error
-	var failure []byte
-	joined := redcon.AppendArray(nil, len(s.parts))
-	for _, part := range s.parts {
+	replies := make([][]byte, len(s.parts))
+	for i, part := range s.parts {
 		s.conn.held -= partSize + len(part.Reply)
 		if part.Reply == nil {
 			lost = cmp.Or(lost, part.Err)
-		} else if failure == nil && resp.IsError(part.Reply) {
-			failure = part.Reply
 		}
-		n, _ := resp.Integer(part.Reply)
-		total, joined = total+n, append(joined, bytes.TrimPrefix(part.Reply, []byte("*1\r\n"))...)
-		part.Reply = nil
+		replies[i], part.Reply = part.Reply, nil
 	}
-	switch name := s.whole.Spec.Name; {
-	case lost != nil:
+	if lost != nil {
 		s.whole.To.Fail(lost)
-		return
-	case failure != nil:
-		joined = failure
-	case name == "mset":
-		joined = redcon.AppendOK(nil)
-	case name != "mget":
-		joined = redcon.AppendInt(nil, total)
+	} else {
+		s.whole.To.Receive(resp.Piece{Bytes: s.combine(replies), First: true, Last: true})
 	}
-	s.whole.To.Receive(resp.Piece{Bytes: joined, First: true, Last: true})
 }

@@ -55,7 +55,7 @@ func (s *Session) changeSubscriptions(cmd Command) ([]byte, error) {
 	}
 	// The others go first, so that the confirmation holds for all.
 	replies, err := s.Conn.AskEach(slices.DeleteFunc(others, func(n *upstream.Node) bool { return n == home }), cmd.Raw)
-	if failure := firstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NO") {
+	if failure := resp.FirstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NO") {
 		return failure, errHangUp
 	}
 	return s.ask(cmd)

@@ -99,19 +99,19 @@ func handlerOf(spec *command.Spec) handler {
 	}
 	switch spec.Name {
 	case "keys", "pubsub|shardchannels":
-		return everywhere(concatenated)
+		return everywhere(resp.Concatenated)
 	case "dbsize":
-		return everywhere(summed)
+		return everywhere(resp.Sum)
 	case "pubsub|shardnumsub":
-		return everywhere(greatest)
+		return everywhere(resp.Greatest)
 	case "script|exists":
-		return everywhere(allHave)
+		return everywhere(resp.Least)
 	case "script|kill", "function|kill":
 		return everywhere(anySuccess)
 	case "flushall", "flushdb", "script|load", "script|flush",
 		"function|load", "function|delete", "function|flush", "function|restore",
 		"config|set", "config|resetstat", "config|rewrite", "acl|setuser", "acl|deluser", "acl|load", "acl|save":
-		return everywhere(firstReply)
+		return everywhere(resp.Agreed)
 	case "scan":
 		return (*Session).scan
 	case "randomkey":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strings"
 
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
@@ -19,16 +20,13 @@ func hasWord(args [][]byte, word string) bool {
 //
 // CLIENT CACHING is about the next command on one node, and does not survive a redirect.
 // So OPTIN and OPTOUT are left out: tracking every read only sends some needless invalidations.
-func Adapt(spec *command.Spec, args [][]byte) (words []string) {
+func Adapt(spec *command.Spec, args [][]byte) []string {
 	if spec.Effect != command.Tracking || hasWord(args, "prefix") {
 		return nil
 	}
-	for _, arg := range args {
-		if !bytes.EqualFold(arg, []byte("optin")) && !bytes.EqualFold(arg, []byte("optout")) {
-			words = append(words, string(arg))
-		}
-	}
-	return words
+	return slices.DeleteFunc(resp.Words(args), func(word string) bool {
+		return strings.EqualFold(word, "optin") || strings.EqualFold(word, "optout")
+	})
 }
 
 // setState runs a command at home, and then on the other connections that have state to keep.
@@ -40,7 +38,7 @@ func (s *Session) setState(cmd Command) ([]byte, error) {
 	}
 	if effect == command.Tracking && hasWord(cmd.Args, "bcast") {
 		replies, err := s.Conn.AskEach(s.coverAll(), []byte(harmless))
-		if failure := firstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NOPERM") {
+		if failure := resp.FirstError(replies); err != nil || failure != nil && !resp.HasPrefix(failure, "-NOPERM") {
 			return failure, err
 		}
 	}
@@ -69,7 +67,7 @@ func (s *Session) setState(cmd Command) ([]byte, error) {
 		return own.Node != home
 	})
 	replies, err := s.Conn.AskEach(keeps, cmd.Raw)
-	if firstError(replies) != nil {
+	if resp.FirstError(replies) != nil {
 		err = errHangUp
 	}
 	return reply, err
@@ -109,8 +107,8 @@ func (s *Session) monitor(cmd Command) ([]byte, error) {
 	if replies == nil {
 		return nil, cmp.Or(err, errHangUp)
 	}
-	if firstError(replies) != nil && s.nodesWith(monitors) != nil {
+	if resp.FirstError(replies) != nil && s.nodesWith(monitors) != nil {
 		err = errHangUp
 	}
-	return firstReply(replies), err
+	return resp.Agreed(replies), err
 }

@@ -91,3 +91,12 @@ func AppendCommand(dst []byte, args ...string) []byte {
 	}
 	return dst
 }
+
+// Words returns an owned copy of a command's arguments, as AppendCommand takes them.
+func Words(args [][]byte) []string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = string(arg)
+	}
+	return words
+}

@@ -23,23 +23,14 @@ func (s Subscriptions) Classify(start []byte, resp3 bool, next command.Effect) (
 	if start[0] != '>' && !inPubSub {
 		return false, command.None
 	}
-	switch string(nthLine(start, 2)) {
-	case "pong":
+	kind := nthLine(start, 2)
+	if string(kind) == "pong" {
 		return !inPubSub, command.None
-	case "subscribe":
-		confirm = command.Subscribe
-	case "psubscribe":
-		confirm = command.PSubscribe
-	case "ssubscribe":
-		confirm = command.SSubscribe
-	case "unsubscribe":
-		confirm = command.Unsubscribe
-	case "punsubscribe":
-		confirm = command.PUnsubscribe
-	case "sunsubscribe":
-		confirm = command.SUnsubscribe
 	}
-	return true, confirm
+	if effect := command.Lookup([][]byte{kind}).Effect; effect.ChangesSubscriptions() {
+		return true, effect // a confirmation is named after its command
+	}
+	return true, command.None
 }
 
 // Confirm applies the count at the end of a confirmation, which for channels

@@ -171,7 +171,7 @@ func (s *State) accept(cmd Command, reply []byte) {
 		if effect != command.Sticky && len(cmd.args) > 2 && bytes.EqualFold(cmd.args[2], []byte("off")) {
 			s.Modes = s.Modes.without(cmd.Spec.Name)
 		} else {
-			s.Modes = s.Modes.with(cmd.Spec.Name, wordsOf(cmd.args))
+			s.Modes = s.Modes.with(cmd.Spec.Name, resp.Words(cmd.args))
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"heatsink/internal/redis/resp"
 )
 
 // Settings is what a client has told Redis about its connection, and that changes no
@@ -23,7 +25,7 @@ func IsSetting(name string) bool {
 
 // With returns s after a setting or a HELLO that Redis has accepted. It copies args.
 func (s Settings) With(args [][]byte) Settings {
-	words := wordsOf(args)
+	words := resp.Words(args)
 	if strings.EqualFold(words[0], "hello") {
 		for i := 2; i+1 < len(words); i += 2 {
 			if strings.EqualFold(words[i], "auth") {
@@ -46,14 +48,6 @@ func (s Settings) With(args [][]byte) Settings {
 		return s.with(what, words)
 	}
 	return s
-}
-
-func wordsOf(args [][]byte) []string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		words[i] = string(arg)
-	}
-	return words
 }
 
 func (s Settings) without(what string) Settings {

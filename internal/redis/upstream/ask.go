@@ -9,66 +9,57 @@ import (
 // ErrTooLarge is why Fetch gives no reply that is past its limit.
 var ErrTooLarge = errors.New("the reply is too large")
 
-// Post sends a command with a short reply, and does not wait. It calls done once, with the
-// start of that reply, which is borrowed, or with nil if none will come.
+// Post sends a command with a short reply, and does not wait. It calls done once, with
+// that reply, or with nil if none will come.
 func (p *Pipe) Post(done func(reply []byte), args ...string) {
-	if p.Send(&posted{done}, 1, resp.AppendCommand(nil, args...)) != nil {
-		done(nil)
-	}
+	p.start(resp.AppendCommand(nil, args...), resp.WholeReply, func(reply []byte, _ error) { done(reply) })
 }
-
-type posted struct{ done func([]byte) } // nil once called
-
-func (p *posted) Receive(piece resp.Piece) {
-	if done := p.done; done != nil {
-		p.done = nil
-		done(piece.Bytes)
-	}
-}
-
-func (p *posted) Flush() {}
-
-func (p *posted) Fail() { p.Receive(resp.Piece{}) }
 
 // Fetch sends one request, and waits for its reply, which is owned.
 func (p *Pipe) Fetch(request []byte, limit int) ([]byte, error) { return p.Start(request, limit)() }
 
 // Start is Fetch in two halves, so that several requests share a round trip.
 func (p *Pipe) Start(request []byte, limit int) (wait func() ([]byte, error)) {
-	f := &fetch{limit: limit, done: make(chan error, 1)}
-	if err := p.Send(f, 1, request); err != nil {
-		f.end(err)
-	}
+	var reply []byte
+	done := make(chan error, 1)
+	p.start(request, limit, func(whole []byte, err error) {
+		reply = whole
+		done <- err
+	})
 	return func() ([]byte, error) {
-		if err := <-f.done; err != nil {
-			return nil, err
-		}
-		return f.reply, nil
+		err := <-done
+		return reply, err
 	}
 }
 
+func (p *Pipe) start(request []byte, limit int, done func([]byte, error)) {
+	if err := p.Send(&fetch{limit: limit, done: done}, 1, request); err != nil {
+		done(nil, err)
+	}
+}
+
+// fetch is the Receiver of one reply, which it holds whole.
 type fetch struct {
 	limit int
 	reply []byte
-	done  chan error
-	ended bool
+	done  func(reply []byte, err error) // nil once called
 }
 
 func (f *fetch) Receive(piece resp.Piece) {
 	if f.limit -= len(piece.Bytes); f.limit < 0 {
-		f.end(ErrTooLarge)
+		f.end(nil, ErrTooLarge)
 	} else if f.reply = append(f.reply, piece.Bytes...); piece.Last {
-		f.end(nil)
+		f.end(f.reply, nil)
 	}
 }
 
 func (f *fetch) Flush() {}
 
-func (f *fetch) Fail() { f.end(ErrClosed) }
+func (f *fetch) Fail() { f.end(nil, ErrClosed) }
 
-func (f *fetch) end(err error) {
-	if !f.ended {
-		f.ended = true
-		f.done <- err
+func (f *fetch) end(reply []byte, err error) {
+	if done := f.done; done != nil {
+		f.done = nil
+		done(reply, err)
 	}
 }

@@ -59,17 +59,17 @@ func (t *Tracker) sendBarrier() {
 		return
 	}
 	b.sent.handOvers = t.watcher.HandOvers()
-	if t.Send(&posted{t.barrierBack}, 1, b.sent.request) != nil {
+	if t.Send(&fetch{limit: resp.WholeReply, done: t.barrierBack}, 1, b.sent.request) != nil {
 		b.sent.end()
 	}
 }
 
-func (t *Tracker) barrierBack(reply []byte) {
+func (t *Tracker) barrierBack(reply []byte, err error) {
 	b := &t.barriers
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Any other error says that the node is not serving the key.
-	if reply != nil && (!resp.IsError(reply) || t.noteTouch(reply)) {
+	if err == nil && (!resp.IsError(reply) || t.noteTouch(reply)) {
 		t.watcher.SetSynced(b.sent.handOvers)
 	}
 	b.sent.end()

@@ -91,10 +91,7 @@ func (b *Breaker) Confirm(since time.Duration) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for !b.node.InOutage() && b.askedAt < since && !b.stopped {
-		select {
-		case b.wake <- struct{}{}:
-		default:
-		}
+		clock.Wake(b.wake)
 		b.probed.Wait()
 	}
 	return b.node.InOutage()

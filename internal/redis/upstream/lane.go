@@ -30,6 +30,7 @@ const (
 type Lane struct {
 	*Pipe
 	OpenedAt time.Duration
+	ReadOnly bool // it is in a cluster's READONLY mode; for the goroutine that calls Tick
 
 	mu        sync.Mutex
 	gathering *round
@@ -55,7 +56,7 @@ func (n *Node) OpenLane(ctx context.Context, scope session.Scope, clusterReplica
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{Pipe: newPipe(g, n), OpenedAt: clock.Now()}, nil
+	return &Lane{Pipe: newPipe(g, n), OpenedAt: clock.Now(), ReadOnly: clusterReplica}, nil
 }
 
 // Run is Pipe.Run, and also fails those who are still gathering.
@@ -116,6 +117,7 @@ func (l *Lane) Hurry() {
 // becomes a replica again it then redirects reads, where it would have answered them from
 // data that lags. A Lane that cannot change its mode ends, so that another is opened.
 func (l *Lane) LeaveReadOnly() {
+	l.ReadOnly = false
 	l.Post(func(reply []byte) {
 		if reply != nil && resp.IsError(reply) {
 			l.Close()

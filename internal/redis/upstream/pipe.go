@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/fifo"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/sock"
@@ -121,17 +122,10 @@ func (p *Pipe) Send(to Receiver, n int, requests ...[]byte) error {
 
 func (p *Pipe) queue(data []byte) {
 	if len(p.unsent) == 0 {
-		p.wakeWriter()
+		clock.Wake(p.wake)
 	}
 	if p.unsent = append(p.unsent, data...); len(p.unsent) > maxUnsent {
 		p.troubles.Or(backlogged)
-	}
-}
-
-func (p *Pipe) wakeWriter() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
 	}
 }
 
@@ -150,7 +144,7 @@ func (p *Pipe) endLocked(err error) {
 		p.err = err
 		p.troubles.Or(ended)
 		p.conn.Close()
-		p.wakeWriter()
+		clock.Wake(p.wake)
 	}
 }
 
