@@ -25,6 +25,8 @@ const (
 	// partingTime is how long a client that has ended gets to take its replies,
 	// and Redis to send them.
 	partingTime = 30 * time.Second
+	// blockedTime is how long a command that may block goes unanswered before it is taken to.
+	blockedTime = time.Second
 	// lingerTime is how long input is still read after the last reply. Closing a
 	// socket with unread input resets it, which can destroy that reply.
 	lingerTime = 250 * time.Millisecond
@@ -79,7 +81,7 @@ type client struct {
 
 	active   bool          // it has sent commands that its first connection has not seen
 	keptAt   time.Duration // when that was last kept alive
-	hungUpAt time.Duration // when it closed its side, or 0
+	hungUpAt time.Duration // 0 until it closes its side; then when it did, or a command was last answered
 	farewell []byte        // the last thing to say
 }
 
@@ -118,7 +120,7 @@ func (c *client) drain(why error) {
 	}
 	c.in.discardRest()
 	c.request = request{} // it refers to the input
-	if !isBad && !errors.Is(why, errEnded) && !errors.Is(why, os.ErrDeadlineExceeded) || c.session.Raw {
+	if !isBad && !errors.Is(why, errEnded) && !errors.Is(why, os.ErrDeadlineExceeded) || c.session.Raw || c.hungUpAt != 0 {
 		c.hangUp()
 	}
 	if c.backend != nil {
@@ -133,13 +135,22 @@ func (c *client) drain(why error) {
 	}
 }
 
-// hangUp tells Redis what the client told us.
+// hangUp notes that the client has closed its side. Redis must learn that, or it could pop a job
+// for nobody, but not before it has had the commands that came first:
+//
+//  1. A client sends BLPOP, which need not block, and a transaction, and closes its side.
+//  2. That is seen while the transaction is half dispatched.
+//  3. Redis is told, and drops the transaction with the connection.
+//
+// So Redis is told when all is dispatched. Until then, see Await and tick.
 func (c *client) hangUp() {
-	if c.hungUpAt == 0 && c.backend != nil {
-		c.hungUpAt = clock.Now()
+	if c.hungUpAt = clock.Now(); c.phase >= draining && c.backend != nil {
 		c.backend.HangUp()
 	}
 }
+
+// midway reports whether what has been dispatched ends inside a transaction or a command.
+func (c *client) midway() bool { return c.txn.open || c.in.streaming != nil }
 
 // close waits for the client to take its replies, and releases all that it holds.
 func (c *client) close() {
@@ -214,8 +225,12 @@ func (c *client) tick(now time.Duration) {
 	if c.cluster != nil && c.cluster.MissesANode() || c.login.carried && !c.server.staleOnError() {
 		c.Lost()
 	}
-	if c.hungUpAt != 0 && now-c.hungUpAt >= partingTime {
+	switch silence := now - c.hungUpAt; {
+	case c.hungUpAt == 0:
+	case silence >= partingTime:
 		c.disconnect()
+	case silence >= blockedTime && c.phase == serving && c.queue.blocking > 0 && c.midway():
+		c.Lost() // Redis would run nothing more of it either
 	}
 	c.checkBacklog(now)
 }
@@ -249,6 +264,9 @@ func (c *client) Await(limit time.Duration, done func() bool) bool {
 		}
 		if c.flushReady(); c.queue.blocking > 0 || c.out.writing {
 			c.readAhead()
+		}
+		if c.hungUpAt != 0 && c.queue.blocking > 0 && !c.midway() {
+			c.backend.Unblock()
 		}
 		return false
 	})

@@ -106,7 +106,11 @@ func (c *client) prepare(r *request) (handled bool, err error) {
 // its id, for the writes that WAIT counts, or to stay logged in while it changes who may log in.
 func (c *client) pinIfNeeded(r *request) {
 	name, effect := r.spec.Name, r.spec.Effect
-	if c.server.cfg.Pool && (name == "client|id" || name == "client|info" || effect == command.Hello || effect == command.Wait || effect == command.WaitAOF ||
+	givesID := name == "client|id" || name == "client|info" || effect == command.Hello
+	if c.session.Access == session.Denied && !session.LogsIn(effect, r.Args) { // Redis will refuse it
+		return
+	}
+	if c.server.cfg.Pool && (givesID || effect == command.Wait || effect == command.WaitAOF ||
 		r.sideEffects&everyKey != 0 && (strings.HasPrefix(name, "acl|") || name == "config|set")) {
 		c.login.pinned = true
 	}

@@ -214,7 +214,7 @@ func (c *client) checkInPool(r *request) bool {
 func (c *client) confirmLogin() {
 	switch {
 	case c.server.cfg.Pool && !c.login.carried:
-		if c.session.Access == session.Granted && c.batch.now-c.login.checkedAt >= c.loginAge() {
+		if c.session.Access == session.Granted && c.batch.now-c.login.checkedAt >= c.loginAge() && len(c.backend.Dedicated()) == 0 {
 			c.recheck()
 		}
 	case c.login.carried && !c.node.InOutage() && c.backend.Connect() == nil:

@@ -321,7 +321,7 @@ func TestAPooledConnectionThatRedisHasClosedIsNotLent(t *testing.T) {
 	})
 }
 
-func TestPooledClientsGoOnAfterRedisRestarts(t *testing.T) {
+func TestPooledClientsConnectAgainAfterRedisRestarts(t *testing.T) {
 	on(t, []setup{pooled}, func(w *world) {
 		s := w.start(rig.EasilyHot()...)
 		idle := s.Client("AUTH secret", "CLIENT SETNAME idle", "SELECT 1", "SET k v", "MULTI", "EXEC")
@@ -339,10 +339,74 @@ func TestPooledClientsGoOnAfterRedisRestarts(t *testing.T) {
 			defer c.Close()
 			return exchange(c, "AUTH secret", rig.OK, "SET k zero", rig.OK) == nil
 		})
-		if idle.TrySendRaw("PING\r\n") != nil || !readAll(w, idle, 1, rig.Pong) {
-			idle = s.Client("AUTH secret", "CLIENT SETNAME idle", "SELECT 1")
-		}
+		idle.ExpectClosed()
+		idle = s.Client("AUTH secret", "CLIENT SETNAME idle", "SELECT 1")
 		idle.Await("GET k", rig.Null)
 		idle.ExpectPipeline("MULTI", rig.OK, "INCR k", rig.Queued, "CLIENT GETNAME", rig.Queued, "EXEC", rig.Array(rig.Integer(1), rig.Bulk("idle")))
 	}, "--requirepass", "secret")
+}
+
+// Redis 7.0 applies the options of a HELLO as it reads them.
+func TestARefusedHelloNamesNoOtherClient(t *testing.T) {
+	on(t, []setup{pooled}, func(w *world) {
+		s := w.start()
+		c := s.Client("AUTH secret")
+		c.Expect("CLIENT GETNAME", rig.Null)
+		awaitNoDedicated(s)
+		s.Dial().Expect("HELLO 2 SETNAME stranger AUTH default wrong", "-WRONGPASS")
+		c.Expect("CLIENT GETNAME", rig.Null)
+	}, "--requirepass", "secret")
+}
+
+func TestAConnectionWhoseNameCannotBeResetIsNotLent(t *testing.T) {
+	on(t, []setup{pooled}, func(w *world) {
+		s := w.start()
+		next := s.Client("PING")
+		s.Client("CLIENT SETNAME first").Expect("CLIENT GETNAME", rig.Bulk("first"))
+		awaitNoDedicated(s)
+		w.onEachServer("ACL SETUSER default -client +client|getname")
+		next.Expect("CLIENT GETNAME", rig.Null)
+	})
+}
+
+func TestARefusedHelloKeepsNoConnection(t *testing.T) {
+	on(t, []setup{pooled}, func(w *world) {
+		s := w.start()
+		s.Dial().Expect("HELLO 3", "-NOAUTH", "AUTH secret", rig.OK, "GET k", rig.Null)
+		awaitNoDedicated(s)
+	}, "--requirepass", "secret")
+}
+
+func TestAPooledClientThatWatchesOnAnyNodeStaysLoggedIn(t *testing.T) {
+	on(t, []setup{pooledCluster}, func(w *world) {
+		s := w.start("--max-age=100ms")
+		keys := []string{w.keyOn(0, "k"), w.keyOn(1, "k")}
+		w.onEachServer("ACL SETUSER u on >old ~* +@all")
+		watchers := []*redistest.Conn{s.Dial(), s.Dial()}
+		for i, c := range watchers {
+			c.Run("AUTH u old", "WATCH "+keys[i])
+		}
+		idle := s.Client("AUTH u old")
+		w.onEachServer("ACL SETUSER u <old >new")
+		s.Eventually("the new password binds", func() bool { return exchange(idle, "PING", rig.Pong) != nil })
+		for i, c := range watchers {
+			c.Expect("GET "+keys[i], rig.Null)
+		}
+	})
+}
+
+func TestAPooledClientWaitsOutAStall(t *testing.T) {
+	on(t, []setup{pooled}, func(w *world) {
+		s := w.start("--connect-timeout=500ms")
+		selecting, transacting := s.Client("PING"), s.Client("SELECT 2")
+		w.redis.Servers[0].Freeze()
+		selecting.SendPipeline("SELECT 3")
+		transacting.SendPipeline("MULTI", "INCR n", "EXEC")
+		if reply, answered := selecting.ReadWithin(time.Second); answered {
+			w.Fatalf("got %q during the stall", reply)
+		}
+		w.redis.Servers[0].Thaw()
+		selecting.ExpectNext(rig.OK)
+		transacting.ExpectNext(rig.OK, rig.Queued, rig.Array(rig.Integer(1)))
+	})
 }

@@ -118,8 +118,10 @@ func (b *Backend) ask(state session.State, spec *command.Spec, cmd *resp.Command
 	} else if session.Follows(spec) {
 		own.State.Apply(session.NewCommand(spec, cmd), reply)
 	}
+	// A HELLO that is refused may have applied some of its options.
+	reusable := own.State.Plain() && (spec.Effect != command.Hello || !resp.IsError(reply))
 	// The connection's id would lead the client to another's.
-	if reply = helloID.ReplaceAllLiteral(bytes.Clone(reply), []byte("\r\nid\r\n:0")); own.State.Plain() {
+	if reply = helloID.ReplaceAllLiteral(bytes.Clone(reply), []byte("\r\nid\r\n:0")); reusable {
 		b.pools.put(own)
 	} else {
 		own.Close()

@@ -99,8 +99,12 @@ func (l *link) serve(own *upstream.Dedicated) (released bool) {
 // ended decides what becomes of a client whose connection Redis has closed or lost.
 func (l *link) ended(why error) {
 	c := l.conn
-	lost := l.holdsState() || !c.cluster && !c.client.Stateless()
-	if !lost && l == c.home && !l.parting && (!c.backend.cfg.Pool || !c.client.Stateless()) {
+	stateless := c.client.Stateless()
+	if l.parting { // the client's later commands have yet to be sent
+		stateless = c.session.Plain() && !l.streaming
+	}
+	lost := l.holdsState() || !c.cluster && !stateless
+	if !lost && l == c.home && !l.parting && (!c.backend.cfg.Pool || !stateless) {
 		c.paused++
 		c.mu.Unlock()
 		lost = !c.client.Outlasts(l.node)
@@ -113,7 +117,7 @@ func (l *link) ended(why error) {
 	if c.paused = max(c.paused, 0); lost && !l.dead {
 		c.client.Lost()
 	}
-	if c.doing { // they were meant for this connection, and its transaction
+	if c.doing && !l.parting { // they were meant for this connection, and its transaction
 		c.FailUnsent()
 	}
 	l.lose(why)

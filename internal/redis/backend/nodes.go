@@ -119,10 +119,14 @@ func (c *Conn) Stream(piece []byte, last bool) bool {
 	return true
 }
 
-// HangUp says that the client has closed its side. Redis must learn that wherever a command
-// is blocked, or a job could be popped for nobody.
+// HangUp is Unblock for all that has been submitted, also what is yet to be sent.
 func (c *Conn) HangUp() {
 	c.hungUp = true
+	c.Unblock()
+}
+
+// Unblock has Redis drop the blocked commands of a client that has closed its side.
+func (c *Conn) Unblock() {
 	for _, l := range c.links {
 		l.part()
 	}

@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"net"
 	"strconv"
 	"sync"
@@ -31,9 +33,11 @@ type Dedicated struct {
 // OpenDedicated connects a Dedicated in a client's state.
 func (n *Node) OpenDedicated(ctx context.Context, state session.State) (*Dedicated, error) {
 	d := &Dedicated{Node: n, State: session.State{Scope: state.Scope}}
+	ctx, cancel := n.asForAReply(ctx)
+	defer cancel()
 	_, err := n.greet(ctx, state.Scope, "", func(g *greeter) error {
 		d.g = g
-		return d.replay(state)
+		return d.replay(state, true)
 	})
 	if err != nil {
 		return nil, err
@@ -43,7 +47,7 @@ func (n *Node) OpenDedicated(ctx context.Context, state session.State) (*Dedicat
 
 // Become gives an idle connection the state of another client of the same user and protocol.
 func (d *Dedicated) Become(ctx context.Context, state session.State) error {
-	return d.within(ctx, func() error { return d.replay(state) })
+	return d.within(ctx, func() error { return d.replay(state, false) })
 }
 
 // Ask runs a command with a short reply on an idle connection. The reply is borrowed.
@@ -58,12 +62,25 @@ func (d *Dedicated) Ask(ctx context.Context, request []byte) (reply []byte, err 
 }
 
 func (d *Dedicated) within(ctx context.Context, talk func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, d.Node.ConnectTimeout)
+	ctx, cancel := d.Node.asForAReply(ctx)
 	defer cancel()
 	return d.g.within(ctx, talk)
 }
 
-func (d *Dedicated) replay(state session.State) error {
+// asForAReply bounds a talk that a client's command waits for. Redis may only be paused,
+// so it lasts as long as a lane's would: for the ReplyTimeout, or while the node has its role.
+func (n *Node) asForAReply(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(n.ReplyTimeout, math.MaxInt64))
+	stop := n.CloseWhenRetired(cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// replay passes over a setting that Redis refuses now, as an older node may, only on a new
+// connection. Another would keep that of its last client.
+func (d *Dedicated) replay(state session.State, isNew bool) error {
 	if state.Scope.DB != d.State.Scope.DB {
 		if _, err := d.g.ask("SELECT", strconv.Itoa(state.Scope.DB)); err != nil {
 			return err
@@ -75,8 +92,7 @@ func (d *Dedicated) replay(state session.State) error {
 		}
 	}
 	for _, args := range state.Settings.Commands(d.State.Settings, state.Scope.Protocol()) {
-		// One that Redis refuses now, as an older node may, is not worth the connection.
-		if _, err := d.g.ask(args...); err != nil && !refused(err, "") {
+		if _, err := d.g.ask(args...); err != nil && (!isNew || !refused(err, "")) {
 			return err
 		}
 	}

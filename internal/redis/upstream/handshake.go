@@ -36,16 +36,18 @@ type greeter struct {
 	hello   []byte // the reply to HELLO, valid until the next ask
 }
 
-// greet dials, and enters scope. A name is for CLIENT LIST.
+// greet dials, and enters scope. A shared connection has a name, for CLIENT LIST, and the
+// ConnectTimeout for its handshake. Any other's is bounded by ctx alone.
 func (n *Node) greet(ctx context.Context, scope session.Scope, name string, extra func(*greeter) error) (*greeter, error) {
 	conn, err := n.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, n.ConnectTimeout)
-	defer cancel()
 	g := &greeter{conn: conn, replies: resp.NewReplyReader(conn)}
 	if name != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, n.ConnectTimeout)
+		defer cancel()
 		g.replies = resp.NewBusyReplyReader(conn)
 	}
 	err = g.within(ctx, func() error {

@@ -20,8 +20,8 @@ import (
 
 // Options say how connections are made and kept.
 type Options struct {
-	ConnectTimeout time.Duration // for the dial, and again for the handshake
-	ReplyTimeout   time.Duration // the silence that ends a Pipe with waiters; 0 for none
+	ConnectTimeout time.Duration // for the dial, and again for a Pipe's handshake
+	ReplyTimeout   time.Duration // the silence that ends a Pipe with waiters, or a Dedicated's handshake; 0 for none
 	KeepAlive      time.Duration // the quiet after which a newline is sent; 0 for none
 	MergeWait      time.Duration // the longest that hot commands wait for others
 

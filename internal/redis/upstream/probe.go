@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/session"
 )
 
 // Probe is a connection for questions about the server itself, from one goroutine
@@ -55,12 +54,13 @@ func (p *Probe) Close() { p.g.conn.Close() }
 // Answers reports whether the server is alive. A dying one can still accept a connection,
 // so it must also say something.
 func (n *Node) Answers(ctx context.Context) bool {
-	g, err := n.greet(ctx, session.Scope{}, "", func(g *greeter) error {
-		_, err := g.ask("PING")
-		return err
-	})
-	if err == nil {
-		g.conn.Close()
+	p, err := n.OpenProbe(ctx)
+	if err != nil {
+		return false
 	}
+	defer p.Close()
+	ctx, cancel := context.WithTimeout(ctx, n.ConnectTimeout)
+	defer cancel()
+	_, err = p.Ask(ctx, "PING")
 	return err == nil || refused(err, "")
 }
