@@ -149,8 +149,8 @@ func (c *client) hangUp() {
 	}
 }
 
-// midway reports whether what has been dispatched ends inside a transaction or a command.
-func (c *client) midway() bool { return c.txn.open || c.in.streaming != nil }
+// midway reports whether what has been dispatched ends inside a command, or between WATCH or MULTI and EXEC.
+func (c *client) midway() bool { return c.txn.open || c.session.Watching || c.in.streaming != nil }
 
 // close waits for the client to take its replies, and releases all that it holds.
 func (c *client) close() {
@@ -210,8 +210,8 @@ func (c *client) tick(now time.Duration) {
 	if c.backend == nil {
 		return
 	}
-	if c.queue.inRedis > 0 {
-		c.backend.LeaveStalledLanes()
+	if c.queue.inRedis > 0 || c.session.Access == session.Unproven { // whose probe has no slot
+		c.backend.LeaveStalled()
 		c.Delivered()
 		c.flush()
 	}

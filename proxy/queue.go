@@ -401,5 +401,5 @@ func (c *client) awaitUnblocked() bool {
 // awaitAll waits for all the client's commands, except the reads that let later ones pass.
 func (c *client) awaitAll() {
 	c.resolvePending()
-	c.await(func() bool { return c.queue.unanswered == len(c.features.yielded) })
+	c.await(func() bool { return c.queue.unanswered == len(c.features.yielded) && !c.backend.Parting() })
 }

@@ -18,12 +18,7 @@ func TestAllThatAClientSentBeforeClosingItsSideIsRun(t *testing.T) {
 		for _, between := range []string{"", long, redistest.Pipeline("CLIENT SETNAME leaving", "SELECT 0")} {
 			for range rounds {
 				w.redis.Ask("RPUSH q job")
-				c := s.Dial()
-				c.SendRaw(redistest.Pipeline("BLPOP q 0") + between + transaction)
-				c.CloseWrite()
-				for err := error(nil); err == nil; {
-					_, err = c.TryRead()
-				}
+				sendAndLeave(s.Dial(), redistest.Pipeline("BLPOP q 0")+between+transaction)
 				total += increments
 				rig.Equal(w, redistest.Number(w, w.redis.Ask("INCRBY {q}n 0")), total)
 			}
@@ -43,5 +38,51 @@ func TestNoJobIsPoppedForAClientThatLeftWithCommandsWaiting(t *testing.T) {
 			s.Eventually("Redis knows that it has left", func() bool { return blocked() == 0 })
 		}
 		rig.Equal(w, w.redis.Ask("GET n"), rig.Null)
+	})
+}
+
+// sendAndLeave returns the last reply to a pipeline whose client closes its side at once.
+func sendAndLeave(c *redistest.Conn, raw string) (last string) {
+	defer c.Close()
+	c.SendRaw(raw)
+	c.CloseWrite()
+	for {
+		reply, err := c.TryRead()
+		if err != nil {
+			return last
+		}
+		last = reply
+	}
+}
+
+func TestAWatchHoldsForAClientThatClosesItsSide(t *testing.T) {
+	on(t, []setup{single, pooled, cluster}, func(w *world) {
+		s := w.start()
+		pipeline := redistest.Pipeline("WAIT 0 0", "CLIENT SETNAME leaving", "MULTI", "SET k mine", "EXEC")
+		for range 20 {
+			c := s.Dial()
+			c.Run("SET k 0", "WATCH k")
+			rig.Equal(w, sendAndLeave(c, pipeline), rig.Array(rig.OK))
+
+			c = s.Dial()
+			c.Run("SET k 0", "WATCH k")
+			w.redis.Ask("SET k other")
+			rig.Equal(w, sendAndLeave(c, pipeline), "*-1\r\n")
+		}
+	})
+}
+
+func TestWaitCoversThePopOfAClientThatClosesItsSide(t *testing.T) {
+	on(t, oneServer, func(w *world) {
+		replica := redistest.StartReplica(w, w.redis.Servers[0])
+		s := w.start()
+		w.redis.Ask("RPUSH q" + strings.Repeat(" job", 40))
+		replica.Freeze()
+		defer replica.Thaw()
+		for range 40 {
+			// A WAIT that blocks is dropped with its client, and then the pop's reply is the last.
+			last := sendAndLeave(s.Dial(), redistest.Pipeline("BLPOP q 0", "WAIT 1 1"))
+			rig.Expect(w, "a count of 0, or none", last == rig.Integer(0) || last == redistest.Encode("q", "job"), true)
+		}
 	})
 }

@@ -67,6 +67,20 @@ func TestOneNodeFrozenFailsOnlyItsSlotsAndComesBack(t *testing.T) {
 	c.Await("INCR "+lost, rig.Integer(1))
 }
 
+// The sidecar's own first PING for a client goes to one primary, and here that one hangs.
+func TestAClientThatConnectsAsANodeHangsIsServedByTheOthers(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 3, 0, "--cluster-require-full-coverage", "no")
+	frozen, up := homeAndAnother(cluster)
+	key := cluster.KeyOn(up, "key")
+	r := start(t, cluster.Addr)
+	r.Client("SET " + key + " v")
+
+	frozen.Freeze()
+	defer frozen.Thaw()
+	r.Dial().Expect("GET "+key, rig.Bulk("v"))
+}
+
 func TestClusterThatIsDownAtTheStartIsRecognisedLater(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 2, 0)

@@ -82,7 +82,8 @@ type Conn struct {
 	held                 int        // bytes of commands and of Calls' replies
 	flight               flight
 	mixUntil, mergeUntil time.Duration // see mixTime
-	turnedAt, turnedLast time.Duration // when the redirects under way began, and the latest came
+	stuckSlot            int32         // see follow
+	stuckUntil           time.Duration
 	written              map[*upstream.Node]Fence
 	paused               int // reasons to send nothing
 	doing                bool

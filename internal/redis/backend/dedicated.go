@@ -117,7 +117,7 @@ func (l *link) ended(why error) {
 	if c.paused = max(c.paused, 0); lost && !l.dead {
 		c.client.Lost()
 	}
-	if c.doing && !l.parting { // they were meant for this connection, and its transaction
+	if c.doing { // they were meant for this connection, and its transaction
 		c.FailUnsent()
 	}
 	l.lose(why)

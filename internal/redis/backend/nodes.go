@@ -132,6 +132,11 @@ func (c *Conn) Unblock() {
 	}
 }
 
+// Parting reports whether a connection is about to end for Unblock, and its writes and watches with it.
+func (c *Conn) Parting() bool {
+	return slices.ContainsFunc(c.links, func(l *link) bool { return l.parting })
+}
+
 // part closes the link's side behind a command that may block. Redis gives the replies that are
 // ready, and closes. Later requests wait for that, and take a new connection.
 func (l *link) part() {

@@ -2,7 +2,9 @@ package backend_test
 
 import (
 	"testing"
+	"time"
 
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/session"
 	"heatsink/internal/testutil/peer"
 )
@@ -68,6 +70,19 @@ func TestAWriteWaitsForACommandOnSeveralKeysThatGetsTryAgain(t *testing.T) {
 	a.Expect("SET {a}x 2").Reply(two)
 	c.expect(sent, one, two)
 	c.expectNothingHeld()
+}
+
+func TestEachCommandHasItsOwnTimeForRetriesInALongReshard(t *testing.T) {
+	t.Parallel()
+	a, _, c := cluster(t)
+	for began := time.Now(); time.Since(began) < backend.RetryTime+backend.RetryTime/10; {
+		sent := c.send("MSET {a}1 1 {a}2 2")
+		for range 8 {
+			a.Expect("MSET {a}1 1 {a}2 2").Reply(tryAgain)
+		}
+		a.Expect("MSET {a}1 1 {a}2 2").Reply(peer.OK)
+		c.expect(sent, peer.OK)
+	}
 }
 
 func TestAWriteThatALaterOneHasPassedIsNotSentAgain(t *testing.T) {

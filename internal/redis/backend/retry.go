@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -19,9 +20,10 @@ const readOnlyError = "-READONLY You can't write against a read only replica"
 // retry is what is known of a request that has been sent before, or could not be.
 type retry struct {
 	Detour
-	tries   int
-	lost    bool   // a connection was lost with it, so another would be no accident
-	doubted []byte // a redirect that may be its script's work
+	tries    int
+	turnedAt time.Duration // of its first redirect, or 0
+	lost     bool          // a connection was lost with it, so another would be no accident
+	doubted  []byte        // a redirect that may be its script's work
 }
 
 // sendAgain puts r, which has left the flight, first in the next.
@@ -139,11 +141,15 @@ func (l *link) withdraw(wasSent, wasStaged func(*Request)) {
 	}
 }
 
-// LeaveStalledLanes moves the client's reads off a lane on which they wait for another client's
-// write or huge reply. A stall of any other kind is Redis's own, and would hold them anywhere.
-func (c *Conn) LeaveStalledLanes() {
+// LeaveStalled moves the client's reads off a lane on which they wait for another client's write or
+// huge reply, and one without keys off a cluster's node that is down. A stall of any other kind is
+// Redis's own, and would hold them anywhere.
+func (c *Conn) LeaveStalled() {
 	for _, l := range slices.Clone(c.links) {
-		if l.lane != nil && l.lane.Stalled() && !l.inReply && (l.path == writeLane || l.lane.InReply()) {
+		harmed := l.lane != nil && l.lane.Stalled() && (l.path == writeLane || l.lane.InReply())
+		next := l.next()
+		misplaced := c.cluster && next != nil && next.slot == NoSlot && l.node.Down() != nil && !l.holdsState()
+		if (harmed || misplaced) && !l.inReply {
 			l.takeBackReads()
 		}
 	}
@@ -251,17 +257,16 @@ func withoutScript(call []byte) []byte {
 	return resp.AppendCommand(nil, words...)
 }
 
-// follow sends r where a node has redirected it, after a pause if that has happened often.
+// follow sends r where a node has redirected it, after a pause if that has happened often. It gives up
+// after RetryTime, or soon on a slot that it has just given up on, so that a pipeline takes that time once.
 func (c *Conn) follow(r *Request, to Detour) {
-	if r.retry == nil && len(c.again) == 0 && c.paused == 0 && clock.Now()-c.turnedLast > RetryTime/5 {
-		c.turnedAt = clock.Now()
+	if r.retry == nil {
+		r.retry = new(retry)
 	}
-	c.turnedLast = clock.Now()
-	tries := 1
-	if r.retry != nil {
-		tries += r.retry.tries
-	}
-	if tries >= freeTries && c.turnedLast-c.turnedAt >= RetryTime {
+	now, tries := clock.Now(), r.retry.tries+1
+	r.retry.turnedAt = cmp.Or(r.retry.turnedAt, now)
+	if tries >= freeTries && (now-r.retry.turnedAt >= RetryTime || r.slot == c.stuckSlot && now < c.stuckUntil) {
+		c.stuckSlot, c.stuckUntil = r.slot, now+RetryTime/5
 		c.fail(r, unsettled())
 		return
 	}
