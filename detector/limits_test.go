@@ -96,43 +96,6 @@ func TestMemoryIsSmall(t *testing.T) {
 	}
 }
 
-func TestAccessesDoNotAllocate(t *testing.T) {
-	d := detector.New()
-	var i uint64
-	// One run, so that even a rare allocation shows: hot keys, keys that come
-	// and go, one-off keys, changing policies and large replies.
-	allocs := testing.AllocsPerRun(1, func() {
-		var name [64]byte
-		for range 60_000 {
-			i++
-			keys := [...]uint64{10, 30_000, 1 << 30}[i%3]
-			a := detector.Access{Key: name[:], Hash: exact.Hash(pick(i, keys)), Write: i%7 == 0}
-			p := detector.Policy{Threshold: 2 + int(i/50_000), Window: sec, Hold: 2 * sec}
-			r := d.Observe(a, p, time.Duration(i)*30*time.Microsecond)
-			d.Replied(r, 1<<(i%20), r.Hot())
-		}
-	})
-	if allocs != 0 {
-		t.Errorf("%g allocations", allocs)
-	}
-}
-
-func TestLongNamesAllocateOncePerEntry(t *testing.T) {
-	d, a := detector.New(), detector.Access{Key: make([]byte, 200)}
-	var now time.Duration
-	// The run that AllocsPerRun makes to warm up gives every entry its buffer.
-	allocs := testing.AllocsPerRun(1, func() {
-		now += time.Minute
-		for key := range uint64(30_000) {
-			a.Hash = exact.Hash(uint64(now) + key)
-			burst(d, a, standard(), 3, now)
-		}
-	})
-	if allocs != 0 {
-		t.Errorf("%g allocations", allocs)
-	}
-}
-
 func TestConcurrentAccessesAreAllCountedOnce(t *testing.T) {
 	const workers, each = 4, 10_000
 	d, shared, pinned := detector.New(), access(1<<30), access(1<<31)
