@@ -213,9 +213,9 @@ func TestChurnLeavesNoGoroutineDescriptorOrHeldWrite(t *testing.T) {
 		return traffic.ConnectionsAccepted == 1+15*13 && traffic.Clients == 1
 	})
 	goleak.VerifyNone(t, goroutines)
-	// The two lanes each open one more descriptor once they are busy.
+	// The two lanes and the tracking connection each open one more descriptor once they are busy.
 	// Any leak would be of fifteen.
-	if now := openDescriptors(t); now > descriptors+2 {
+	if now := openDescriptors(t); now > descriptors+3 {
 		t.Fatalf("%d descriptors are open, and were %d", now, descriptors)
 	}
 	s.Heat(steady, "GET", "k")
