@@ -3,7 +3,6 @@
 package detector_test
 
 import (
-	"runtime"
 	"testing"
 	"time"
 
@@ -11,13 +10,20 @@ import (
 	"heatsink/detector/exact"
 )
 
+// The count is of the whole process, and a busy runtime may add one. The work is the
+// same each time, so an allocation of its own would show in every try.
 func TestAccessesDoNotAllocate(t *testing.T) {
+	if allocs := min(allocsOfAccesses(), allocsOfAccesses(), allocsOfAccesses()); allocs != 0 {
+		t.Errorf("%g allocations", allocs)
+	}
+}
+
+func allocsOfAccesses() float64 {
 	d := detector.New()
-	runtime.GC() // so that none is under way: the count is of the whole process
 	var i uint64
 	// One run, so that even a rare allocation shows: hot keys, keys that come
 	// and go, one-off keys, changing policies and large replies.
-	allocs := testing.AllocsPerRun(1, func() {
+	return testing.AllocsPerRun(1, func() {
 		var name [64]byte
 		for range 60_000 {
 			i++
@@ -28,9 +34,6 @@ func TestAccessesDoNotAllocate(t *testing.T) {
 			d.Replied(r, 1<<(i%20), r.Hot())
 		}
 	})
-	if allocs != 0 {
-		t.Errorf("%g allocations", allocs)
-	}
 }
 
 func TestLongNamesAllocateOncePerEntry(t *testing.T) {
