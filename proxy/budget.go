@@ -192,7 +192,9 @@ func (s *Server) shed(ctx context.Context) {
 			return
 		}
 		for b.used.Load() > b.limit && ctx.Err() == nil {
-			s.shedLargest()
+			if c, held := s.largestHolder(); c != nil {
+				c.shed(held)
+			}
 		}
 		// Left to itself, the collector would let garbage grow to the size of what is held.
 		if grown := b.grown.Load(); grown > b.limit/8 {
@@ -202,21 +204,25 @@ func (s *Server) shed(ctx context.Context) {
 	}
 }
 
-func (s *Server) shedLargest() {
-	var largest *client
-	var most int64
+func (s *Server) largestHolder() (largest *client, most int64) {
 	s.eachClient(func(c *client) {
 		if held := c.charged.Load(); held > most {
 			largest, most = c, held
 		}
 	})
-	if largest == nil {
-		return
+	return largest, most
+}
+
+// shed disconnects a client that held the most, unless it has let go of much since, or others have.
+func (c *client) shed(held int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := &c.server.budget
+	relieved := func() bool { return b.used.Load() <= b.limit || c.charged.Load() <= held-min(held, paceMark)/2 }
+	if held > b.limit/2 { // one reply that a rule has read whole can be larger than the budget. It is let out
+		c.waitFor(2*paceTime, relieved)
 	}
-	largest.mu.Lock()
-	defer largest.mu.Unlock()
-	// One reply that a rule has read whole can be larger than the budget. It is let out.
-	if most <= s.budget.limit/2 || !largest.waitFor(2*paceTime, func() bool { return largest.charged.Load() <= most-paceMark/2 }) {
-		largest.dropAsSlow("total-buffer")
+	if !relieved() {
+		c.dropAsSlow("total-buffer")
 	}
 }

@@ -307,7 +307,7 @@ func (c *client) submit(r *request, dedicated bool) *slot {
 	c.backend.Describe(&s.Request, r.spec, r.Command, r.names)
 	if s.To, s.Dedicated = s, dedicated; len(r.Raw) > resp.WholeCommand {
 		c.in.commands.Detach()
-		s.Kept = true
+		s.Kept, c.in.buffer = true, c.in.commands.Size() // the backend counts it from here on
 	}
 	if r.Partial && !c.session.Raw {
 		c.in.streaming = s

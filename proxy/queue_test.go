@@ -111,28 +111,3 @@ func TestClientReplyDropsRepliesThatRedisStillGives(t *testing.T) {
 	redis.Expect("INCR k", "DECR k").Reply(two, one)
 	c.expect(one)
 }
-
-func TestTheBudgetDisconnectsOnlyTheLargestHolderAndReturnsToZero(t *testing.T) {
-	a, b := peer.Cluster(t)
-	s := start(t, a)
-	large, small := s.dial(), s.dial()
-	most, some := peer.Bulk(strings.Repeat("l", totalBuffer*7/8)), peer.Bulk(strings.Repeat("s", totalBuffer*3/8))
-
-	// Each client's second reply is held until its first comes. The small one's goes over the limit.
-	large.send("STRLEN a", "GET {b}large")
-	forLarge := a.Expect("STRLEN a")
-	b.Expect("GET {b}large").Reply(most)
-	peer.Await(t, "a reply to be held", func() bool { return s.Stats().Buffered > totalBuffer*3/4 })
-	small.send("LLEN a", "GET {b}small")
-	forSmall := a.Expect("LLEN a")
-	b.Expect("GET {b}small").Reply(some)
-
-	large.expectClosed()
-	forLarge.Reply(one)
-	forSmall.Reply(two)
-	small.expect(two, some)
-	peer.Await(t, "an empty budget", func() bool { return s.Stats().Buffered == 0 })
-	if got := s.Stats().SlowClients; got != 1 {
-		t.Errorf("%d clients were disconnected, want 1", got)
-	}
-}

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
 	one, two, three = ":1\r\n", ":2\r\n", ":3\r\n"
-	totalBuffer     = 1 << 20
+	totalBuffer     = 4 << 20 // the least that can be set
 )
 
 // sidecar is a Server that caches the keys that start with "hot" from their first read, and no others.
