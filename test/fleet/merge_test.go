@@ -103,15 +103,16 @@ func TestOfTwoPutsWithOneETagAtTwoSidecarsOneWins(t *testing.T) {
 func TestAMergePastTheLimitSaysWhatItDropped(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
-	fleet := joinMany(t, 2, redis.Addr)
+	redis.Do("ACL", "SETUSER", "away", "on", ">secret", "~*", "&*", "+@all")
+	fleet := rig.Fleet{join(t, redis.Addr, "--fleet-url", "redis://away:secret@"+redis.Addr), join(t, redis.Addr)}
 	var full []string
 	for i := range rules.MaxOverrides {
 		full = append(full, fmt.Sprint("k", i))
 	}
-	redis.Do("ACL", "SETUSER", "default", "-@scripting")
+	redis.Do("ACL", "SETUSER", "away", "-@scripting")
 	accepted(t, fleet[0].Ports, putOverrides(full...))
-	accepted(t, fleet[1].Ports, putOverrides("late"))
-	redis.Do("ACL", "SETUSER", "default", "+@scripting")
+	fleet[1].API(putOverrides("late")) // it reads the fleet's clock, so this is later however slow replies are
+	redis.Do("ACL", "SETUSER", "away", "+@scripting")
 
 	fleet.Everywhere("the earlier ones are in force", func(s *sidecar) bool { return overrides(s) == strings.Join(full, " ") })
 	told := func(s *sidecar) bool {
