@@ -81,7 +81,8 @@ type client struct {
 
 	active   bool          // it has sent commands that its first connection has not seen
 	keptAt   time.Duration // when that was last kept alive
-	hungUpAt time.Duration // 0 until it closes its side; then when it did, or a command was last answered
+	hungUp   bool          // it has closed its side
+	silentAt time.Duration // since then: when it did, or a command was last answered
 	farewell []byte        // the last thing to say
 }
 
@@ -120,7 +121,7 @@ func (c *client) drain(why error) {
 	}
 	c.in.discardRest()
 	c.request = request{} // it refers to the input
-	if !isBad && !errors.Is(why, errEnded) && !errors.Is(why, os.ErrDeadlineExceeded) || c.session.Raw || c.hungUpAt != 0 {
+	if !isBad && !errors.Is(why, errEnded) && !errors.Is(why, os.ErrDeadlineExceeded) || c.session.Raw || c.hungUp {
 		c.hangUp()
 	}
 	if c.backend != nil {
@@ -144,7 +145,7 @@ func (c *client) drain(why error) {
 //
 // So Redis is told when all is dispatched. Until then, see Await and tick.
 func (c *client) hangUp() {
-	if c.hungUpAt = clock.Now(); c.phase >= draining && c.backend != nil {
+	if c.hungUp, c.silentAt = true, clock.Now(); c.phase >= draining && c.backend != nil {
 		c.backend.HangUp()
 	}
 }
@@ -225,8 +226,8 @@ func (c *client) tick(now time.Duration) {
 	if c.cluster != nil && c.cluster.MissesANode() || c.login.carried && !c.server.staleOnError() {
 		c.Lost()
 	}
-	switch silence := now - c.hungUpAt; {
-	case c.hungUpAt == 0:
+	switch silence := now - c.silentAt; {
+	case !c.hungUp:
 	case silence >= partingTime:
 		c.disconnect()
 	case silence >= blockedTime && c.phase == serving && c.queue.blocking > 0 && c.midway():
@@ -265,7 +266,7 @@ func (c *client) Await(limit time.Duration, done func() bool) bool {
 		if c.flushReady(); c.queue.blocking > 0 || c.out.writing {
 			c.readAhead()
 		}
-		if c.hungUpAt != 0 && c.queue.blocking > 0 && !c.midway() {
+		if c.hungUp && c.queue.blocking > 0 && !c.midway() {
 			c.backend.Unblock()
 		}
 		return false

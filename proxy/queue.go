@@ -315,8 +315,8 @@ func (c *client) endCommand(s *slot) {
 	if s == c.in.streaming {
 		c.in.streaming = nil
 	}
-	if c.hungUpAt != 0 {
-		c.hungUpAt = clock.Now()
+	if c.hungUp {
+		c.silentAt = clock.Now()
 	}
 	if n := s.note; n != nil {
 		for _, f := range n.after {

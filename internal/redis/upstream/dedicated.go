@@ -32,14 +32,14 @@ type Dedicated struct {
 
 // OpenDedicated connects a Dedicated in a client's state.
 func (n *Node) OpenDedicated(ctx context.Context, state session.State) (*Dedicated, error) {
-	d := &Dedicated{Node: n, State: session.State{Scope: state.Scope}}
 	ctx, cancel := n.asForAReply(ctx)
 	defer cancel()
-	_, err := n.greet(ctx, state.Scope, "", func(g *greeter) error {
-		d.g = g
-		return d.replay(state, true)
-	})
+	conn, err := n.Dial(ctx)
 	if err != nil {
+		return nil, err
+	}
+	d := &Dedicated{Node: n, State: session.State{Scope: state.Scope}, g: &greeter{conn: conn, replies: resp.NewReplyReader(conn)}}
+	if err := d.g.greet(ctx, state.Scope, "", func(*greeter) error { return d.replay(state, true) }); err != nil {
 		return nil, err
 	}
 	return d, nil

@@ -36,31 +36,30 @@ type greeter struct {
 	hello   []byte // the reply to HELLO, valid until the next ask
 }
 
-// greet dials, and enters scope. A shared connection has a name, for CLIENT LIST, and the
-// ConnectTimeout for its handshake. Any other's is bounded by ctx alone.
-func (n *Node) greet(ctx context.Context, scope session.Scope, name string, extra func(*greeter) error) (*greeter, error) {
+// openShared connects for many clients. The name is for CLIENT LIST.
+func (n *Node) openShared(ctx context.Context, scope session.Scope, name string, extra func(*greeter) error) (*greeter, error) {
 	conn, err := n.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	g := &greeter{conn: conn, replies: resp.NewReplyReader(conn)}
-	if name != "" {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, n.ConnectTimeout)
-		defer cancel()
-		g.replies = resp.NewBusyReplyReader(conn)
-	}
-	err = g.within(ctx, func() error {
+	ctx, cancel := context.WithTimeout(ctx, n.ConnectTimeout)
+	defer cancel()
+	g := &greeter{conn: conn, replies: resp.NewBusyReplyReader(conn)}
+	return g, g.greet(ctx, scope, name, extra)
+}
+
+// greet enters scope and runs extra. It closes the connection if either fails.
+func (g *greeter) greet(ctx context.Context, scope session.Scope, name string, extra func(*greeter) error) error {
+	err := g.within(ctx, func() error {
 		if err := g.enter(scope, name); err != nil {
 			return err
 		}
 		return extra(g)
 	})
 	if err != nil {
-		conn.Close()
-		return nil, err
+		g.conn.Close()
 	}
-	return g, nil
+	return err
 }
 
 // within runs talk, and closes the connection if ctx ends first.

@@ -47,7 +47,7 @@ type Lane struct {
 // OpenLane connects a Lane. Run must follow. A cluster's replica answers reads
 // only on a lane that is opened as one.
 func (n *Node) OpenLane(ctx context.Context, scope session.Scope, clusterReplica bool) (*Lane, error) {
-	g, err := n.greet(ctx, scope, "heatsink-lane", func(g *greeter) (err error) {
+	g, err := n.openShared(ctx, scope, "heatsink-lane", func(g *greeter) (err error) {
 		if clusterReplica {
 			_, err = g.ask("READONLY")
 		}

@@ -55,7 +55,7 @@ func (n *Node) OpenTracker(ctx context.Context, scope session.Scope, watcher Wat
 	const name = "heatsink-listener"
 	t := &Tracker{watcher: watcher}
 	scope.RESP3 = true
-	g, err := n.greet(ctx, scope, name, func(g *greeter) error {
+	g, err := n.openShared(ctx, scope, name, func(g *greeter) error {
 		if movesSlotsWhole(g.hello) {
 			t.slots = &slotWatch{subscribed: map[string]bool{}}
 		}
@@ -67,7 +67,7 @@ func (n *Node) OpenTracker(ctx context.Context, scope session.Scope, watcher Wat
 	})
 	if refused(err, unknownCommand) || refused(err, "NOPROTO") {
 		t.Untracked, scope.RESP3 = err, false
-		g, err = n.greet(ctx, scope, name, func(*greeter) error { return nil })
+		g, err = n.openShared(ctx, scope, name, func(*greeter) error { return nil })
 	}
 	if err != nil {
 		return nil, err
