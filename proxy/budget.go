@@ -72,10 +72,11 @@ func (c *client) backlog() int { return c.out.size + c.queue.parked }
 func (c *client) charge() {
 	held := 0
 	if c.phase != dropped && c.backend != nil {
-		held = c.backlog() + c.queue.len*slotSize + c.backend.Held() + c.in.buffer + c.in.size + c.txn.size
-	}
-	if c.cluster != nil && held > 0 {
-		held += c.cluster.Held()
+		commands := c.backend.Held()
+		if c.cluster != nil { // a transaction that is being sent is in both
+			commands = max(commands, c.cluster.Held())
+		}
+		held = commands + c.backlog() + c.queue.len*slotSize + c.in.buffer + c.in.size + c.txn.size
 	}
 	if now := int64(max(held-allowance, 0) &^ (grain - 1)); now != c.charged.Load() {
 		c.server.budget.add(now - c.charged.Swap(now))

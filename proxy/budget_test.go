@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"heatsink/internal/redis/resp"
 	"heatsink/internal/testutil/peer"
 )
 
@@ -33,37 +32,66 @@ func TestTheBudgetDisconnectsOnlyTheLargestHolderAndReturnsToZero(t *testing.T) 
 	}
 }
 
-// It fits the budget once and not twice, and its client cannot read on until it is answered.
+// The value fits the budget once and not twice, and its client cannot read on until it is answered.
 func TestALongCommandIsCountedOnce(t *testing.T) {
-	a, _ := peer.Cluster(t)
-	s := start(t, a)
-	c, value := s.dial(), strings.Repeat("v", totalBuffer*5/8)
-	c.send("SET a "+value, "MULTI")
-	set := a.Expect("SET a " + value)
-	peer.Await(t, "the command alone to be held", func() bool {
-		held := s.Stats().Buffered
-		return held > totalBuffer/2 && held <= int64(len(value))
-	})
-	set.Reply(peer.OK)
-	a.Expect("MULTI").Reply(peer.OK)
-	c.expect(peer.OK, peer.OK)
+	value := strings.Repeat("v", totalBuffer*5/8)
+	for name, test := range map[string]struct{ before, after, reply string }{
+		"alone":            {"", "MULTI", peer.OK},
+		"in a transaction": {"MULTI", "", "+QUEUED\r\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, _ := peer.Cluster(t)
+			s := start(t, a)
+			c := s.dial()
+			if test.before != "" {
+				c.ask(a, test.before, peer.OK)
+			}
+			c.send("SET a "+value, test.after)
+			set := a.Expect("SET a " + value)
+			s.Tick()
+			if held := s.Stats().Buffered; held < totalBuffer/2 || held > int64(len(value)) {
+				t.Fatalf("%d bytes are counted for a value of %d", held, len(value))
+			}
+			set.Reply(test.reply)
+			if c.expect(test.reply); test.after != "" {
+				a.Expect(test.after).Reply(peer.OK)
+			}
+		})
+	}
 }
 
-func TestAClientThatHasLetGoSinceItWasChosenStays(t *testing.T) {
+func TestAClientThatWasChosenStaysIfItOrOthersHaveLetGoSince(t *testing.T) {
 	for name, size := range map[string]int{"a part of the budget": totalBuffer / 5, "most of it": totalBuffer * 5 / 8} {
 		t.Run(name, func(t *testing.T) {
 			a, _ := peer.Cluster(t)
 			s := start(t, a)
 			c, value := s.dial(), strings.Repeat("v", size)
-			c.write(resp.AppendCommand(nil, "SET", "a", value))
+			c.send("SET a " + value)
 			set := a.Expect("SET a " + value)
-			peer.Await(t, "the command to be held", func() bool { return s.Stats().Buffered > int64(size/2) })
+			s.Tick()
 			shed := s.ChooseToShed()
+			shed(0)
 			set.Reply(peer.OK)
 			c.expect(peer.OK)
 			peer.Await(t, "an empty budget", func() bool { return s.Stats().Buffered == 0 })
-			shed()
+			shed(2 * totalBuffer)
 			c.ask(a, "STRLEN a", one)
 		})
 	}
+}
+
+// No reply, new connection or tick is needed for it to count.
+func TestALongCommandIsCountedAsItIsSent(t *testing.T) {
+	a, _ := peer.Cluster(t)
+	s := start(t, a)
+	c, value := s.dial(), strings.Repeat("v", totalBuffer/16)
+	c.ask(a, "BLPOP a 0", peer.OK) // it has a connection of its own now
+	c.send("SET a "+value, "MULTI")
+	set := a.Expect("SET a " + value)
+	s.Settle()
+	if held := s.Stats().Buffered; held < int64(len(value)/2) {
+		t.Fatalf("%d bytes are counted for a value of %d", held, len(value))
+	}
+	set.Reply(peer.OK)
+	a.Expect("MULTI").Reply(peer.OK)
 }

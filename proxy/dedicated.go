@@ -33,6 +33,7 @@ func (c *client) sendDedicated(r *request) error {
 		return c.serveOnCluster(r)
 	}
 	if c.submit(r, true); q.len%maxWindow == 0 || len(r.Raw) > grain {
+		c.backend.Flush() // which shows what has to be kept
 		c.charge()
 	}
 	if r.Partial {
@@ -150,6 +151,7 @@ func (c *client) serveOnCluster(r *request) error {
 	}
 	s, effect := c.expect(r), r.spec.Effect
 	c.beginWrites(s)
+	c.detachIfLong(r)
 	// A push that a node sends meanwhile came after the reply, unless the reply is there to follow it.
 	if r.spec.Name != "ping" && effect != command.Unsubscribe && effect != command.PUnsubscribe && effect != command.SUnsubscribe {
 		s.begun = true

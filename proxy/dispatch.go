@@ -305,10 +305,7 @@ func (c *client) submit(r *request, dedicated bool) *slot {
 	}
 	s := c.expect(r)
 	c.backend.Describe(&s.Request, r.spec, r.Command, r.names)
-	if s.To, s.Dedicated = s, dedicated; len(r.Raw) > resp.WholeCommand {
-		c.in.commands.Detach()
-		s.Kept, c.in.buffer = true, c.in.commands.Size() // the backend counts it from here on
-	}
+	s.To, s.Dedicated, s.Kept = s, dedicated, c.detachIfLong(r)
 	if r.Partial && !c.session.Raw {
 		c.in.streaming = s
 	} else {

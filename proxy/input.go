@@ -83,6 +83,16 @@ func (c *client) fill() error {
 	return c.in.commands.Fill()
 }
 
+// detachIfLong gives up the buffer of a long command, which then counts only where it is kept.
+func (c *client) detachIfLong(r *request) bool {
+	if len(r.Raw) <= resp.WholeCommand {
+		return false
+	}
+	c.in.commands.Detach()
+	c.in.buffer = c.in.commands.Size()
+	return true
+}
+
 // readAhead has the socket read for as long as the goroutine that reads commands waits, or at least once.
 func (c *client) readAhead() {
 	in := &c.in

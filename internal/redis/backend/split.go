@@ -58,7 +58,7 @@ func (s *split) submit() {
 	if s.left == 0 { // or else it was taken back
 		s.conn.held += partSize * len(s.parts)
 	}
-	s.left = len(s.parts)
+	s.left, s.whole.raw = len(s.parts), nil // the parts have copies
 	for _, part := range s.parts {
 		s.conn.held -= len(part.Reply)
 		part.Reply, part.Err, part.retry = nil, nil, nil

@@ -43,13 +43,14 @@ type Command struct {
 
 // CommandReader frames what a client sends.
 type CommandReader struct {
-	src    io.Reader
-	limits Limits
-	buf    buffer
-	whole  int // the limit of buf, except after Retake
-	cmd    Command
-	empty  bool   // the last command found was empty
-	inline []byte // inline commands since the last Fill, as arrays
+	src      io.Reader
+	limits   Limits
+	buf      buffer
+	whole    int // the limit of buf, except after Retake
+	cmd      Command
+	empty    bool   // the last command found was empty
+	inline   []byte // inline commands since the last Fill, as arrays
+	detached bool   // since the last Fill
 
 	// How far the current command has been scanned.
 	pos      int // lies past the buffer's end while an argument is arriving
@@ -74,13 +75,13 @@ func (r *CommandReader) Retake(size int) bool {
 	return true
 }
 
-// Size returns the size that the buffer has after the next Fill.
-func (r *CommandReader) Size() int { return r.buf.wantedSize() }
+// Size returns the size that the buffer has after the next Fill, or needs for the commands before that.
+func (r *CommandReader) Size() int { return max(r.buf.wantedSize(), len(r.buf.unread())) }
 
 // Detach gives the caller the bytes of the commands returned so far, which then never change.
 func (r *CommandReader) Detach() {
 	r.buf.moveTo(make([]byte, max(firstSize, len(r.buf.unread()))))
-	r.inline = nil
+	r.inline, r.detached = nil, true
 }
 
 // Fill waits for more input. Call it when Next or Rest has nothing.
@@ -91,8 +92,8 @@ func (r *CommandReader) Fill() error {
 	if r.inline = r.inline[:0]; cap(r.inline) > keptSize {
 		r.inline = nil
 	}
-	if r.buf.wantedSize() < len(r.buf.data) {
-		r.cmd.Raw, r.cmd.Args = nil, nil // they would keep the larger buffer alive
+	if r.detached || r.buf.wantedSize() < len(r.buf.data) {
+		r.cmd.Raw, r.cmd.Args, r.detached = nil, nil, false // they would keep the larger buffer alive
 	}
 	return r.buf.fill(r.src)
 }

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"weak"
 )
 
 var roomy = Limits{MaxArgs: math.MaxInt32, MaxBulk: 512 << 20, MaxInline: 64 << 10}
@@ -215,6 +217,33 @@ func TestGivesBackTheRoomOfALargeCommand(t *testing.T) {
 	}
 	if len(r.buf.data) > keptSize || cap(r.cmd.Args) > keptArgs {
 		t.Fatalf("keeps %d bytes and room for %d arguments", len(r.buf.data), cap(r.cmd.Args))
+	}
+}
+
+// A client may stay idle for good after a long command, so nothing of that may be kept.
+func TestADetachedCommandIsNotKeptAndWhatFollowsItIsCounted(t *testing.T) {
+	for _, pings := range []int{1, 20_000} {
+		long, rest := encode("SET", "k", strings.Repeat("v", 600<<10)), strings.Repeat(encode("PING"), pings)
+		r := NewCommandReader(strings.NewReader(long+rest), roomy)
+		var cmd *Command
+		for cmd == nil || cmd.Partial && r.Retake(1<<20) {
+			if err := r.Fill(); err != nil {
+				t.Fatal(err)
+			}
+			cmd, _ = r.Next()
+		}
+		given := weak.Make(&cmd.Raw[0])
+		if r.Detach(); r.Size() < len(rest) {
+			t.Errorf("the size is %d, with %d bytes unread", r.Size(), len(rest))
+		}
+		for cmd != nil {
+			cmd, _ = r.Next()
+		}
+		_ = r.Fill() // the input has ended
+		if runtime.GC(); given.Value() != nil {
+			t.Errorf("the reader keeps the command, %d commands later", pings)
+		}
+		runtime.KeepAlive(r)
 	}
 }
 
