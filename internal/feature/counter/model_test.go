@@ -168,10 +168,14 @@ func TestEveryUnitIsSoldLeftOrCountedAsGivenUpBesideAnUnawareSeller(t *testing.T
 	var allGivenUp int64
 	eachWorld(t, rules.Policy{Stock: 3}, func(w *world) {
 		p := &shop{world: w, stocked: units, disturbed: true}
+		var due int // the takes from lots after which the seller comes next
 		unaware := func(s *sidecar) {
-			s.idle(2000)
+			s.idle(20)
 			w.locked(func() {
-				if w.redis(call(takeAloneScript, "n", "5").Eval()...) == soldReply {
+				if p.fromLots <= due {
+					return
+				}
+				if due = p.fromLots + w.rand.IntN(60); w.redis(call(takeAloneScript, "n", "5").Eval()...) == soldReply {
 					p.sold += 5
 				}
 			})
