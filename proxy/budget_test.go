@@ -32,6 +32,14 @@ func TestTheBudgetDisconnectsOnlyTheLargestHolderAndReturnsToZero(t *testing.T) 
 	}
 }
 
+// connected returns a client that is being served. Until then its input is read ahead, which is one more copy.
+func (s *sidecar) connected(to *peer.Node) *client {
+	s.t.Helper()
+	c := s.dial()
+	c.ask(to, "STRLEN a", one)
+	return c
+}
+
 // The value fits the budget once and not twice, and its client cannot read on until it is answered.
 func TestALongCommandIsCountedOnce(t *testing.T) {
 	value := strings.Repeat("v", totalBuffer*5/8)
@@ -42,7 +50,7 @@ func TestALongCommandIsCountedOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, _ := peer.Cluster(t)
 			s := start(t, a)
-			c := s.dial()
+			c := s.connected(a)
 			if test.before != "" {
 				c.ask(a, test.before, peer.OK)
 			}
@@ -65,7 +73,7 @@ func TestAClientThatWasChosenStaysIfItOrOthersHaveLetGoSince(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, _ := peer.Cluster(t)
 			s := start(t, a)
-			c, value := s.dial(), strings.Repeat("v", size)
+			c, value := s.connected(a), strings.Repeat("v", size)
 			c.send("SET a " + value)
 			set := a.Expect("SET a " + value)
 			s.Tick()
