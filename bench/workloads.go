@@ -14,15 +14,17 @@ type workload struct {
 
 	// Either redis-benchmark repeats a command, or the generator plays a script.
 	command string
-	script  func(*rand.Rand) [][]string // what one client sends, over and over
+	script  script
 
-	keys     int  // this many numbered keys exist, and __rand_int__ ranges over them
-	cold     bool // the row fails if a key turns hot
-	clients  int  // 50 if left out
-	pipeline int  // 1 if left out
-	unix     bool // clients use a Unix socket; a proxy still reaches Redis by TCP
-	unpinned bool
-	stretch  int // runs are this many times as long, where connecting would weigh too much
+	keys      int  // this many numbered keys exist, and __rand_int__ ranges over them
+	cold      bool // the row fails if a key turns hot
+	clients   int  // 50 if left out
+	pipeline  int  // 1 if left out
+	unix      bool // clients use a Unix socket; a proxy still reaches Redis by TCP
+	unpinned  bool
+	perSecond int  // commands from all clients together, if they do not send as fast as they can
+	delayed   bool // replies from Redis take networkDelay
+	stretch   int  // runs are this many times as long, where connecting would weigh too much
 
 	// The least ratios of heatsink's rate to the others' that we aim for.
 	overTwemproxy, overRedis float64
@@ -73,23 +75,42 @@ func (w workload) clientCount() int { return cmp.Or(w.clients, 50) }
 
 func (w workload) depth() int { return cmp.Or(w.pipeline, 1) }
 
-func zipfMix(random *rand.Rand) [][]string {
-	zipf := rand.NewZipf(random, 1.2, 1, coldKeys-1)
-	commands := make([][]string, 8192)
-	for i := range commands {
-		key := numberedKey(int(zipf.Uint64()))
-		if random.IntN(100) < 5 {
-			commands[i] = []string{"SET", key, value(valueSize)}
-		} else {
-			commands[i] = []string{"GET", key}
+// A script returns what one client sends, over and over.
+type script func(*rand.Rand) [][]string
+
+func always(lines ...string) script {
+	return func(*rand.Rand) (commands [][]string) {
+		for _, line := range lines {
+			commands = append(commands, strings.Fields(line))
 		}
+		return commands
 	}
-	return commands
 }
 
-func pageView(*rand.Rand) [][]string {
-	return [][]string{{"EXISTS", "page"}, {"HINCRBY", "page", "views", "1"}, {"HGETALL", "page"}}
+// drawn is a script of many commands that are drawn one by one.
+func drawn(draw func(*rand.Rand) []string) script {
+	return func(random *rand.Rand) [][]string {
+		commands := make([][]string, 8192)
+		for i := range commands {
+			commands[i] = draw(random)
+		}
+		return commands
+	}
 }
+
+func readOrWrite(random *rand.Rand, key string, percentWritten int) []string {
+	if random.IntN(100) < percentWritten {
+		return []string{"SET", key, value(valueSize)}
+	}
+	return []string{"GET", key}
+}
+
+func zipfMix(random *rand.Rand) [][]string {
+	zipf := rand.NewZipf(random, 1.2, 1, coldKeys-1)
+	return drawn(func(random *rand.Rand) []string { return readOrWrite(random, numberedKey(int(zipf.Uint64())), 5) })(random)
+}
+
+var pageView = always("EXISTS page", "HINCRBY page views 1", "HGETALL page")
 
 // numberedKey spells a key as redis-benchmark expands key:__rand_int__.
 func numberedKey(i int) string { return fmt.Sprintf("key:%012d", i) }
@@ -100,6 +121,7 @@ func value(size int) string { return strings.Repeat("v", size) }
 func seed(redis *client, keys int) error {
 	commands := [][]string{
 		{"SET", "string", value(256)},
+		{"SET", "session", value(256)},
 		{"HSET", "page", "title", value(32), "price", "1999", "stock", "250", "views", "0"},
 	}
 	for i := range 100 {
