@@ -259,6 +259,8 @@ components:
         cache: {type: boolean}
         invalidate: {type: boolean}
         merge: {type: boolean}
+        merge_approximate: {type: boolean}
+        linger: {type: string}
         read_from: {type: string, enum: [primary, replica]}
         matches: {$ref: "#/components/schemas/Count"}
         stale_on_error: {$ref: "#/components/schemas/Duration"}

@@ -14,6 +14,8 @@
 // has to be found and deleted. Keys are known by name alone, in every database,
 // because that is how Redis announces changes.
 //
+// An entry whose read is still on its way is a Fill, which other reads can join.
+//
 // A good entry may still miss a change whose announcement is on its way. That
 // matters after a hand-over; see handover.go.
 //
@@ -36,6 +38,10 @@ const spread = 0x9e3779b97f4a7c15
 
 // Cache is the replies of all scopes.
 type Cache struct {
+	// FillWait is the longest that reads wait for one fill, and WriteWait the longest that
+	// a fill waits for a write to its key. They may be changed before the first use.
+	FillWait, WriteWait time.Duration
+
 	store *ristretto.Cache[uint64, *Entry]
 	size  int64
 	seed  maphash.Seed
@@ -78,7 +84,7 @@ type Stats struct {
 
 // New returns a cache of at most size bytes. Close it to stop ristretto.
 func New(size int64) (*Cache, error) {
-	c := &Cache{size: size, seed: maphash.MakeSeed()}
+	c := &Cache{FillWait: 100 * time.Millisecond, WriteWait: 5 * time.Millisecond, size: size, seed: maphash.MakeSeed()}
 	store, err := ristretto.NewCache(&ristretto.Config[uint64, *Entry]{
 		MaxCost:            size,
 		NumCounters:        min(size/256, 1<<22),

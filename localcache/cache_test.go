@@ -31,12 +31,26 @@ func newBench(t *testing.T) *bench {
 	return &bench{Cache: c, t: t, view: c.NewView(), read: Read{Request: []byte("GET k"), Hash: c.Hash([]byte("k")), MaxAge: maxAge, Tracked: true}}
 }
 
+// start returns a Fill whose read has been sent.
 func (b *bench) start(now time.Duration) *Fill {
+	b.t.Helper()
+	return send(b.pending(now))
+}
+
+func (b *bench) pending(now time.Duration) *Fill {
 	b.t.Helper()
 	fill := b.view.StartFill(b.read, now)
 	if fill == nil {
 		b.t.Fatal("no fill was started")
 	}
+	return fill
+}
+
+func send(fill *Fill) *Fill {
+	if fill.Begin() {
+		fill.Armed()
+	}
+	fill.Send()
 	return fill
 }
 
@@ -95,7 +109,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, ignoring writes %t", name, ignoring), func(t *testing.T) {
 				stored := newBench(t)
 				stored.read.IgnoresWrites = ignoring
-				stored.start(0).Store([]byte("v"))
+				stored.start(0).Store([]byte("v"), 0)
 				stored.expect(1, hit)
 				ending.end(stored)
 				stored.expect(1, want)
@@ -104,7 +118,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 				late.read.IgnoresWrites = ignoring
 				fill := late.start(0)
 				ending.end(late)
-				fill.Store([]byte("v"))
+				fill.Store([]byte("v"), 0)
 				late.expect(1, want)
 			})
 		}
@@ -113,7 +127,7 @@ func TestAnEndingKillsEntriesAndFillsUnderWay(t *testing.T) {
 
 func TestAgeCountsFromTheSendingAndOneReaderRefills(t *testing.T) {
 	b := newBench(t)
-	b.start(time.Second).Store([]byte("v"))
+	b.start(time.Second).Store([]byte("v"), 0)
 	b.expect(48*time.Second, hit)
 	b.expect(49*time.Second, aging)
 	b.expect(50*time.Second, hit)
@@ -125,7 +139,7 @@ func TestAnEntryEndsWithItsKeyAndIsNotRefilled(t *testing.T) {
 	b := newBench(t)
 	fill := b.start(0)
 	fill.Limit(30 * time.Second)
-	fill.Store([]byte("v"))
+	fill.Store([]byte("v"), 0)
 	b.expect(30*time.Second-1, hit)
 	b.expect(30*time.Second, miss)
 }
@@ -154,7 +168,7 @@ func TestNoFillStartsWhileAWriteIsInFlight(t *testing.T) {
 
 func TestViewsAndRequestsDoNotShareEntries(t *testing.T) {
 	b := newBench(t)
-	b.start(0).Store([]byte("v"))
+	b.start(0).Store([]byte("v"), 0)
 	other := b.NewView()
 	other.salt = b.view.salt // as if their hashes collided
 	if reply, _ := other.Get(b.read.Request, 0, 1); reply != nil {
@@ -170,29 +184,29 @@ func TestViewsAndRequestsDoNotShareEntries(t *testing.T) {
 
 func TestAfterAHandOverOnlyABarrierOrANewFillGivesHits(t *testing.T) {
 	b := newBench(t)
-	b.start(0).Store([]byte("v"))
+	b.start(0).Store([]byte("v"), 0)
 	first := b.HandOver()
 	b.expect(1, early)
 	second := b.HandOver()
-	b.view.SetSynced(first)
+	b.view.SetSynced(first, 0)
 	b.expect(1, early)
-	b.view.SetSynced(second)
+	b.view.SetSynced(second, 0)
 	b.expect(1, hit)
 
 	fill := b.start(1)
 	b.HandOver()
-	fill.Store([]byte("v"))
+	fill.Store([]byte("v"), 0)
 	b.expect(2, early)
-	b.start(2).Store([]byte("v"))
+	b.start(2).Store([]byte("v"), 0)
 	b.expect(3, hit)
 }
 
 func TestNoBarrierVouchesForAnUntrackedEntry(t *testing.T) {
 	b := newBench(t)
 	b.read.Tracked = false
-	b.start(0).Store([]byte("v"))
+	b.start(0).Store([]byte("v"), 0)
 	b.expect(1, hit)
-	b.view.SetSynced(b.HandOver())
+	b.view.SetSynced(b.HandOver(), 0)
 	b.expect(1, miss)
 
 	if b.view.StartFill(b.read, 1) != nil || b.Verdict([]byte("k")) != HandedOver {
@@ -204,7 +218,7 @@ func TestNoBarrierVouchesForAnUntrackedEntry(t *testing.T) {
 func TestAnEntryThatIgnoresWritesIgnoresHandOvers(t *testing.T) {
 	b := newBench(t)
 	b.read.IgnoresWrites, b.read.Tracked = true, false
-	b.start(0).Store([]byte("v"))
+	b.start(0).Store([]byte("v"), 0)
 	b.HandOver()
 	b.expect(1, hit)
 }
@@ -214,7 +228,7 @@ func TestHitsAreReportedWhenManyOrOld(t *testing.T) {
 	serve := func(key string, hits int) {
 		if b.view.Last([]byte(key), 0) == nil {
 			b.read = Read{Request: []byte(key), Key: []byte(key), Hash: b.Hash([]byte(key)), MaxAge: maxAge}
-			b.start(0).Store([]byte("v"))
+			b.start(0).Store([]byte("v"), 0)
 		}
 		for range hits {
 			b.view.Last([]byte(key), 0).Served()
@@ -274,7 +288,7 @@ func (b *bench) traffic(reads int, between func(i int) (now time.Duration)) (fil
 			reply.Served()
 		} else if fill := b.view.StartFill(b.read, now); fill != nil {
 			fills++
-			fill.Store([]byte("v"))
+			send(fill).Store([]byte("v"), 0)
 		}
 	}
 	return fills, hits
@@ -337,7 +351,7 @@ func TestSizeHoldsAsEntriesComeAndGrow(t *testing.T) {
 	for _, size := range []int{10, b.LargestReply()} {
 		for i := range 200 {
 			b.read = Read{Request: fmt.Append(nil, i), Hash: uint64(i), MaxAge: maxAge}
-			b.start(0).Store([]byte(strings.Repeat("v", size)))
+			b.start(0).Store([]byte(strings.Repeat("v", size)), 0)
 			if got := int64(b.Stats().CacheBytes); got > b.size {
 				t.Fatalf("holds %d bytes of %d", got, b.size)
 			}
@@ -345,5 +359,67 @@ func TestSizeHoldsAsEntriesComeAndGrow(t *testing.T) {
 	}
 	if s := b.Stats(); int64(s.CacheBytes) < b.size/2 || s.CacheEvictions == 0 {
 		t.Fatalf("%+v", s)
+	}
+}
+
+func TestAFillIsKeptOnlyIfNoOwnWriteBeganAfterItsKeyWasAskedAbout(t *testing.T) {
+	for name, c := range map[string]struct {
+		whileArming func(*bench)
+		want        outcome
+	}{"announcement": {endings["invalidation"].end, hit}, "own write": {(*bench).write, miss}} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			fill := b.pending(0)
+			fill.Begin()
+			c.whileArming(b)
+			fill.Armed()
+			fill.Send()
+			fill.Store([]byte("v"), 0)
+			b.expect(1, c.want)
+		})
+	}
+}
+
+func TestReadsWaitOnceForAWriteThatTakesLong(t *testing.T) {
+	b := newBench(t)
+	b.read.Awaited, b.WriteWait = true, 0
+	b.pending(0).Abandon(Refused)
+	b.BeginWriteOn(b.read.Hash, 1)
+	fill := b.pending(0)
+	waiter := fill.Await()
+	if send(fill).Store([]byte("v"), 0); waiter.Entry(1) == nil {
+		t.Fatal("the read that waited got no reply")
+	}
+	if b.expect(1, miss); b.view.StartFill(b.read, 1) != nil {
+		t.Fatal("another read is to wait for the same write")
+	}
+}
+
+func TestAPlaceHoldsWhileEveryWriteTakesItsLane(t *testing.T) {
+	const own, other Lane = 1, 2
+	for _, c := range []struct {
+		inFlight, later []Lane
+		placed, holds   bool
+	}{
+		{nil, nil, true, true},
+		{[]Lane{own, own}, []Lane{own}, true, true},
+		{nil, []Lane{other}, true, false},
+		{nil, []Lane{own, NoLane, own}, true, false},
+		{[]Lane{other}, nil, false, false},
+		{[]Lane{NoLane, own}, nil, false, false},
+	} {
+		b := newBench(t)
+		b.state(b.read.Hash, 0)
+		for _, lane := range c.inFlight {
+			b.BeginWriteOn(b.read.Hash, lane)
+		}
+		place, placed := b.PlaceOn(b.read.Hash, own)
+		for _, lane := range c.later {
+			b.BeginWriteOn(b.read.Hash, lane)
+			b.EndWrite(b.read.Hash)
+		}
+		if placed != c.placed || place.Holds() != c.holds {
+			t.Errorf("%+v: placed %t, holds %t", c, placed, place.Holds())
+		}
 	}
 }

@@ -26,15 +26,10 @@ type Entry struct {
 	tracked                      bool // Redis announces every change to it
 
 	sentAt, refillAt, expiresAt, staleUntil time.Duration
+	readAt                                  time.Duration // when its reply came
 	refilling, gone                         atomic.Bool
 
 	parts []*Entry // only in a joined entry, which has no key of its own
-}
-
-// Join returns an entry, not stored, for a reply made from several. It is good
-// before expiresAt, while all of them are. It takes over its arguments.
-func Join(request, reply []byte, parts []*Entry, expiresAt time.Duration) *Entry {
-	return &Entry{request: request, reply: reply, parts: parts, expiresAt: expiresAt}
 }
 
 // Request returns the read that the entry answers. It must not be changed.
@@ -58,13 +53,18 @@ func (e *Entry) ClaimRefill(now time.Duration) bool {
 
 // Served records that the reply has spared Redis a command.
 func (e *Entry) Served() {
-	for _, part := range e.parts {
-		part.Served()
-	}
 	if e.parts == nil {
-		e.key.earn(hitCredit)
-		e.view.count(e.usage)
+		e.ServedAmong(1)
 	}
+	for _, part := range e.parts {
+		part.ServedAmong(len(e.parts))
+	}
+}
+
+// ServedAmong is Served for one of n entries that have done so together.
+func (e *Entry) ServedAmong(n int) {
+	e.key.credit.earn(hitCredit / int32(n))
+	e.view.count(e.usage)
 }
 
 // Wasted records that Redis was sent n commands again, because the reply was invalidated
@@ -73,11 +73,11 @@ func (e *Entry) Wasted(n int) {
 	if e.parts != nil {
 		e = e.parts[0]
 	}
-	e.key.credit.Store(max(e.key.credit.Load()-int32(n)*hitCredit, -firstCredit))
+	e.key.credit.spend(n)
 }
 
-// Consulted is Served for a reply that has answered another command, and so is no read that Redis must be told of.
-func (e *Entry) Consulted() { e.key.earn(hitCredit) }
+// Consulted is Served for a read that Redis need not be told of: it was the fill's own, or the reply has answered another command.
+func (e *Entry) Consulted() { e.key.credit.earn(commandCredit) }
 
 // UsableStale is Fresh for when Redis cannot be reached. The entry may then be as old as
 // its Read allowed, and its View closed.

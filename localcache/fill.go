@@ -2,19 +2,9 @@ package localcache
 
 import (
 	"bytes"
+	"context"
 	"math"
 	"time"
-)
-
-// A fill must pay for itself. Each key has a credit, from which a fill takes the
-// two commands it costs Redis and to which a hit adds the one it saves. A miss
-// adds a little too, so a key that has run dry is tried again after 64 misses.
-const (
-	missCredit  = 1
-	hitCredit   = 32
-	fillCost    = 2 * hitCredit
-	firstCredit = 8 * fillCost
-	maxCredit   = 128 * fillCost
 )
 
 // maxFilling bounds the fills that a View has under way. Further ones are dropped.
@@ -25,21 +15,36 @@ type Read struct {
 	Request, Key  []byte // borrowed
 	Hash          uint64
 	MaxAge        time.Duration
-	Stale         time.Duration // how long past MaxAge it still UsableStale
+	Stale         time.Duration // how long past MaxAge it is still UsableStale
+	Others        int           // the further keys of the client's command, which a hit needs too
 	IgnoresWrites bool
 	Tracked       bool // Redis will announce every change to the key
 	Unasked       bool // no client has sent it yet, so it neither needs nor takes credit
+	ActsAsWrite   bool // it may be sent only in place of a client's, so it must be Awaited
+	Awaited       bool // its client will wait for the fill, and send no read of its own
 }
 
-// Fill is a read on its way to Redis. End it with Store or Abandon.
+// Fill is a pending entry: a read on its way to Redis, which other reads can join. Its
+// owner calls Begin, Armed and Send in that order, and ends it with Store or Abandon.
+//
+// A read that joins before Send gets the reply whatever happens, as if it had sent its own.
+// One that joins later is a hit on an entry whose reply has yet to come.
 type Fill struct {
-	maxAge, stale, ttl time.Duration
-	unasked            bool
-	entry              Entry
+	maxAge, stale, ttl        time.Duration
+	unasked, led, actsAsWrite bool
+	over                      context.Context // when it has ended, or is late
+	end                       context.CancelFunc
+	writesBefore              uint64
+
+	// Changed under the View's mutex, until it has ended.
+	entry   *Entry
+	awaited bool
+	sent    bool
+	keeps   bool // its key had no write in flight at Begin, and none began before Armed
+	replied bool
 }
 
 // StartFill returns a Fill if the read is worth fetching now, and nil if not.
-// Send the read only afterwards.
 func (v *View) StartFill(r Read, now time.Duration) *Fill {
 	c := v.cache
 	k := c.state(r.Hash, now)
@@ -47,73 +52,162 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 		c.dropped.Add(1)
 		return nil
 	}
-	k.keepUntil(now)
+	if k.keepUntil(now); r.ActsAsWrite && !r.Awaited {
+		return nil
+	}
 	// An untracked entry serves only until the next hand-over, so it needs reads between two.
 	handOvers := c.HandOvers()
 	if k.offeredAfter.Swap(handOvers) != handOvers && !r.Tracked && !r.IgnoresWrites && r.Stale == 0 && !r.Unasked {
 		k.verdict.Store(uint32(HandedOver))
 		return nil
 	}
-	k.earn(missCredit)
+	k.credit.earn(max(missCredit/int32(1+r.Others), 1))
 
-	// BeginWrite explains the order of these two steps.
-	epoch, generation, evictions := c.epoch.Load(), k.generation.Load(), k.evictions.Load()
+	epoch, evictions := c.epoch.Load(), k.evictions.Load() // BeginWrite explains the order
 	if c.writesAll.Load() > 0 || evictions >= retired {
 		return nil
 	}
-	if !r.IgnoresWrites && c.stripe(r.Hash).writes.Load() > 0 {
+	if !r.IgnoresWrites && c.stripe(r.Hash).writes.Load() > 0 && (!r.Awaited || !k.writeIsPrompt()) {
 		k.verdict.CompareAndSwap(uint32(NotRead), uint32(WrittenOften))
 		return nil
 	}
-
-	if !r.Unasked && k.credit.Load() < fillCost {
+	if !r.Unasked && k.credit.left() < fillCost {
 		return nil
 	}
-	id := v.id(r.Request)
-	if !v.claim(id) {
+	f := v.claim(r, k, epoch, evictions, now)
+	if f == nil {
 		return nil
 	}
 	c.fills.Add(1)
-	if !r.Unasked {
-		k.credit.Add(-fillCost)
-		if !r.Tracked { // it asks for the TTL twice
-			k.credit.Add(-hitCredit)
-		}
-	}
+	f.Charge(2)
+	generation := k.generation.Load()
 	k.noteRefill(k.filledIn.Swap(generation) != generation && !r.IgnoresWrites)
 	k.keepUntil(now + r.MaxAge + r.Stale)
-	return &Fill{maxAge: r.MaxAge, stale: r.Stale, ttl: math.MaxInt64, unasked: r.Unasked, entry: Entry{
-		id: id, view: v, key: k, request: bytes.Clone(r.Request), usage: &usage{name: string(r.Key), key: k},
-		epoch: epoch, generation: generation, evictions: evictions, handOvers: handOvers,
-		ignoresWrites: r.IgnoresWrites, tracked: r.Tracked, sentAt: now,
-	}}
+	return f
 }
 
-// Untrack takes back the Read's Tracked.
+// claim returns nil unless the caller is the one to fill an entry.
+func (v *View) claim(r Read, k *keyState, epoch, evictions uint64, now time.Duration) *Fill {
+	id := v.id(r.Request)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if other := v.filling[id]; other != nil && (!other.sent || other.over.Err() != nil && !other.replied || other.mayServe()) {
+		return nil
+	}
+	if v.underWay == maxFilling {
+		v.cache.dropped.Add(1)
+		return nil
+	}
+	f := &Fill{maxAge: r.MaxAge, stale: r.Stale, ttl: math.MaxInt64, unasked: r.Unasked, actsAsWrite: r.ActsAsWrite, led: r.Awaited, awaited: r.Awaited, entry: &Entry{
+		id: id, view: v, key: k, request: bytes.Clone(r.Request), usage: &usage{name: string(r.Key), key: k},
+		epoch: epoch, evictions: evictions, ignoresWrites: r.IgnoresWrites, tracked: r.Tracked, sentAt: now,
+	}}
+	f.over, f.end = context.WithTimeout(context.Background(), v.cache.FillWait)
+	v.filling[id] = f
+	v.underWay++
+	return f
+}
+
+// mayServe reports whether the reply to a Fill that has been sent would be fresh, apart from its age.
+func (f *Fill) mayServe() bool { return f.keeps && f.entry.current() }
+
+// writeIsPrompt reports whether the write in flight is worth waiting for. One that
+// is not on a lane may be blocked, or be part of an open transaction.
+func (k *keyState) writeIsPrompt() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.writes.lane != NoLane && !k.writes.overdue
+}
+
+// Begin waits a moment for a write to the key that is in flight. It reports whether
+// there is none, so that the reply can be kept and the key is worth arming.
+func (f *Fill) Begin() bool {
+	e := f.entry
+	k, inFlight := e.key, &e.view.cache.stripe(e.key.hash).writes
+	k.mu.Lock()
+	if w := &k.writes; !e.ignoresWrites && inFlight.Load() > 0 && w.lane != NoLane {
+		if w.ended == nil {
+			w.ended = make(chan struct{})
+		}
+		ended, late := w.ended, time.NewTimer(e.view.cache.WriteWait)
+		k.mu.Unlock()
+		select {
+		case <-ended:
+			late.Stop()
+		case <-late.C:
+		}
+		k.mu.Lock()
+		w.overdue = w.overdue || w.ended == ended
+	}
+	f.writesBefore = k.writes.begun
+	quiet := e.ignoresWrites || inFlight.Load() == 0
+	k.mu.Unlock()
+	return quiet
+}
+
+// Armed follows a Begin that reported true. Every change that is announced from now
+// on ends the entry, and those that were announced before will be in its reply.
+func (f *Fill) Armed() {
+	e := f.entry
+	e.key.mu.Lock()
+	generation, unwritten := e.key.generation.Load(), e.key.writes.begun == f.writesBefore
+	e.key.mu.Unlock()
+	e.view.mu.Lock()
+	defer e.view.mu.Unlock()
+	e.generation, f.keeps = generation, unwritten || e.ignoresWrites
+}
+
+// Send comes before the read is sent. It reports whether that is still of any use.
+func (f *Fill) Send() (wanted bool) {
+	v := f.entry.view
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	f.sent, f.entry.handOvers = true, v.cache.HandOvers()
+	return f.awaited && f.over.Err() == nil || f.mayServe() && !f.actsAsWrite
+}
+
+// Charge records that Redis is sent so many commands more, or fewer, than a PTTL and the read.
+func (f *Fill) Charge(commands int) {
+	if !f.unasked {
+		f.entry.key.credit.spend(commands)
+	}
+}
+
+// Untrack takes back the Read's Tracked, before Send.
 func (f *Fill) Untrack() { f.entry.tracked = false }
 
 // Request returns the read, which must not be changed.
 func (f *Fill) Request() []byte { return f.entry.request }
 
+// Led reports whether the read is that of the client who started the Fill.
+func (f *Fill) Led() bool { return f.led }
+
+// ActsAsWrite is the Read's.
+func (f *Fill) ActsAsWrite() bool { return f.actsAsWrite }
+
 // Key returns the read's key.
 func (f *Fill) Key() string { return f.entry.usage.name }
 
-// Limit says that the key had this TTL at some time since the Fill began.
+// Limit says that the key had this TTL at some time since the Fill was started.
 func (f *Fill) Limit(ttl time.Duration) { f.ttl = min(f.ttl, ttl) }
 
-// Store keeps reply, which it takes over, for max_age or for the key's TTL if that is less.
-func (f *Fill) Store(reply []byte) {
-	e, ttl := &f.entry, f.ttl
-	defer e.view.release(e.id)
+// Store gives reply, which it takes over, to those who wait. If it is fresh, it is
+// kept for max_age or for the key's TTL if that is less.
+func (f *Fill) Store(reply []byte, now time.Duration) {
+	e, ttl := f.entry, f.ttl
+	defer f.release()
 
-	e.reply = reply
 	life := min(ttl, f.maxAge)
-	e.expiresAt = e.sentAt + life
-	e.refillAt, e.staleUntil = e.expiresAt, e.sentAt+min(ttl, f.maxAge+f.stale)
-	if life == f.maxAge {
+	e.view.mu.Lock()
+	e.reply, e.readAt, f.replied = reply, now, true
+	if f.keeps {
+		e.expiresAt, e.staleUntil = e.sentAt+life, e.sentAt+min(ttl, f.maxAge+f.stale)
+	}
+	if e.refillAt = e.expiresAt; life == f.maxAge {
 		e.refillAt -= life / 5
 	}
-	if !e.current() {
+	e.view.mu.Unlock()
+	if f.end(); !f.mayServe() {
 		e.key.verdict.Store(uint32(WrittenOften))
 		return
 	}
@@ -132,9 +226,10 @@ func (f *Fill) Abandon(why Verdict) {
 	}
 	k.verdict.Store(uint32(why))
 	if why == TooLarge {
-		k.credit.Store(-firstCredit) // a costly thing to find out: wait longer
+		k.credit.exhaust() // a costly thing to find out: wait longer
 	}
-	f.entry.view.release(f.entry.id)
+	f.release()
+	f.end()
 }
 
 // Forbid is Abandon for a read that the user may not make, whose last reply must
@@ -144,6 +239,15 @@ func (f *Fill) Forbid(why Verdict) {
 		f.entry.key.evictions.Add(1)
 	}
 	f.Abandon(why)
+}
+
+func (f *Fill) release() {
+	v := f.entry.view
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.underWay--; v.filling[f.entry.id] == f {
+		delete(v.filling, f.entry.id)
+	}
 }
 
 func (c *Cache) put(e *Entry, life time.Duration) {
@@ -157,31 +261,4 @@ func (c *Cache) put(e *Entry, life time.Duration) {
 	}
 	// Until the entry shows, each read would ask for another fill.
 	c.store.Wait()
-}
-
-func (k *keyState) earn(amount int32) {
-	if k.credit.Load() < maxCredit {
-		k.credit.Add(amount)
-	}
-}
-
-// claim reports whether the caller is the one to fill an entry.
-func (v *View) claim(id uint64) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if _, taken := v.filling[id]; taken {
-		return false
-	}
-	if len(v.filling) == maxFilling {
-		v.cache.dropped.Add(1)
-		return false
-	}
-	v.filling[id] = struct{}{}
-	return true
-}
-
-func (v *View) release(id uint64) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.filling, id)
 }

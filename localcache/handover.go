@@ -1,6 +1,9 @@
 package localcache
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A client that has taken a lock must see what the last holder wrote, though
 // Redis's announcement of that write travels on another connection:
@@ -20,12 +23,17 @@ func (c *Cache) HandOver() uint64 { return c.handOvers.Add(1) }
 // HandOvers returns the count.
 func (c *Cache) HandOvers() uint64 { return c.handOvers.Load() }
 
-// SetSynced records that every change from before so many hand-overs has been
-// announced. The count must not fall.
-func (v *View) SetSynced(handOvers uint64) { v.synced.Store(handOvers) }
+// SetSynced records that every change from before a time, when there had been so many
+// hand-overs, has been announced. Neither may fall.
+func (v *View) SetSynced(handOvers uint64, at time.Duration) {
+	v.heardUpTo.Store(int64(at))
+	v.synced.Store(handOvers)
+}
 
-// Synced reports whether every change from before so many hand-overs has been announced.
-func (v *View) Synced(handOvers uint64) bool { return v.synced.Load() >= handOvers }
+// Synced reports whether every change from before so many hand-overs, and before a time, has been announced.
+func (v *View) Synced(handOvers uint64, upTo time.Duration) bool {
+	return v.synced.Load() >= handOvers && v.heardUpTo.Load() >= int64(upTo)
+}
 
 // Reflects reports whether every change from before so many hand-overs is in the
 // reply or has ended the entry. Ask it before Fresh, or an announcement and the
@@ -38,5 +46,5 @@ func (e *Entry) Reflects(handOvers uint64) bool {
 }
 
 func (e *Entry) reflects(handOvers uint64) bool {
-	return e.handOvers >= handOvers || e.ignoresWrites || e.tracked && e.view.Synced(handOvers)
+	return e.handOvers >= handOvers || e.ignoresWrites || e.tracked && e.view.synced.Load() >= handOvers
 }

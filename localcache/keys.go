@@ -1,6 +1,7 @@
 package localcache
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -31,13 +32,16 @@ type keyState struct {
 	generation atomic.Uint64 // ended by a write
 	evictions  atomic.Uint64 // ends even the entries that ignore writes
 
-	credit    atomic.Int32
+	credit    credit
 	verdict   atomic.Uint32 // a Verdict: how the last fill went
 	filledIn  atomic.Uint64 // the generation of the last fill
 	cutShort  atomic.Uint32 // a Verdict: what ended the entry of the fill before that
 	usedUntil atomic.Int64
 
 	offeredAfter atomic.Uint64 // the count of hand-overs when a fill was last offered
+
+	mu     sync.Mutex
+	writes ownWrites
 }
 
 func (c *Cache) stripe(hash uint64) *stripe { return &c.stripes[hash%stripeCount] }
@@ -62,7 +66,6 @@ func (c *Cache) state(hash uint64, now time.Duration) *keyState {
 		return k
 	}
 	k := &keyState{hash: hash}
-	k.credit.Store(firstCredit)
 	k.usedUntil.Store(int64(now))
 	k.next.Store(s.first.Load())
 	s.first.Store(k)

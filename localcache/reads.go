@@ -8,6 +8,8 @@ type Reads struct {
 	// AskAt is when the permit for any keys may next be asked for.
 	AskAt atomic.Int64
 
+	Rests Rests
+
 	// How its hot reads and the hand-overs take turns. Clients may race on these, which
 	// costs a fill at most.
 	handOvers atomic.Uint64 // the count at the latest read
@@ -26,3 +28,20 @@ func (r *Reads) Alone(handOvers uint64) bool {
 	}
 	return first && wasFirst
 }
+
+// Rests is the credit for asking Redis for only the rest of an MGET.
+type Rests struct{ credit credit }
+
+// Pay reports whether that is worth doing now.
+func (r *Rests) Pay() bool {
+	r.credit.earn(missCredit)
+	return r.credit.left() > 0
+}
+
+// Saved records the commands that Redis has been spared.
+func (r *Rests) Saved(commands int) {
+	r.credit.earn(int32(min(commands, maxCredit/hitCredit)) * hitCredit)
+}
+
+// Sent records those that it has had instead.
+func (r *Rests) Sent(commands int) { r.credit.spend(commands) }

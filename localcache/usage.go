@@ -87,7 +87,7 @@ func hitsOf(group []*usage) (hits int32) {
 }
 
 func takeHits(group []*usage, mostEach int32) (names []string) {
-	group[0].key.credit.Add(-hitCredit)
+	group[0].key.credit.spend(1)
 	for _, u := range group {
 		u.waitingSince = 0
 		for range min(u.hits.Swap(0), mostEach) {

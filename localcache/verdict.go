@@ -26,7 +26,7 @@ func (c *Cache) Verdict(key []byte) Verdict {
 	if k == nil {
 		return NotRead
 	}
-	if verdict := Verdict(k.verdict.Load()); verdict != Cached || k.credit.Load() >= fillCost {
+	if verdict := Verdict(k.verdict.Load()); verdict != Cached || k.credit.left() >= fillCost {
 		return verdict
 	}
 	return Verdict(k.cutShort.Load())

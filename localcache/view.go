@@ -16,15 +16,17 @@ type View struct {
 
 	closed, used atomic.Bool
 	synced       atomic.Uint64 // a count of hand-overs
+	heardUpTo    atomic.Int64  // a time; every change before it has been announced
 
 	mu         sync.Mutex
-	filling    map[uint64]struct{} // by entry id; at most maxFilling
+	filling    map[uint64]*Fill // the latest for each entry id
+	underWay   int              // at most maxFilling
 	unreported []*usage
 }
 
 // NewView returns an empty View.
 func (c *Cache) NewView() *View {
-	return &View{cache: c, salt: c.views.Add(1) * spread, filling: make(map[uint64]struct{})}
+	return &View{cache: c, salt: c.views.Add(1) * spread, filling: make(map[uint64]*Fill)}
 }
 
 // Close ends all of the View's entries, and those still being filled.

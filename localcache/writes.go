@@ -1,27 +1,64 @@
 package localcache
 
-// BeginWrite ends a key's entries and bars its fills until EndWrite. Call it
+// ownWrites is what is known of the sidecar's own writes to one key.
+type ownWrites struct {
+	begun uint64 // so far
+
+	// Those after the first runFrom all took this lane. If alone, no earlier one is in flight.
+	lane    Lane
+	runFrom uint64
+	alone   bool
+
+	ended    chan struct{} // closed when the next one is answered; nil while nobody waits
+	overdue  bool          // a wait for that has run out
+	unplaced int           // how many more reads are refused a Place
+}
+
+// BeginWrite invalidates a key's entries and bars new ones until EndWrite. Call it
 // before the write is sent.
 //
-// No entry can be good while the write is in flight, so nothing remains to be
+// No entry can be fresh while the write is in flight, so nothing remains to be
 // done when its reply is released. The two sides go in opposite orders:
 //
-//	BeginWrite                 StartFill
+//	BeginWrite                 Fill.Begin
 //	1. count the write         a. note the generation
 //	2. end the generation      b. look for writes
 //
-// If 1 comes before b, the fill is not sent. If not, a came before 2, and the
+// If 1 comes before b, the fill is not kept. If not, a came before 2, and the
 // fill is dead on arrival.
-func (c *Cache) BeginWrite(hash uint64) {
+func (c *Cache) BeginWrite(hash uint64) { c.BeginWriteOn(hash, NoLane) }
+
+// BeginWriteOn is BeginWrite for a write that is being queued on a lane, with nothing in between.
+func (c *Cache) BeginWriteOn(hash uint64, lane Lane) {
 	s := c.stripe(hash)
 	s.writes.Add(1)
-	if k := s.find(hash); k != nil {
-		k.generation.Add(1)
+	k := s.find(hash)
+	if k == nil {
+		return
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	w := &k.writes
+	if w.lane != lane {
+		w.lane, w.runFrom, w.alone = lane, w.begun, false
+	}
+	w.begun, w.alone = w.begun+1, w.alone || s.writes.Load() == 1
+	k.generation.Add(1)
 }
 
 // EndWrite is called once Redis has answered the write, or no longer can.
-func (c *Cache) EndWrite(hash uint64) { c.stripe(hash).writes.Add(-1) }
+func (c *Cache) EndWrite(hash uint64) {
+	s := c.stripe(hash)
+	s.writes.Add(-1)
+	if k := s.find(hash); k != nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if w := &k.writes; w.ended != nil {
+			close(w.ended)
+			w.ended, w.overdue = nil, false
+		}
+	}
+}
 
 // BeginWriteAll is BeginWrite for a command that may change any key, or who may
 // read it.

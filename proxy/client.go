@@ -74,6 +74,7 @@ type client struct {
 	request  request
 	login    login
 	txn      transaction
+	limiter  limiter
 	features featureState
 	queue    queue
 	out      output

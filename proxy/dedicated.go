@@ -32,7 +32,7 @@ func (c *client) sendDedicated(r *request) error {
 	if c.cluster != nil && c.cluster.Takes(r.spec) {
 		return c.serveOnCluster(r)
 	}
-	if c.submit(r, true); q.len%maxWindow == 0 || len(r.Raw) > grain {
+	if c.submit(r, true, nil); q.len%maxWindow == 0 || len(r.Raw) > grain {
 		c.backend.Flush() // which shows what has to be kept
 		c.charge()
 	}
@@ -205,7 +205,7 @@ func (c *client) enclose(args []string) {
 	if c.cluster != nil {
 		_ = c.serveOnCluster(r)
 	} else {
-		c.submit(r, true)
+		c.submit(r, true, nil)
 	}
 }
 

@@ -33,7 +33,7 @@ type batch struct {
 	rules        *rules.Set
 	staleOnError bool   // clients are carried through an outage
 	handOvers    uint64 // the count that the next read must reflect
-	hitWaits     int    // times that a write has waited for queued hits
+	place        uint64 // of the command among all its client's, with a gap between batches
 	plainRun     int    // plain commands in a row that stayed on a dedicated connection
 	tally        tally
 }
@@ -51,9 +51,11 @@ type request struct {
 	note        *note    // for its slot; nil unless noted is called
 
 	// What looking in the cache has found.
-	alone        bool // see localcache.Reads.Alone
-	needsBarrier bool // an entry is from before a hand-over
-	fills        bool // its own reply is to be the fill
+	alone        bool                // see localcache.Reads.Alone
+	needsBarrier bool                // an entry is from before a hand-over
+	fill         localcache.Waiter   // that it can wait for
+	leads        bool                // and has started
+	parts        []*localcache.Entry // for some of an MGET's keys
 }
 
 // keyUse is a key of a command.
@@ -94,7 +96,7 @@ func (c *client) readCommands() (err error) {
 
 func (c *client) beginBatch() {
 	b := &c.batch
-	b.rules, b.hitWaits = c.server.rules.Load(), 0
+	b.rules, b.place = c.server.rules.Load(), b.place+1
 	b.staleOnError = b.rules.ServesStale() && !c.server.Observing()
 	if c.noteArrival(); !b.cut {
 		b.number++
@@ -128,9 +130,9 @@ func (c *client) dispatchBatch() error {
 func (c *client) endBatch() {
 	b, r := &c.batch, &c.request
 	b.cut = !c.in.commands.Drained()
-	c.active = c.active || b.tally.cache+b.tally.lane+b.tally.rule > 0 || c.cluster != nil
-	c.server.counts.add(&b.tally)
-	if c.send(); c.in.streaming != nil { // its end will never come, so nothing may wait for it
+	c.answerHeld()
+	c.send()
+	if c.addTally(); c.in.streaming != nil { // its end will never come, so nothing may wait for it
 		return
 	}
 	c.leaveOnlyHeld()
@@ -158,11 +160,16 @@ func (c *client) send() {
 	if c.cluster != nil && c.cluster.Flush() != nil {
 		c.abandonQueued()
 	}
-	c.readAgain()
+}
+
+func (c *client) addTally() {
+	t := &c.batch.tally
+	c.active = c.active || t.cache+t.lane+t.rule > 0 || t.own > 0 && c.cluster != nil
+	c.server.counts.add(t)
 }
 
 func (c *client) dispatch(cmd *resp.Command) error {
-	spec := command.Lookup(cmd.Args)
+	spec := command.Lookup(cmd.Args).Narrowed(cmd.Args, cmd.Argc)
 	if c.queue.settling > 0 || c.session.Access == session.Unproven || cmd.Partial || spec.Flags.Has(command.Unknown) {
 		c.settle()
 		if !session.LogsIn(spec.Effect, cmd.Args) && spec.Effect != command.Quit {
@@ -175,7 +182,13 @@ func (c *client) dispatch(cmd *resp.Command) error {
 		}
 	}
 	c.correctTransaction()
+	c.batch.place++
 	r := c.describe(cmd, spec)
+	if c.limiter.steps > 0 || spec.Effect == command.Multi {
+		if taken, err := c.followLimiter(r); taken || err != nil {
+			return err
+		}
+	}
 	if c.batch.staleOnError {
 		if reply := c.staleInOutage(r); reply != nil {
 			return c.answer(r, reply)
@@ -200,7 +213,7 @@ func (c *client) describe(cmd *resp.Command, spec *command.Spec) *request {
 	cfg, r := &c.server.cfg, &c.request
 	names, complete := spec.AppendKeys(r.names[:0], cmd.Args, cmd.Argc)
 	r.Command, r.spec, r.sideEffects, r.names, r.keys = cmd, spec, 0, names, r.keys[:0]
-	r.muted, r.featured, r.note, r.needsBarrier, r.fills = false, false, nil, false, false
+	r.muted, r.featured, r.note, r.needsBarrier, r.leads = false, false, nil, false, false
 	if r.handOver = spec.HandOver(cmd.Args, cmd.Argc); r.handOver == command.OnScriptReply && cfg.TrustScriptKeys {
 		r.handOver = command.NoHandOver
 	}
@@ -276,44 +289,74 @@ func (c *client) mayShare(r *request) bool {
 
 // sendShared gives a command that mayShare its hit, or else sends it, on a lane unless it would hold that up.
 func (c *client) sendShared(r *request, hit *localcache.Entry) error {
-	if hit != nil && c.giveHit(r, hit) {
+	switch {
+	case c.phase >= lost:
+	case hit != nil && c.queue.inRedis == 0:
+		c.giveHit(r, hit)
+		return nil
+	case hit != nil:
+		r.note = nil
+		s := c.submit(r, false, hit)
+		s.hadHit = true
+		c.markHot(r, s)
+		return nil
+	case r.fill.Joined() && c.awaitFill(r), r.parts != nil && c.askForRest(r):
 		return nil
 	}
-	if c.congested() || c.hasHugeReplies(r) || c.mustWriteDedicated(r) || c.cluster != nil && c.cluster.Takes(r.spec) {
+	if c.keptOffLanes(r) {
 		return c.sendDedicated(r)
 	}
-	if r.fills {
-		c.armFill(r)
-	}
-	s := c.submit(r, false)
+	s := c.submit(r, false, nil)
 	c.batch.tally.lane++
-	if len(r.keys) == 1 && r.keys[0].ref.Hot() && r.keys[0].policy.Merge && !r.fills && !c.server.Observing() && s.MayMerge(r.Command, r.keys[0].hash) {
-		c.server.mergeable.add(r.keys[0].hash)
-	}
-	if c.batch.rules.ReadsReplicas() {
+	if c.markHot(r, s); c.batch.rules.ReadsReplicas() {
 		s.Replica = c.replicaFor(r)
 	}
 	return nil
 }
 
-// submit gives a command its place in the reply queue, and hands it to the backend.
-func (c *client) submit(r *request, dedicated bool) *slot {
-	q := &c.queue
-	if q.hits > 0 && (r.Partial || !backend.Repeatable(r.spec)) { // it must not run before a hit that Redis answers after all
-		c.batch.hitWaits++
-		c.await(func() bool { return q.hits == 0 })
+func (c *client) keptOffLanes(r *request) bool {
+	return c.congested() || c.hasHugeReplies(r) || c.mustWriteDedicated(r) || c.cluster != nil && c.cluster.Takes(r.spec)
+}
+
+// markHot tells the backend what it may do for a command on one hot key.
+func (c *client) markHot(r *request, s *slot) {
+	if len(r.keys) != 1 || !r.keys[0].ref.Hot() || !r.keys[0].policy.Merge || c.server.Observing() {
+		return
 	}
+	key, p := &r.keys[0], r.keys[0].policy
+	if s.KeyHash = key.hash; !s.MayMerge(r.Command, p.Approximate) {
+		return
+	}
+	c.server.mergeable.add(key.hash)
+	switch {
+	case key.written:
+		s.Linger(p.Linger, c.batch.now)
+	case p.Cache && r.spec.Flags.Has(command.Cacheable) && backend.Repeatable(r.spec) && c.queue.handingOver == 0:
+		s.ShareFor = p.CacheAge()
+	}
+}
+
+// submit gives a command its place in the reply queue, and hands it to the backend. hit may be nil.
+func (c *client) submit(r *request, dedicated bool, hit *localcache.Entry) *slot {
 	s := c.expect(r)
 	c.backend.Describe(&s.Request, r.spec, r.Command, r.names)
-	s.To, s.Dedicated, s.Kept = s, dedicated, c.detachIfLong(r)
-	if r.Partial && !c.session.Raw {
+	s.To, s.Dedicated, s.Kept, s.Hit = s, dedicated, c.detachIfLong(r), hit
+	switch {
+	case r.Partial && !c.session.Raw:
 		c.in.streaming = s
-	} else {
+	case !dedicated && r.writesOneHotKey(): // its key keeps its entries for as long as it waits here
+		s.KeyHash, s.Invalidates, c.queue.lastWritten = r.keys[0].hash, true, r.keys[0].hash
+	default:
 		c.beginWrites(s)
 	}
 	c.track(s, dedicated)
 	c.backend.Submit(&s.Request)
 	return s
+}
+
+// writesOneHotKey is false for a key with features, which must not find an entry that their client is about to change.
+func (r *request) writesOneHotKey() bool {
+	return len(r.keys) == 1 && r.keys[0].written && r.keys[0].ref.Hot() && !r.featured && r.sideEffects == 0 && !r.spec.Flags.Has(command.Script)
 }
 
 // answer gives a reply, which it takes over, in place of Redis's.

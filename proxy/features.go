@@ -150,7 +150,7 @@ func (c *client) serveFeatures(k *call, r *request) {
 // ended, so that it logs in again.
 func (c *client) showFeatures(k *call, r *request) {
 	s, t, last := &c.session, &c.txn, c.features.run
-	place, at := c.batch.tally.sum(), c.batch.now
+	place, at := c.batch.place, c.batch.now
 	if c.login.Renew(); c.login.Refused() {
 		c.Lost()
 		return
@@ -217,12 +217,12 @@ func (k *call) Await() {
 // awaitRedisBefore waits for the commands that r must not pass, unless they are blocked.
 func (c *client) awaitRedisBefore(r *request) {
 	q := &c.queue
-	conflicts := q.inRedis+q.hits > 0 && !backend.Repeatable(r.spec)
-	for s := q.head; s != nil && q.inRedis+q.hits > 0 && !conflicts; s = s.next {
-		conflicts = !s.done && (s.inRedis || s.hit != nil) && (!backend.Repeatable(s.Spec) || shareAKey(s.keys, r.keys))
+	conflicts := q.inRedis > 0 && !backend.Repeatable(r.spec)
+	for s := q.head; s != nil && q.inRedis > 0 && !conflicts; s = s.next {
+		conflicts = !s.done && s.inRedis && (!backend.Repeatable(s.Spec) || shareAKey(s.keys, r.keys))
 	}
 	if conflicts && q.dedicated == 0 {
-		c.await(func() bool { return q.inRedis+q.hits == 0 })
+		c.await(func() bool { return q.inRedis == 0 })
 	} else if conflicts {
 		c.awaitUnblocked()
 	}
@@ -301,13 +301,13 @@ func (k *call) CachedValue() []byte {
 	key.policy, key.written = &rules.Policy{Cache: true, Invalidate: true, MaxAge: key.policy.MaxAge}, false
 	// The spelling keeps it apart from clients' own GET, which may outlast writes.
 	get := resp.NewCommand("gEt", string(name))
-	r := &request{Command: get, spec: command.Lookup(get.Args), names: []command.Key{{Name: name}}, keys: []keyUse{key}}
+	r := &request{Command: get, spec: command.Lookup(get.Args), names: []command.Key{{Name: name}}, keys: []keyUse{key}, featured: true}
 	if !c.cacheable(r) {
 		return nil
 	}
 	// Unlike cached, it fills although each read follows a hand-over: those may be the very commands that a hit would answer.
 	hit := c.lookUp(r.Raw, r, 0)
-	if hit == nil || r.needsBarrier && !c.awaitBarriers(r, hit) {
+	if hit == nil || r.needsBarrier && !c.awaitBarrier(r, hit) {
 		return nil
 	}
 	hit.Consulted()

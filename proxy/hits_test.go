@@ -3,7 +3,6 @@ package proxy_test
 import (
 	"bytes"
 	"runtime"
-	"slices"
 	"testing"
 
 	"heatsink/internal/testutil/peer"
@@ -13,10 +12,12 @@ const noTTL = ":-1\r\n"
 
 var oldValue, newValue = peer.Bulk("old"), peer.Bulk("new")
 
-// miss has a read of key go to Redis, and returns the PTTL of the fill that it starts.
+// miss has a read of key go to Redis in a pipeline, and returns the PTTL of the fill that it starts.
 func (c *client) miss(redis *peer.Node, key string) *peer.Exchange {
 	c.t.Helper()
-	c.ask(redis, "GET "+key, oldValue)
+	c.send("GET "+key, "STRLEN x")
+	redis.Expect("GET "+key, "STRLEN x").Reply(oldValue, one)
+	c.expect(oldValue, one)
 	return redis.Expect("PTTL " + key)
 }
 
@@ -32,16 +33,16 @@ func (s *sidecar) awaitCached(key string) {
 	})
 }
 
-// cached returns a client of a sidecar that has oldValue for the key "hot".
-func cached(t *testing.T) (*peer.Node, *sidecar, *client) {
+// cached returns a client of a sidecar that has oldValue for key.
+func cached(t *testing.T, key string) (*peer.Node, *sidecar, *client) {
 	t.Helper()
 	redis := peer.Single(t)
 	s := start(t, redis)
 	c := s.dial()
-	c.miss(redis, "hot").Reply(noTTL)
-	redis.Expect("GET hot").Reply(oldValue)
-	s.awaitCached("hot")
-	c.send("GET hot")
+	c.miss(redis, key).Reply(noTTL)
+	redis.Expect("GET " + key).Reply(oldValue)
+	s.awaitCached(key)
+	c.send("GET " + key)
 	c.expect(oldValue)
 	return redis, s, c
 }
@@ -71,48 +72,107 @@ func TestAnInvalidationDuringAFillKillsIt(t *testing.T) {
 	redis.Expect("GET hot2").Reply(oldValue) // so the invalidation has been heard
 	read.Reply(oldValue)
 
-	// Another fill can start only when that one has ended.
-	peer.Await(t, "another fill", func() bool {
-		c.ask(redis, "GET hot", newValue)
-		return slices.Contains(redis.Unexpected(), "PTTL hot")
-	})
-	redis.Expect("PTTL hot")
-}
-
-func TestAHitWaitsItsTurn(t *testing.T) {
-	redis, _, c := cached(t)
-	c.send("STRLEN x", "GET hot", "STRLEN y")
-	redis.Expect("STRLEN x", "STRLEN y").Reply(one, two)
-	c.expect(one, oldValue, two)
-}
-
-func TestAQueuedHitThatIsInvalidatedHasTheReadsBehindItAskedAgain(t *testing.T) {
-	redis, s, c := cached(t)
-	c.send("STRLEN x", "GET hot", "STRLEN y")
-	reads := redis.Expect("STRLEN x", "STRLEN y")
-	s.dial().ask(redis, "SET hot new", peer.OK)
-
-	reads.Reply(one, two)
-	redis.Expect("GET hot", "STRLEN y").Reply(newValue, three)
-	c.expect(one, newValue, three)
-}
-
-// Had the write been sent, the hit that Redis answers after all would show it.
-func TestAWriteWaitsForAQueuedHit(t *testing.T) {
-	redis, s, c := cached(t)
-	c.send("STRLEN x", "GET hot", "DEL other")
-	read := redis.Expect("STRLEN x")
-	s.dial().ask(redis, "SET hot new", peer.OK)
-
-	read.Reply(one)
+	c.send("GET hot")
+	redis.Expect("PTTL hot").Reply(noTTL)
 	redis.Expect("GET hot").Reply(newValue)
-	redis.Expect("DEL other").Reply(two)
-	c.expect(one, newValue, two)
+	c.expect(newValue)
 }
 
-func TestAReadBehindItsClientsWriteIsNoHit(t *testing.T) {
-	redis, _, c := cached(t)
-	c.send("SET hot new", "GET hot")
-	redis.Expect("SET hot new", "GET hot").Reply(peer.OK, newValue)
-	c.expect(peer.OK, newValue)
+// join returns once a new client's read is waiting for a fill.
+func (s *sidecar) join(read string) *client {
+	s.t.Helper()
+	waiting := func() int {
+		stacks := make([]byte, 256<<10)
+		return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("(*client).awaitFill("))
+	}
+	c, before := s.dial(), waiting()
+	c.send(read)
+	peer.Await(s.t, "the read to wait", func() bool { return waiting() > before })
+	return c
+}
+
+func TestAWriteCostsOneReadAndOnePTTL(t *testing.T) {
+	redis, s, writer := cached(t, "hot")
+	writer.send("SET hot new")
+	write := redis.Expect("SET hot new")
+	duringWrite := s.join("GET hot")
+	write.Reply(peer.OK)
+	writer.expect(peer.OK)
+
+	arming := redis.Expect("PTTL hot")
+	duringArming := s.join("GET hot")
+	arming.Say(peer.Invalidate("hot")) // of that write
+	arming.Reply(noTTL)
+	read := redis.Expect("GET hot")
+	duringRead := s.join("GET hot")
+	read.Reply(newValue)
+	writer.send("GET hot")
+	for _, c := range []*client{duringWrite, duringArming, duringRead, writer} {
+		c.expect(newValue)
+	}
+}
+
+// sentFill returns a fill's read, which has been sent, and the client that waits for it.
+func sentFill(t *testing.T, ttl string) (*peer.Node, *sidecar, *client, *peer.Exchange) {
+	t.Helper()
+	redis, s, _ := cached(t, "hot0")
+	first := s.join("GET hot")
+	redis.Expect("PTTL hot").Reply(ttl)
+	return redis, s, first, redis.Expect("GET hot")
+}
+
+func TestAReadDoesNotJoinOneFromBeforeAWrite(t *testing.T) {
+	redis, s, first, old := sentFill(t, noTTL)
+	s.dial().ask(redis, "SET hot new", peer.OK)
+	second := s.join("GET hot")
+	redis.Expect("PTTL hot").Reply(noTTL)
+	old.Reply(oldValue)
+	redis.Expect("GET hot").Reply(newValue)
+	first.expect(oldValue)
+	second.expect(newValue)
+}
+
+func TestAReadDoesNotJoinOneFromBeforeAHandOver(t *testing.T) {
+	redis, s, first, old := sentFill(t, noTTL)
+	second := s.dial()
+	second.ask(redis, "SETNX lock 1", one)
+	second.send("GET hot")
+	own := redis.Expect("GET hot")
+	old.Reply(oldValue)
+	own.Reply(newValue)
+	first.expect(oldValue)
+	second.expect(newValue)
+}
+
+func TestAReadThatJoinsLateDoesNotOutliveTheTTL(t *testing.T) {
+	redis, s, first, old := sentFill(t, ":0\r\n")
+	second := s.join("GET hot")
+	old.Reply(oldValue)
+	first.expect(oldValue)
+	redis.Expect("GET hot").Reply(newValue)
+	second.expect(newValue)
+}
+
+func TestReadsAskRedisThemselvesWhenTheirFillIsLost(t *testing.T) {
+	redis, _, first, old := sentFill(t, noTTL)
+	old.Close()
+	redis.Expect("GET hot").Reply(newValue)
+	first.expect(newValue)
+}
+
+func TestAKnownReadOfAModuleIsCached(t *testing.T) {
+	redis, _, c := cached(t, "hot0")
+	c.send("JSON.GET hot")
+	redis.Expect("COMMAND INFO json.get").Reply("*1\r\n*6\r\n+json.get\r\n:-2\r\n*1\r\n+readonly\r\n:1\r\n:1\r\n:1\r\n")
+	redis.Expect("PTTL hot").Reply(noTTL)
+	redis.Expect("JSON.GET hot").Reply(oldValue)
+	c.expect(oldValue)
+	c.send("JSON.GET hot")
+	c.expect(oldValue)
+
+	c.ask(redis, "DEL hot", one)
+	c.send("JSON.GET hot")
+	redis.Expect("PTTL hot").Reply(noTTL)
+	redis.Expect("JSON.GET hot").Reply(newValue)
+	c.expect(newValue)
 }

@@ -85,7 +85,7 @@ func (c *client) confirmOutage(r *request) (found bool) {
 		return false
 	}
 	old := c.stale(r)
-	if old == nil || !old.UsableStale(c.batch.now) || c.fresh(old) && (old.Reflects(c.batch.handOvers) || c.awaitBarriers(r, old)) {
+	if old == nil || !old.UsableStale(c.batch.now) || c.fresh(old) && (old.Reflects(c.batch.handOvers) || c.awaitBarrier(r, old)) {
 		return false
 	}
 	c.flush()
@@ -109,7 +109,11 @@ func (c *client) stale(r *request) *localcache.Entry {
 	if !permitted || r.spec.Name != "mget" {
 		return nil
 	}
-	return join(r, sentAt+r.maxAge(), c.lastEntry)
+	parts := partsOf(r, c.lastEntry)
+	if slices.Contains(parts, nil) {
+		return nil
+	}
+	return join(parts, sentAt+r.maxAge())
 }
 
 // lastEntry is lookUp for an entry of any age. Its rule lets it be older than a

@@ -126,7 +126,6 @@ func (c *client) resolvePending() {
 		f.pending[0], f.pending = nil, f.pending[1:]
 		c.give(p)
 	}
-	c.readAgain()
 }
 
 // yieldHeld sets aside the reads that let a new batch go first.

@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"time"
-
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
@@ -49,9 +47,7 @@ type queue struct {
 	settling    int    // change the session in a way that the next command depends on
 	handingOver int    // may be a hand-over
 	unsure      int    // may write keys that they do not name
-	hits        int    // wait their turn
-	badHit      *slot  // the first of those has been invalidated
-	released    uint64 // hits that the server has not counted yet
+	lastWritten uint64 // the hash of the latest hot key that the backend was given a write of
 
 	window, windowUsed int
 	freshAfter         uint64                // the count of hand-overs when the last unsure one was answered
@@ -69,9 +65,8 @@ type slot struct {
 	next   *slot
 	batch  uint64
 	keys   []keyUse
-	oneKey [1]keyUse         // the first room for those
-	hit    *localcache.Entry // that waits its turn
-	note   *note             // only for some commands
+	oneKey [1]keyUse // the first room for those
+	note   *note     // only for some commands
 
 	size   int      // of the reply so far
 	short  []byte   // what is parked: the first small pieces
@@ -87,6 +82,7 @@ type slotState struct {
 	inRedis   bool
 	dedicated bool
 	writing   bool // the cache knows of its writes
+	hadHit    bool // so its path is counted when it is answered
 	muted     bool
 	replaced  bool // the client has had another reply in place of this
 	whole     bool // it is parked until its end, to be changed
@@ -216,7 +212,7 @@ func (s *slot) Receive(piece resp.Piece) {
 		s.begun = true
 		c.queue.begun++
 	}
-	c.receive(s, piece, false)
+	c.receive(s, piece, s.Hit != nil)
 }
 
 // fill gives a slot the whole of a reply, which never changes, from elsewhere than the backend.
@@ -228,10 +224,7 @@ func (c *client) receive(s *slot, piece resp.Piece, shared bool) {
 	if piece.First && len(piece.Bytes) > 0 && (s.handOver != command.NoHandOver || s.note != nil || c.session.Access != session.Granted && s.command) {
 		c.beginReply(s, piece.Bytes)
 	}
-	if s.size += len(piece.Bytes); s.note != nil && s.note.fill != nil {
-		s.note.fill.add(piece)
-	}
-	if !s.muted && !s.replaced {
+	if s.size += len(piece.Bytes); !s.muted && !s.replaced {
 		c.put(s, piece.Bytes, shared)
 	}
 	if piece.Last {
@@ -280,7 +273,15 @@ func (c *client) unpark(s *slot, f func([]byte)) {
 // complete closes a slot whose reply is in.
 func (c *client) complete(s *slot) {
 	q, server := &c.queue, c.server
-	if s.done = true; s.command {
+	switch s.done = true; {
+	case s.Hit != nil:
+		c.batch.tally.cache++
+		c.countHit(s.Hit, s.keys)
+		c.endCommand(s)
+	case s.command:
+		if s.hadHit {
+			c.batch.tally.lane++
+		}
 		size := shareOf(s.size, len(s.keys))
 		for i := range s.keys {
 			key := &s.keys[i]
@@ -290,7 +291,7 @@ func (c *client) complete(s *slot) {
 		}
 		c.endCommand(s)
 	}
-	if s == q.head || q.hits > 0 {
+	if s == q.head {
 		c.advance()
 	}
 }
@@ -322,51 +323,37 @@ func (c *client) endCommand(s *slot) {
 		for _, f := range n.after {
 			f()
 		}
-		if n.after = nil; n.fill != nil {
-			n.fill.finish(c, s.lost)
-			n.fill = nil
-		}
+		n.after = nil
 	}
 }
 
-// advance passes on the replies whose turn has come. A hit's turn comes when Redis has
-// answered all commands before it.
+// advance passes on the replies whose turn has come.
 func (c *client) advance() {
-	q, now := &c.queue, time.Duration(0)
-	for s := q.head; s != nil; {
-		if s.hit != nil && now == 0 {
-			now = clock.Now()
-		}
-		if s.hit != nil && !c.giveQueuedHit(s, now) {
-			return
-		}
-		next, first := s.next, s == q.head
-		if first && !s.whole && len(s.short)+len(s.chunks) > 0 {
+	q := &c.queue
+	for s := q.head; s != nil; s = q.head {
+		if !s.whole && len(s.short)+len(s.chunks) > 0 {
 			if q.cut {
 				c.unpark(s, nil)
 			}
 			c.unpark(s, c.out.share)
 		}
-		switch {
-		case s.done && first:
-			q.cut, q.lastBatch = q.cut || s.lost, s.batch
-			if q.head = next; next == nil {
-				q.tail = nil
-			}
-			if s.whole {
-				c.unpark(s, nil)
-			}
-			c.recycle(s)
-		case q.hits == 0, s.inRedis && !s.done:
+		if !s.done {
 			return
 		}
-		s = next
+		q.cut, q.lastBatch = q.cut || s.lost, s.batch
+		if q.head = s.next; s.next == nil {
+			q.tail = nil
+		}
+		if s.whole {
+			c.unpark(s, nil)
+		}
+		c.recycle(s)
 	}
 }
 
 // Delivered implements backend.Owner.
 func (c *client) Delivered() {
-	c.readAgain()
+	c.addTally()
 	c.flushReady()
 	c.charge()
 	c.progress.Broadcast()
@@ -374,7 +361,7 @@ func (c *client) Delivered() {
 
 // flushReady writes the replies that are ready, unless more of their batch are about to come from a lane.
 func (c *client) flushReady() {
-	if s := c.queue.head; s == nil || !s.inRedis || s.dedicated || s.batch != c.queue.lastBatch || c.out.size >= blockSize {
+	if s := c.queue.head; s == nil || !s.inRedis || s.dedicated || s.Lingers() || s.batch != c.queue.lastBatch || c.out.size >= blockSize {
 		c.flush()
 	}
 }
@@ -394,8 +381,8 @@ func (c *client) awaitWindow() {
 // does not wait for a blocked command, or for a client that is not reading.
 func (c *client) awaitUnblocked() bool {
 	q := &c.queue
-	c.await(func() bool { return q.inRedis+q.hits == 0 || q.blocking > 0 || c.congested() })
-	return q.inRedis+q.hits == 0
+	c.await(func() bool { return q.inRedis == 0 || q.blocking > 0 || c.congested() })
+	return q.inRedis == 0
 }
 
 // awaitAll waits for all the client's commands, except the reads that let later ones pass.

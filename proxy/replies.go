@@ -30,7 +30,7 @@ type note struct {
 
 	after    []func()
 	permit   *localcache.Permit
-	fill     *ownFill
+	limiter  *limiterRun
 	fallback *localcache.Entry // for if Redis cannot be reached
 	harmless bool              // it may be given an error without knowing if it ran
 }
@@ -59,6 +59,9 @@ func (c *client) beginReply(s *slot, start []byte) {
 		n.permit.Grant()
 	}
 	instead := n.replacement
+	if n.limiter != nil {
+		instead = n.limiter.answered(s, start)
+	}
 	if n.onlyIfOK && resp.IsError(start) {
 		instead = nil
 	} else if n.fallback != nil && upstream.IsOutage(start) {

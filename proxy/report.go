@@ -29,7 +29,8 @@ type Stats struct {
 	CommandsRule  uint64 `counter:"commands" label:"path=rule"`
 
 	SentByRules  uint64 `counter:"sent_by_rules" help:"Commands that the features of rules have sent to Redis."`
-	Barriers     uint64 `counter:"barriers" help:"Commands sent so that reads after a hand-over could be answered from the cache."`
+	FillCommands uint64 `counter:"fill_commands" help:"Commands sent for the cache besides clients' own reads."`
+	Barriers     uint64 `counter:"barriers" help:"Commands sent so that reads after a hand-over, or of several keys, could be answered from the cache."`
 	HitReports   uint64 `counter:"hit_reports" help:"Commands that told Redis's eviction policy of hits."`
 	PermitChecks uint64 `counter:"permit_checks" help:"Commands that asked whether a user may MGET any keys together."`
 
@@ -58,8 +59,6 @@ type counters struct {
 // tally counts a batch's commands by path, so that the shared counters are
 // touched once for a batch.
 type tally struct{ cache, lane, own, rule uint64 }
-
-func (t *tally) sum() uint64 { return t.cache + t.lane + t.own + t.rule }
 
 func (c *counters) add(t *tally) {
 	if t.cache > 0 {
@@ -95,6 +94,7 @@ func (s *Server) Stats() Stats {
 		CommandsOwn:          c.own.Load(),
 		CommandsRule:         c.rule.Load(),
 		SentByRules:          b.RunnerCommands.Load(),
+		FillCommands:         b.FillCommands.Load(),
 		Barriers:             c.barriers.Load(),
 		HitReports:           b.HitReports.Load(),
 		PermitChecks:         c.permitChecks.Load(),

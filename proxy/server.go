@@ -28,6 +28,7 @@ import (
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
 	"heatsink/internal/feature"
+	batching "heatsink/internal/feature/batch"
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
@@ -92,6 +93,7 @@ type Server struct {
 	backend  *backend.Backend
 	breakers breakers
 	modules  modules
+	rests    batching.Queues[*backend.Scope, *rest]
 	blocks   sync.Pool // of *block
 	slots    sync.Pool // of *slot
 	counts   counters
@@ -126,6 +128,7 @@ func New(cfg Config) *Server {
 	s.rules.Store(cfg.Rules)
 	cfg.Topology.SetReplicaAge(replicaAge(cfg.Rules))
 	s.observe.Store(cfg.Observe)
+	s.rests.Run, s.rests.Workers = s.readRests, new(sync.WaitGroup)
 	s.blocks.New = func() any { return new(block) }
 	return s
 }
@@ -183,6 +186,7 @@ func (s *Server) Run(ctx context.Context, listeners ...net.Listener) {
 	abort()
 	tending.Wait()
 	s.breakers.running.Wait()
+	s.rests.Workers.Wait()
 	s.backend.Wait()
 }
 

@@ -32,6 +32,7 @@ const (
 )
 
 // sidecar is a Server that caches the keys that start with "hot" from their first read, and no others.
+// It also merges those that start with "hotter", and the writes of "hotter:lingering" linger for a minute.
 type sidecar struct {
 	*proxy.Server
 	t     *testing.T
@@ -45,10 +46,15 @@ func start(t *testing.T, seed *peer.Node) *sidecar {
 	cold := rules.Policy{Threshold: 1 << 20, Window: time.Minute, Hold: time.Minute, MaxAge: time.Minute, Invalidate: true}
 	hot := cold
 	hot.Match, hot.Threshold, hot.Cache = "hot*", 1, true
-	set, err := rules.NewSet(cold, []rules.Policy{hot})
+	hotter := hot
+	hotter.Match, hotter.Merge = "hotter*", true
+	lingering := hotter
+	lingering.Match, lingering.Linger = "hotter:lingering", time.Minute
+	set, err := rules.NewSet(cold, []rules.Policy{lingering, hotter, hot})
 	check(t, err)
 	cache, err := localcache.New(1 << 20)
 	check(t, err)
+	cache.FillWait, cache.WriteWait = peer.Patience, peer.Patience
 	t.Cleanup(cache.Close)
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)

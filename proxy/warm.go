@@ -105,7 +105,7 @@ func (s *Server) warm(ctx context.Context, scope *backend.Scope, keys []string) 
 // is kept under both of the spellings that client libraries use.
 func (s *Server) warmKey(conns *backend.NodeConns, key string, policy *rules.Policy) {
 	ask := func(name string) []byte {
-		reply, _ := conns.Read(resp.AppendCommand(nil, name, key), resp.WholeReply)
+		reply, _ := conns.StartRead(resp.AppendCommand(nil, name, key), resp.WholeReply)()
 		return reply
 	}
 	tracking := conns.AwaitTracking()

@@ -36,6 +36,14 @@ func TestReadFrom(t *testing.T) {
 	}
 }
 
+func TestMergeTakesASwitchOrApproximate(t *testing.T) {
+	for text, want := range map[string][2]bool{"yes": {true, false}, "false": {false, false}, "Approximate": {true, true}} {
+		p := input{file: "rules: [{match: a, merge: " + text + "}]"}.mustLoad(t).Rules.For([]byte("a"))
+		equal(t, [2]bool{p.Merge, p.Approximate}, want)
+	}
+	equal(t, input{file: "rules: [{match: a, linger: 1s}]"}.mustLoad(t).Rules.For([]byte("a")).Linger, time.Second)
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "threshold: 5\nrules:\n  - match: é*\n    cache: false\n"
 	var wide []byte

@@ -13,6 +13,8 @@ import (
 // maxShards bounds the sub-keys of one key, all of which a read must fold.
 const maxShards = 64
 
+const batchedByFeatures = "it would have no effect, since the rule's load, persist, split or stock sends the writes in its own way"
+
 // settleRule refuses fields that contradict each other, and applies what follows
 // from them.
 func settleRule(p *rules.Policy, made map[string][]assignment) error {
@@ -25,6 +27,9 @@ func settleRule(p *rules.Policy, made map[string][]assignment) error {
 		{p.StaleOnError > 0 && (!p.Cache || p.Sharded() && p.Invalidate), "stale-on-error", "the rule's keys are not cached, so there would be no reply to give"},
 		{p.TakeScript != "" && p.Stock == 0, "take-script", "needs stock"},
 		{p.Sharded() && !p.Merge, "merge", "split and stock work by merging"},
+		{p.Linger > 0 && !p.Merge, "linger", "the rule has merge: false, so there is nothing to wait for"},
+		{p.Linger > 0 && (p.Sharded() || p.UsesOrigin()), "linger", batchedByFeatures},
+		{p.Approximate && (p.Sharded() || p.Persist != nil), "merge", batchedByFeatures},
 		{p.Sharded() && p.ReadFromReplica, "read-from", "a key under split or stock is read where it is folded, on the primary"},
 	} {
 		if check.wrong {
@@ -37,6 +42,18 @@ func settleRule(p *rules.Policy, made map[string][]assignment) error {
 		p.Cache = false
 	}
 	return checkStampedes(p, made)
+}
+
+func merging(p *rules.Policy) value {
+	return value{kind: "MODE", set: func(text string) error {
+		if p.Approximate = strings.EqualFold(strings.TrimSpace(text), "approximate"); p.Approximate {
+			text = "true"
+		}
+		if boolean(&p.Merge).set(text) != nil {
+			return errors.New("want true, false or approximate")
+		}
+		return nil
+	}}
 }
 
 func shards(field *int) value {

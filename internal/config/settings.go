@@ -143,7 +143,8 @@ func ruleSettings(p *rules.Policy) table {
 	}, policySettings(p), table{
 		{name: "cache", value: boolean(&p.Cache)},
 		{name: "invalidate", value: boolean(&p.Invalidate)},
-		{name: "merge", value: boolean(&p.Merge)},
+		{name: "merge", value: merging(p)},
+		{name: "linger", value: duration(&p.Linger, 0, time.Second)},
 		{name: "stale-on-error", value: duration(&p.StaleOnError, time.Millisecond, longest)},
 		{name: "read-from", value: single("ROLE", &p.ReadFromReplica, parseReadFrom)},
 		{name: "split", value: shards(&p.Split)},

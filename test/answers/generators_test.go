@@ -35,12 +35,18 @@ var reads = templates(`GET %s; STRLEN %s; GETRANGE %s %i %i; MGET %s; MGET %k %s
 	EXISTS %k; EXISTS %k %k; TYPE %k; HGET %h %m; HMGET %h %m %m; HGETALL %h; HKEYS %h; HVALS %h; HLEN %h; HEXISTS %h %m;
 	LRANGE %l 0 -1; LINDEX %l %i; LLEN %l; LPOS %l %m; SMEMBERS %t; SCARD %t; SISMEMBER %t %m; SMISMEMBER %t %m %m;
 	ZRANGE %z 0 -1 WITHSCORES; ZREVRANGE %z %i %i; ZSCORE %z %m; ZMSCORE %z %m %m; ZRANK %z %m; ZCARD %z; ZCOUNT %z 1 +inf;
-	ZRANGEBYSCORE %z -inf %f; GEOPOS %z 9; XLEN %x; XRANGE %x - +; PFCOUNT hll; PFCOUNT hll hll2; DBSIZE`)
+	ZRANGEBYSCORE %z -inf %f; GEOPOS %z 9; XLEN %x; XRANGE %x - +; PFCOUNT hll; PFCOUNT hll hll2; DBSIZE;
+	BITFIELD %s GET u8 %m; GEORADIUS %z 13 52 99 km ASC; GEORADIUSBYMEMBER %z 9 1 km WITHDIST; MGET %s %s %k %k`)
 
 var increments = templates(`INCR %s; DECR %s; INCRBY %s %n; INCRBY %s %m; DECRBY %s %n; DECRBY %s %m; HINCRBY %h %m %n; HINCRBY %h 1 %m`)
 
+// mergedWrites are of the other kinds that merge, or nearly so.
+var mergedWrites = templates(`SET %s %v; SET %s %v EX 99999; SET %s %v KEEPTTL; SET %s %v PX 0; SETEX %s 99999 %v; EXPIRE %k 99999; EXPIRE %k 0;
+	PEXPIRE %k 99999999 NX; EXPIRE %k 99999 XX; GETEX %s EX 99999; GETEX %s PERSIST; SADD %t %m; PFADD hll %m`)
+
 var writes = templates(`SET %s %v; SET %s %v NX; SET %s %v GET; SET %s %v EX 99999; SETNX %s %v; GETSET %s %v; GETDEL %s;
 	GETEX %s PERSIST; MSET %s %v %s %v; APPEND %s %m; SETRANGE %s %m %m; SETBIT %s %m %d; BITOP XOR %s %s %s; INCRBYFLOAT %s 0.5;
+	BITFIELD %s GET u8 0 INCRBY u4 %m 1; GEORADIUS %z 13 52 99 km STORE %z;
 	HSET %h %m %v; HSETNX %h %m %v; HDEL %h %m; LPUSH %l %m; RPUSH %l %m %m; LPOP %l; RPOP %l 2; LSET %l %i %m; LREM %l 0 %m;
 	LTRIM %l %i %i; LMOVE %l %l LEFT RIGHT; LMPOP 2 %l %l LEFT; SORT %l STORE %l; SADD %t %m %m; SREM %t %m; SMOVE %t %t %m;
 	SUNIONSTORE %t %t %t; SINTERSTORE %t %t %t; SDIFFSTORE %t %t %t; ZADD %z %f %m; ZINCRBY %z %f %m; ZREM %z %m; ZPOPMIN %z;
@@ -84,13 +90,15 @@ func pipelines(favorites [][]string, client string) *rapid.Generator[[][]string]
 	private := "private:" + client
 	return rapid.Custom(func(t *rapid.T) [][]string {
 		pipeline := commands.Draw(t, "commands")
-		switch rapid.SampledFrom([]string{"run", "run", "runs", "transaction", "script", "login", "plain"}).Draw(t, "ending") {
+		switch rapid.SampledFrom([]string{"run", "run", "runs", "transaction", "limiters", "script", "login", "plain"}).Draw(t, "ending") {
 		case "run":
 			pipeline = append(pipeline, run(t, favorite)...)
 		case "runs":
 			pipeline = slices.Concat(run(t, favorite), run(t, favorite), run(t, favorite))
 		case "transaction":
 			pipeline = slices.Concat([][]string{{"MULTI"}}, pipeline, [][]string{{"EXEC"}}, favorites)
+		case "limiters":
+			pipeline = append(pipeline, limiters(t)...)
 		case "script":
 			get := []string{"GET", private}
 			pipeline = append(pipeline, get, []string{"EVAL", "return redis.call('append',ARGV[1],'x')", "0", private}, get)
@@ -104,6 +112,15 @@ func pipelines(favorites [][]string, client string) *rapid.Generator[[][]string]
 // run draws enough equal commands that they are merged even for a lone client.
 func run(t *rapid.T, favorite *rapid.Generator[[]string]) [][]string {
 	before := rapid.SliceOfN(interruptions, 0, 2).Draw(t, "before")
-	repeated := rapid.OneOf(increments, increments, favorite).Draw(t, "repeated")
+	repeated := rapid.OneOf(increments, increments, mergedWrites, favorite).Draw(t, "repeated")
 	return append(before, slices.Repeat([][]string{repeated}, rapid.IntRange(8, 24).Draw(t, "times"))...)
+}
+
+// limiters draws equal transactions of an increment and its expiry, and one that begins like them and goes on otherwise.
+func limiters(t *rapid.T) [][]string {
+	increment := increments.Draw(t, "increment")
+	expiry := append([]string{"EXPIRE", increment[1], "99999"}, rapid.SliceOfN(rapid.Just("NX"), 0, 1).Draw(t, "option")...)
+	one := [][]string{{"MULTI"}, increment, expiry, {"EXEC"}}
+	other := append(slices.Clone(one[:rapid.IntRange(1, 3).Draw(t, "shared")]), rapid.OneOf(writes, oddities).Draw(t, "turn"), []string{"EXEC"})
+	return slices.Concat(slices.Repeat(one, rapid.IntRange(1, 12).Draw(t, "times")), other)
 }

@@ -98,7 +98,13 @@ func compareRandom(t *testing.T, sidecars rig.Fleet, connect func(name string) t
 		favorites := rapid.SliceOfN(reads, 2, 4).Draw(t, "favorites")
 		for range rapid.IntRange(8, 24).Draw(t, "turns") {
 			c := clients[rapid.IntRange(0, len(clients)-1).Draw(t, "client")]
-			c.compare(t, pipelines(favorites, c.name).Draw(t, "pipeline")...)
+			pipeline := pipelines(favorites, c.name).Draw(t, "pipeline")
+			c.compare(t, pipeline...)
+			if rapid.IntRange(0, 3).Draw(t, "again") == 0 { // now that Redis has shown what it accepts
+				for part := range slices.Chunk(pipeline, rapid.SampledFrom([]int{1, 3, 999}).Draw(t, "depth")) {
+					c.compare(t, part...)
+				}
+			}
 
 			// These look for stale entries, and earn the fills that make the next ones.
 			for _, reader := range clients {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -19,6 +20,7 @@ type incrementer struct {
 	rng    *rand.Rand
 	sent   int
 	values []int
+	limits bool // it sends each increment as a rate limiter does
 }
 
 // step sends a pipeline of increments, at times behind an ECHO that no other client sends.
@@ -29,8 +31,11 @@ func (in *incrementer) step(t testing.TB) error {
 		commands = append(commands, "ECHO "+token)
 	}
 	for range 1 + in.rng.IntN(4) {
-		commands = append(commands, []string{"INCR n", "INCRBY n 1"}[in.rng.IntN(2)])
-		in.sent++
+		if in.sent++; in.limits {
+			commands = append(commands, "MULTI", "INCR n", "EXPIRE n 1000", "EXEC")
+		} else {
+			commands = append(commands, []string{"INCR n", "INCRBY n 1"}[in.rng.IntN(2)])
+		}
 	}
 	if err := in.conn.TrySendRaw(redistest.Pipeline(commands...)); err != nil {
 		return err
@@ -40,11 +45,14 @@ func (in *incrementer) step(t testing.TB) error {
 		if err != nil {
 			return err
 		}
-		if command[0] == 'E' && reply == rig.Bulk(token) {
+		if command == "ECHO "+token && reply == rig.Bulk(token) || in.limits && (reply == rig.OK || reply == "+QUEUED\r\n") {
 			continue
 		}
+		if command == "EXEC" {
+			reply = strings.TrimSuffix(strings.TrimPrefix(reply, "*2\r\n"), rig.Integer(1))
+		}
 		value, err := redistest.ParseNumber(reply)
-		if err != nil || command[0] == 'E' || len(in.values) > 0 && value <= in.values[len(in.values)-1] {
+		if err != nil || command == "ECHO "+token || len(in.values) > 0 && value <= in.values[len(in.values)-1] {
 			t.Errorf("%s got %q for %s", in.name, reply, command)
 		}
 		in.values = append(in.values, value)
@@ -73,13 +81,13 @@ func (in *incrementer) run(r *relayed) {
 func TestRandomCutsLoseAndRepeatNoIncrement(t *testing.T) {
 	redistest.Slow(t, "thousands of rounds")
 	t.Parallel()
-	for _, merged := range []bool{true, false} {
-		t.Run(fmt.Sprint("merge=", merged), func(t *testing.T) {
+	for _, rule := range []string{"merge: true", "merge: false", "linger: 1ms"} {
+		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
-			r := start(t, rig.Rules(t, fmt.Sprintf(`{match: "n", merge: %t}`, merged)))
+			r, merged := start(t, rig.Rules(t, `{match: "n", `+rule+`}`)), rule != "merge: false"
 			crowd := make([]*incrementer, 12)
 			for i := range crowd {
-				crowd[i] = &incrementer{name: fmt.Sprintf("client-%d-", i), rng: rand.New(rand.NewPCG(1, uint64(i)))}
+				crowd[i] = &incrementer{name: fmt.Sprintf("client-%d-", i), rng: rand.New(rand.NewPCG(1, uint64(i))), limits: i%3 == 0}
 			}
 			r.repeatUntil("lanes to be lost under load", func() bool {
 				r.runCrowd(crowd)
@@ -151,6 +159,28 @@ func TestWriteWithUnknownOutcomeIsNeitherAcknowledgedNorResent(t *testing.T) {
 
 			r.JoinLane(bystander)
 			bystander.Expect("INCR n", rig.Integer(test.stored+1))
+		})
+	}
+}
+
+func TestMergedWritesOfEachKindAreSentOnceAndNotAcknowledgedIfTheirReplyIsLost(t *testing.T) {
+	t.Parallel()
+	for _, write := range []string{"SET k v", "EXPIRE k 9", "GETEX k EX 9", "SADD k m", "PFADD k a b", "ZINCRBY k 1.5 m", "INCRBYFLOAT k 1.5"} {
+		t.Run(write, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, "--threshold", "1", rig.Rules(t, `{match: "k", merge: approximate}`))
+			c, bystander := r.Client("DEL k"), r.Client()
+			calls := func() int { return r.redis.Calls(strings.ToLower(strings.Fields(write)[0])) }
+			release := r.relay.Hold(lane, redistest.ToClient)
+			c.SendPipeline(repeated(20, write)...)
+			r.Eventually("Redis to run it", func() bool { return calls() > 0 })
+			r.relay.Cut(lane)
+			release()
+			c.ExpectClosed()
+
+			if r.Heat(bystander, "TYPE", "k"); calls() != 1 { // which also shows that the write has ended
+				t.Errorf("Redis ran it %d times", calls())
+			}
 		})
 	}
 }

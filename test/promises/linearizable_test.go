@@ -1,6 +1,7 @@
 package promises
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -32,7 +33,7 @@ type caller struct {
 }
 
 // workload draws commands by weight. In a command, K stands for the key, and N
-// for a number that no other command has.
+// for a number that no other command has. LIMIT is a rate limiter's transaction.
 type workload struct {
 	mix       []weighted
 	pipelines int // for each caller in one history
@@ -56,13 +57,16 @@ func (w workload) draw(rng *rand.Rand, key string, unique int) []string {
 		n -= w.mix[i].weight
 	}
 	args := redistest.Words(w.mix[i].command)
-	if args[1] = key; args[len(args)-1] == "N" {
-		args[len(args)-1] = strconv.Itoa(unique)
+	for i, arg := range args {
+		args[i] = cmp.Or(map[string]string{"K": key, "N": strconv.Itoa(unique)}[arg], arg)
 	}
 	return args
 }
 
 func (c caller) encode(args []string) string {
+	if args[0] == "LIMIT" {
+		return redistest.Pipeline("MULTI", "INCR "+args[1], "EXPIRE "+args[1]+" 1000", "EXEC")
+	}
 	switch c.wrapping {
 	case inTransaction:
 		return redistest.Pipeline("MULTI", strings.Join(args, " "), "EXEC")
@@ -72,8 +76,11 @@ func (c caller) encode(args []string) string {
 	return redistest.Encode(args...)
 }
 
-func (c caller) read() (string, error) {
+func (c caller) read(args []string) (string, error) {
 	reply, err := c.conn.TryRead()
+	for i := 0; args[0] == "LIMIT" && i < 3 && err == nil; i++ {
+		reply, err = c.conn.TryRead()
+	}
 	if c.wrapping == inTransaction {
 		for i := 0; i < 2 && err == nil; i++ {
 			reply, err = c.conn.TryRead()
@@ -100,7 +107,7 @@ func (c caller) play(id int, w workload, key string, rng *rand.Rand, epoch time.
 			return nil, err
 		}
 		for i := first; i < len(history); i++ {
-			reply, err := c.read()
+			reply, err := c.read(history[i].Input.(operation).args)
 			if err != nil {
 				return nil, err
 			}
@@ -220,6 +227,48 @@ func TestMergedCounterIsLinearizable(t *testing.T) {
 		r := start(t)
 		w := workload{pipelines: 80, depth: depth, mix: counterMix()}
 		r.checkHistories(r.callers(nil), w, "merged commands", func() bool { return r.Stats().MergeSaved >= 50 })
+	})
+}
+
+func TestEachKindOfReliefIsLinearizable(t *testing.T) {
+	t.Parallel()
+	merged := func(r *relayed) bool { return r.Stats().MergeSaved >= 50 }
+	for name, test := range map[string]struct {
+		mix    []weighted
+		depths []int
+		seen   func(*relayed) bool
+	}{
+		"equal writes": {[]weighted{
+			{20, "SET K N"}, {10, "SET K N EX 1000"}, {15, "EXPIRE K 1000"}, {15, "GETEX K EX 1000"}, {15, "SADD K m"},
+			{8, "DEL K"}, {5, "PERSIST K"}, {10, "GET K"},
+		}, []int{1, 3}, merged},
+		"rate limiters": {[]weighted{
+			{60, "LIMIT K"}, {5, "INCR K"}, {5, "GET K"}, {4, "PERSIST K"}, {3, "DEL K"}, {1, "SET K 9223372036854775805"},
+		}, []int{1, 3}, merged},
+		"fills that are joined": {[]weighted{{80, "GET K"}, {10, "EXISTS K"}, {10, "SET K N"}}, []int{1},
+			func(r *relayed) bool { s := r.Stats(); return s.Fills >= 30 && s.CommandsCache >= 100 }},
+		"reads that ride": {[]weighted{{55, "GET K"}, {35, "ECHO N"}, {10, "SET K N"}}, []int{6},
+			func(r *relayed) bool { return merged(r) && r.Stats().CommandsCache >= 20 }},
+		"parts of MGET": {[]weighted{{97, "MGET K K N"}, {3, "SET K N"}}, []int{1},
+			func(r *relayed) bool { return r.Stats().Barriers >= 10 }},
+	} {
+		for _, depth := range test.depths {
+			t.Run(fmt.Sprint(name, ", depth ", depth), func(t *testing.T) {
+				t.Parallel()
+				r := start(t)
+				w := workload{pipelines: 120 / (1 + depth), depth: depth, mix: test.mix}
+				r.checkHistories(r.callers(nil), w, "relief", func() bool { return test.seen(r) })
+			})
+		}
+	}
+}
+
+func TestLingeringWritesAreLinearizable(t *testing.T) {
+	t.Parallel()
+	forEachDepth(t, func(t *testing.T, depth int) {
+		r := start(t, rig.Rules(t, `{match: "*", linger: 2ms}`))
+		w := workload{pipelines: 30, depth: depth, mix: append(counterMix(), weighted{20, "LIMIT K"}, weighted{60, "GET K"})}
+		r.checkHistories(r.callers(nil), w, "merged commands", func() bool { return r.Stats().MergeSaved >= 30 })
 	})
 }
 

@@ -1,7 +1,9 @@
 package promises
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -127,4 +129,62 @@ func TestColdCommandPassesAGatheringRound(t *testing.T) {
 	release()
 	cold.ExpectNext(rig.OK)
 	second.ExpectNext(rig.Integer(11))
+}
+
+func TestARateLimitersTransactionsMergeWhetherOrNotTheyArePipelined(t *testing.T) {
+	t.Parallel()
+	limiter := []string{"MULTI", "INCR n", "EXPIRE n 1000", "EXEC"}
+	for name, on := range map[string]func(testing.TB) *rig.Redis{"one server": func(t testing.TB) *rig.Redis { return rig.Single(t) }, "a cluster": func(t testing.TB) *rig.Redis { return rig.Cluster(t, 3, 0) }} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			redis := on(t)
+			// The linger makes the rounds the same on a slow machine.
+			crowd, count := redis.Start("--threshold", "1", rig.Rules(t, `{match: "n", linger: 100ms}`)).Clients(12), 0
+			for _, depth := range []int{1, 4} {
+				redistest.Eventually(t, "four transactions to one", func() bool {
+					before := redis.Calls("exec")
+					var results []string
+					for commands := range slices.Chunk(limiter, depth) {
+						results = results[:0]
+						for _, c := range crowd {
+							c.SendPipeline(commands...)
+						}
+						for _, c := range crowd {
+							for range depth - 1 {
+								c.ExpectNext("+")
+							}
+							results = append(results, c.Read())
+						}
+					}
+					for range crowd {
+						if count++; !slices.Contains(results, "*2\r\n"+rig.Integer(count)+rig.Integer(1)) {
+							t.Fatalf("nobody got %d: %q", count, results)
+						}
+					}
+					return redis.Calls("exec")-before <= len(crowd)/4
+				})
+			}
+		})
+	}
+}
+
+func TestApproximateMergingLeavesTheDataThatTheCommandsWould(t *testing.T) {
+	t.Parallel()
+	r := start(t, "--threshold", "1", rig.Rules(t, `{match: "merged:*", merge: approximate}`))
+	for write, read := range map[string]string{
+		"PFADD %s a%d": "PFCOUNT %s", "SADD %s %d 7": "SORT %s", "ZINCRBY %s 0.%d5 m": "ZRANGEBYSCORE %s 9.999999 10.000001", "INCRBYFLOAT %s -%d.25": "GET %s",
+	} {
+		name := strings.Fields(write)[0]
+		var pipeline []string
+		for i := range 20 {
+			pipeline = append(pipeline, fmt.Sprintf(write, "merged:"+name, i%10))
+			r.direct.Run(fmt.Sprintf(write, name, i%10))
+		}
+		before := r.redis.Calls(strings.ToLower(name))
+		r.Client().RunPipeline(pipeline...)
+		if calls := r.redis.Calls(strings.ToLower(name)) - before; calls > 2 {
+			t.Errorf("20 of %s were %d commands", name, calls)
+		}
+		r.direct.Expect(fmt.Sprintf(read, "merged:"+name), r.direct.Ask(fmt.Sprintf(read, name)))
+	}
 }

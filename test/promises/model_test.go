@@ -26,6 +26,7 @@ const (
 	missingKey keyType = iota
 	stringKey
 	hashKey // with one field
+	setKey  // with one member
 )
 
 type keyState struct {
@@ -64,8 +65,17 @@ func (k *keyState) apply(args []string) string {
 	name, existed := args[0], k.kind != missingKey
 	switch name {
 	case "SET":
-		*k = keyState{kind: stringKey, value: args[2]}
+		*k = keyState{kind: stringKey, value: args[2], expires: len(args) > 3}
 		return rig.OK
+	case "LIMIT":
+		return normalForm("*2\r\n" + k.apply([]string{"INCR"}) + k.apply([]string{"EXPIRE", "", "1000"}))
+	case "MGET":
+		if k.kind != stringKey {
+			return "*3\r\n" + strings.Repeat(rig.Null, 3)
+		}
+		return "*3\r\n" + strings.Repeat(rig.Bulk(k.value), 2) + rig.Null
+	case "ECHO":
+		return rig.Bulk(args[1])
 	case "EXISTS":
 		return flag(existed)
 	case "DEL":
@@ -85,11 +95,19 @@ func (k *keyState) apply(args []string) string {
 	kind := stringKey
 	if name[0] == 'H' {
 		kind = hashKey
+	} else if name == "SADD" {
+		kind = setKey
+	}
+	if name == "GETEX" && k.kind == kind {
+		k.expires = true
 	}
 	switch {
 	case existed && k.kind != kind:
 		return "WRONGTYPE"
-	case name != "GET" && name != "HGET":
+	case kind == setKey:
+		k.kind = kind
+		return flag(!existed)
+	case !strings.Contains(name, "GET"):
 		return k.add(kind, delta(args))
 	case existed:
 		return rig.Bulk(k.value)

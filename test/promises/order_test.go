@@ -1,6 +1,9 @@
 package promises
 
 import (
+	"fmt"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,4 +60,48 @@ func TestReadBehindASlowCommandDoesNotOutliveMaxAge(t *testing.T) {
 	time.Sleep(shortAge)
 	release()
 	c.ExpectNext(rig.Null, rig.Bulk("new"))
+}
+
+// A writer raises data and then flag. So whoever reads flag first can never find data behind it.
+func TestAPipelineSeesWritesInTheirOrder(t *testing.T) {
+	t.Parallel()
+	for name, around := range map[string][]string{"on the lane": {"PING", "PING"}, "in transactions": {"MULTI", "EXEC"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, rig.Rules(t, `{match: "flag", threshold: 1000000}`))
+			writer, readers, n := r.Client("MSET data 0 flag 0"), r.Clients(5), 0
+			r.repeatUntil("hits and shared reads", func() bool {
+				for range 40 {
+					n++
+					for i, reader := range readers {
+						if i == n%len(readers) {
+							writer.SendPipeline(around[0], fmt.Sprint("SET data ", n), fmt.Sprint("SET flag ", n), around[1])
+						}
+						reader.SendPipeline("SET mine 1", "GET data", "GET flag", "GET data", "GET flag", "GET data", "STRLEN flag")
+					}
+					for _, reader := range readers {
+						expectRising(t, reader)
+					}
+					for range 4 {
+						writer.Read()
+					}
+					readers[0].Run("GET data", "GET data", "GET data") // earns the next fill
+				}
+				s := r.Stats()
+				return s.MergeSaved >= 30 && s.CommandsCache >= 300
+			})
+		})
+	}
+}
+
+func expectRising(t *testing.T, reader *redistest.Conn) {
+	t.Helper()
+	reader.ExpectNext(rig.OK)
+	var seen [5]int
+	for i := range seen {
+		seen[i], _ = strconv.Atoi(strings.Fields(reader.Read())[1])
+	}
+	if reader.Read(); seen[2] < max(seen[0], seen[1]) || seen[4] < max(seen[2], seen[3]) {
+		t.Fatalf("data, flag, data, flag, data were %v", seen)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"heatsink/internal/redis/session"
 	"heatsink/internal/redis/upstream"
@@ -62,10 +63,10 @@ type refusals struct{ latest error }
 
 func (r *refusals) Refused(err *upstream.RefusedError) { r.latest = err }
 
-func (*refusals) Invalidate([]byte) {}
-func (*refusals) InvalidateAll()    {}
-func (*refusals) HandOvers() uint64 { return 0 }
-func (*refusals) SetSynced(uint64)  {}
+func (*refusals) Invalidate([]byte)               {}
+func (*refusals) InvalidateAll()                  {}
+func (*refusals) HandOvers() uint64               { return 0 }
+func (*refusals) SetSynced(uint64, time.Duration) {}
 
 // checkCaching reports whether all of it works. Clients log in as themselves, so what Redis
 // refuses the sidecar's user it may yet allow them.

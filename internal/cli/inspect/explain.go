@@ -67,7 +67,9 @@ func (e explanation) readsAndWrites(p *rules.Policy) {
 	default:
 		e.line("cache", "while hot, for up to %v, even after a write", p.MaxAge)
 	}
-	e.when(p.Merge, "merge", "while hot, concurrent increments and equal reads are sent as one")
+	e.when(p.Merge && !p.Approximate, "merge", "while hot, concurrent commands are sent as one where no reply changes")
+	e.when(p.Approximate, "merge", "while hot, concurrent commands are sent as one; replies to PFADD, SADD, ZINCRBY and INCRBYFLOAT are estimates")
+	e.when(p.Linger > 0, "linger", "while hot, a write waits up to %v for others to merge with", p.Linger)
 	e.when(!p.Merge, "merge", "never")
 	e.when(p.ReadFromReplica, "read_from", "a replica, which may lag behind the client's own writes")
 	e.when(p.StaleOnError > 0, "stale_on_error", "while Redis is down, the last reply is given for %v more", p.StaleOnError)

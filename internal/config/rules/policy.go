@@ -20,6 +20,9 @@ type Policy struct {
 	Invalidate bool // a write ends the cached replies; otherwise only their age does
 	Merge      bool // concurrent commands may be merged
 
+	Approximate bool          // so may writes whose replies can then only be estimated
+	Linger      time.Duration // how long a hot write waits for others to merge with
+
 	ReadFromReplica bool // reads may go to a replica, and so miss the client's own writes
 
 	Split      int    // sub-keys that a hot counter's increments are spread over; 0 for none

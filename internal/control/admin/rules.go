@@ -20,6 +20,8 @@ type ruleJSON struct {
 	ReadFrom   string `json:"read_from"`
 	Matches    uint64 `json:"matches"`
 
+	Approximate  bool   `json:"merge_approximate,omitempty"`
+	Linger       string `json:"linger,omitempty"`
 	StaleOnError string `json:"stale_on_error,omitempty"`
 	Split        int    `json:"split,omitempty"`
 	Stock        int    `json:"stock,omitempty"`
@@ -106,7 +108,7 @@ func ruleToJSON(set *rules.Set, i int) ruleJSON {
 		Match: p.Match, Threshold: p.Threshold, Window: p.Window.String(), Hold: p.Hold.String(), MaxAge: p.MaxAge.String(),
 		Cache: p.Cache, Invalidate: p.Invalidate, Merge: p.Merge, ReadFrom: "primary", Matches: set.Matches(i),
 		StaleOnError: unlessZero(p.StaleOnError), Split: p.Split, Stock: p.Stock, TakeScript: p.TakeScript,
-		Lease: unlessZero(p.Lease), RateLimit: p.RateLimit,
+		Approximate: p.Approximate, Linger: unlessZero(p.Linger), Lease: unlessZero(p.Lease), RateLimit: p.RateLimit,
 		Refresh: refreshJSON{p.Refresh.Mode, unlessZero(p.Refresh.Before), unlessZero(p.Refresh.TTL), unlessZero(p.Refresh.Limit)},
 	}
 	j.addSources(p)

@@ -59,11 +59,11 @@ type StampedeStats struct {
 	LimiterStats
 }
 
-// CommandsAdded returns the commands that the sidecar itself has given Redis: a
-// read between two PTTLs for each fill, barriers, reports of hits, checks for MGET, each
+// CommandsAdded returns the commands that the sidecar itself has given Redis: those
+// for fills, barriers, reports of hits, checks for MGET, each
 // sum that was refused, and the work of rules.
 func (s Stats) CommandsAdded() uint64 {
-	return 3*s.Fills + s.Barriers + s.HitReports + s.PermitChecks + s.MergeResent + s.SentByRules
+	return s.FillCommands + s.Barriers + s.HitReports + s.PermitChecks + s.MergeResent + s.SentByRules
 }
 
 // KeptOffRedis returns the share of client commands that were answered from the

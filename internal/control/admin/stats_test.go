@@ -22,7 +22,7 @@ func TestStatusJSON(t *testing.T) {
 				Rules:    2,
 			},
 			stats: Stats{
-				ProxyStats: ProxyStats{CommandsCache: 60, CommandsLane: 30, CommandsOwn: 10},
+				ProxyStats: ProxyStats{CommandsCache: 60, CommandsLane: 30, CommandsOwn: 10, FillCommands: 6},
 				CacheStats: CacheStats{Fills: 2}, MergeSaved: 21,
 			},
 		}, fixed("")), "GET /api/v1/status")

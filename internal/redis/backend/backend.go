@@ -51,10 +51,10 @@ type Config struct {
 
 // Counts is what a Backend has done.
 type Counts struct {
-	Redirects, ReplicaReads, RepeatedReads atomic.Uint64
-	ScopeOverflows, LaneFailures           atomic.Uint64
-	HitReports, RunnerCommands             atomic.Uint64
-	Dedicated                              atomic.Int64 // connections that clients have now
+	Redirects, ReplicaReads, RepeatedReads   atomic.Uint64
+	ScopeOverflows, LaneFailures             atomic.Uint64
+	HitReports, RunnerCommands, FillCommands atomic.Uint64
+	Dedicated                                atomic.Int64 // connections that clients have now
 }
 
 // Backend is what all clients share.
@@ -68,6 +68,7 @@ type Backend struct {
 	accounts *lru.Cache[session.User, *account]
 	pools    pools
 	checks   checks
+	lanes    atomic.Uint64 // opened so far
 
 	mu     sync.Mutex
 	scopes map[scopeID]*Scope // at most MaxScopes, and those that Runners have joined

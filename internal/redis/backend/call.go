@@ -115,7 +115,7 @@ func (c *Conn) Do(limit time.Duration, calls ...*Call) error {
 		return len(left) == 0
 	}
 	if !c.owner.Await(limit, finished) {
-		c.TakeBack()
+		c.takeBack()
 	}
 	c.doing = false
 	for _, call := range calls {

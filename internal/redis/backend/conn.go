@@ -75,21 +75,21 @@ type Conn struct {
 	links    []*link
 	home     *link // dedicated, for commands without keys
 
-	seq                  uint64
-	failUpTo             uint64
-	unsent               fifo.Queue[*Request]
-	again                []*Request // turned away in this flight, and first in the next
-	held                 int        // bytes of commands and of Calls' replies
-	flight               flight
-	mixUntil, mergeUntil time.Duration // see mixTime
-	stuckSlot            int32         // see follow
-	stuckUntil           time.Duration
-	written              map[*upstream.Node]Fence
-	paused               int // reasons to send nothing
-	doing                bool
-	advancing            bool
-	hungUp               bool
-	closed               bool
+	seq                uint64
+	failUpTo           uint64
+	unsent             fifo.Queue[*Request]
+	again              []*Request // turned away in this flight, and first in the next
+	held               int        // bytes of commands and of Calls' replies
+	flight             flight
+	mixUntil, hotUntil time.Duration // see mixTime
+	stuckSlot          int32         // see follow
+	stuckUntil         time.Duration
+	written            map[*upstream.Node]Fence
+	paused             int // reasons to send nothing
+	doing              bool
+	advancing          bool
+	hungUp             bool
+	closed             bool
 }
 
 type flight struct {
@@ -188,7 +188,7 @@ func (c *Conn) advance() {
 func (c *Conn) Hurry() {
 	for _, l := range c.links {
 		if l.gathered && l.sent.Len() > 0 {
-			l.lane.Hurry()
+			l.lane.Hurry(&l.visitor)
 		}
 	}
 }
@@ -253,16 +253,18 @@ func (c *Conn) beginFlight() {
 			f.path = writeLane
 		}
 	}
-	// The hot reads of a client whose writes are merged go in the same rounds, which fill sooner so.
+	// The hot reads of a client that writes hot keys go with those writes: there they can ride, and rounds fill sooner.
 	until := c.mixUntil
-	if (*c.unsent.Front()).hot && c.unsent.Len() == 1 {
-		until = max(until, c.mergeUntil)
+	for i := 0; i < c.unsent.Len() && c.hotUntil > until && f.path == readLane; i++ {
+		if r := *c.unsent.At(i); r.hot || r.ShareFor > 0 {
+			until = c.hotUntil
+		}
 	}
 	if f.path == readLane && until != 0 {
 		if now := clock.Now(); now < until {
 			f.path = writeLane
-		} else if c.mixUntil = 0; now >= c.mergeUntil {
-			c.mergeUntil = 0
+		} else if c.mixUntil = 0; now >= c.hotUntil {
+			c.hotUntil = 0
 		}
 	}
 }
@@ -329,7 +331,7 @@ func (c *Conn) linkFor(r *Request, node *upstream.Node) *link {
 
 // laneKeepsUp is false for a lane that is stalled or backlogged.
 func (c *Conn) laneKeepsUp(node *upstream.Node, p path) bool {
-	var lane *upstream.Lane
+	var lane *lane
 	if l := c.find(node, p); l != nil {
 		lane = l.lane
 	} else {

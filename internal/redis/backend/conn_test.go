@@ -133,19 +133,6 @@ func TestFailUnsentStopsWhatWaitsButNotWhatComesLater(t *testing.T) {
 	c.expectNothingHeld()
 }
 
-func TestTheReplyToARequestThatWasTakenBackIsDropped(t *testing.T) {
-	redis, c := single(t)
-	sent := c.send("STRLEN k")
-	c.locked(func() {
-		c.conn.TakeBack()
-		c.conn.Submit(&sent[0].Request)
-		c.conn.Flush()
-	})
-	redis.Expect("STRLEN k", "STRLEN k").Reply(one, two)
-	c.expect(sent, two)
-	c.expectNothingHeld()
-}
-
 func TestNoKeepAliveLandsInsideAStreamedCommand(t *testing.T) {
 	redis, c := single(t)
 	cmd := resp.NewCommand("SET", "k", "0123456789")

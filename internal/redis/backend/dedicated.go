@@ -12,6 +12,7 @@ import (
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/session"
 	"heatsink/internal/redis/upstream"
+	"heatsink/localcache"
 )
 
 var errUnasked = errors.New("a node said something that nobody asked for")
@@ -153,6 +154,10 @@ func (l *link) closeDedicated() {
 
 // sendDedicated writes short requests together, and long ones as they are.
 func (l *link) sendDedicated() (taken int) {
+	for _, r := range l.staged {
+		r.Hit = nil
+		l.conn.beginWrite(r, localcache.NoLane)
+	}
 	pieces, count := l.wire(l.staged)
 	for i, piece := range pieces {
 		long := len(piece) > LargestOnLane

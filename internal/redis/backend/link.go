@@ -29,9 +29,9 @@ type link struct {
 	conn *Conn
 	node *upstream.Node
 	path path
-	lane *upstream.Lane // nil while it opens, and for a dedicated connection
-	dead bool           // it has left the Conn, and ignores what still comes
-	why  error          // it was lost
+	lane *lane // nil while it opens, and for a dedicated connection
+	dead bool  // it has left the Conn, and ignores what still comes
+	why  error // it was lost
 
 	staged    []*Request
 	sent      fifo.Queue[*Request] // in the order of their replies; nil for one that is not wanted
@@ -40,6 +40,8 @@ type link struct {
 	unpaced   int                  // bytes since the owner was last asked to Pace
 	noted     bool                 // its writes are in conn.written
 	pieces    [][]byte
+	riders    int // in sent
+	stops     int // times that the staged writes have waited for riders
 
 	visitor        upstream.Visitor
 	hot            []merge.Command
@@ -71,10 +73,10 @@ func (c *Conn) link(node *upstream.Node, p path, first *command.Spec) *link {
 		on.startLane(1 - p) // while its password holds
 	}
 	c.backend.Go(func() {
-		lane, err := on.awaitLane(p)
+		opened, err := on.awaitLane(p)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if l.lane = lane; err != nil {
+		if l.lane = opened; err != nil {
 			l.lose(err)
 		}
 		c.advance()
@@ -111,12 +113,22 @@ func (l *link) send() {
 		l.afterSend()
 	} else if err != nil && l.sent.Len() == 0 { // or else the lane is about to Fail
 		l.lose(err)
+	} else if l.riders > 0 && !l.inReply {
+		if l.serveRiders(false); l.riders == 0 && len(l.staged) > 0 {
+			l.send()
+		}
 	}
 }
 
 // noteSent keeps r's bytes only if it may be sent again.
 func (l *link) noteSent(r *Request) {
 	c := l.conn
+	if r.riding {
+		l.riders++
+		l.sent.Push(r)
+		c.keep(r)
+		return
+	}
 	if r.retry != nil && r.retry.Ask {
 		l.sent.Push(nil)
 	}
@@ -124,6 +136,9 @@ func (l *link) noteSent(r *Request) {
 	l.streaming = r.traits&partial != 0
 	if r.traits&repeatable == 0 {
 		l.lastWrite = r.seq
+	}
+	if r.traits&repeatable == 0 && (r.Invalidates || r.hot) {
+		c.hotUntil = clock.Now() + mixTime
 	}
 	if r.traits&changes != 0 && !l.noted {
 		l.noteWrite()
@@ -139,6 +154,9 @@ func (l *link) noteSent(r *Request) {
 func (l *link) wire(requests []*Request) (pieces [][]byte, replies int) {
 	pieces = l.pieces[:0]
 	for _, r := range requests {
+		if r.riding {
+			continue
+		}
 		raw := r.raw
 		if r.retry != nil {
 			if r.retry.Ask {
@@ -158,41 +176,79 @@ func (l *link) wire(requests []*Request) (pieces [][]byte, replies int) {
 }
 
 // sendOnLane merges only the hot requests at the end, so that no cold one waits for a round to fill.
+// Hits behind those need nothing sent, and stay staged until the round is answered.
 func (l *link) sendOnLane() (taken int, err error) {
-	cold, now := len(l.staged), time.Duration(0)
-	for cold > 0 && l.staged[cold-1].hot {
+	end := len(l.staged)
+	for end > 0 && l.staged[end-1].Hit != nil {
+		end--
+	}
+	cold := end
+	for cold > 0 && l.staged[cold-1].hot && l.staged[cold-1].Hit == nil {
 		cold--
 	}
-	if l.gathered = l.gathered && l.sent.Len() > 0; l.gathered { // Gather asks for the replies first
-		if cold > 0 { // probably many callers on one connection
-			l.impatientUntil = clock.Now() + impatience
-			l.lane.Hurry()
+	l.hot = l.hot[:0]
+	for _, r := range l.staged[cold:end] {
+		if l.hot = append(l.hot, *r.merge); end < len(l.staged) {
+			l.hot[len(l.hot)-1].Linger = 0
 		}
-		return 0, nil
 	}
-	if l.hot = l.hot[:0]; cold < len(l.staged) {
-		for _, r := range l.staged[cold:] {
-			l.hot = append(l.hot, *r.merge)
-		}
-		defer clear(l.hot)
-		if now = clock.Now(); now < l.impatientUntil || !l.lane.WorthGathering(&l.visitor, l.hot, now) {
-			cold = len(l.staged)
-		}
+	defer clear(l.hot)
+	if l.gathered = l.gathered && l.sent.Len() > 0; l.gathered {
+		return l.gatherMore(cold), nil
+	}
+	var now time.Duration
+	if cold < end {
+		now = clock.Now()
+	}
+	if cold == end || now < l.impatientUntil || l.sharesInstead(cold) || !l.lane.WorthGathering(&l.visitor, l.hot, now) {
+		cold = len(l.staged)
 	}
 	if cold > 0 {
-		pieces, replies := l.wire(l.staged[:cold])
-		err = l.lane.Send(l, replies, pieces...)
-		if clear(pieces); err != nil {
-			return 0, err
-		}
+		taken, err = l.sendFirst(cold)
 	}
-	if cold < len(l.staged) {
-		taken, err = l.lane.Gather(l, l.hot, now)
-		if l.gathered = taken > 0; l.gathered && l.staged[cold].traits&repeatable == 0 {
-			l.conn.mergeUntil = now + mixTime
-		}
+	if err != nil || taken < cold || cold == len(l.staged) {
+		return taken, err
 	}
+	writes := slices.ContainsFunc(l.hot, func(cmd merge.Command) bool { return cmd.Writes() })
+	if writes && (l.riders > 0 || slices.ContainsFunc(l.staged[:cold], func(r *Request) bool { return r.riding })) {
+		return cold, nil
+	}
+	taken, err = l.lane.Gather(&l.visitor, l, l.hot, now)
+	l.gathered = taken > 0
 	return cold + taken, err
+}
+
+// sharesInstead reports whether the hot requests from cold on are reads that can ride as well as they would merge.
+func (l *link) sharesInstead(cold int) bool {
+	return cold > 0 && l.path == writeLane && !slices.ContainsFunc(l.staged[cold:], func(r *Request) bool { return r.ShareFor == 0 })
+}
+
+// sendFirst sends the first n staged requests as they are, or as many as it can.
+func (l *link) sendFirst(n int) (taken int, err error) {
+	err = l.lane.Compose(l, func(batch uint64) ([][]byte, int) {
+		if taken = n; l.riders > 0 || slices.ContainsFunc(l.staged[:n], (*Request).onHotKey) {
+			taken = l.board(n, batch)
+		}
+		return l.wire(l.staged[:taken])
+	})
+	if clear(l.pieces); taken == len(l.staged) {
+		l.stops = 0
+	} else if taken > 0 {
+		l.stops++
+	}
+	return taken, err
+}
+
+// gatherMore is sendOnLane for a link that has commands in a round.
+func (l *link) gatherMore(cold int) (taken int) {
+	switch {
+	case cold > 0: // probably many callers on one connection
+		l.impatientUntil = clock.Now() + impatience
+		l.lane.Hurry(&l.visitor)
+	case l.riders == 0:
+		taken = l.lane.GatherMore(&l.visitor, l.hot, clock.Now())
+	}
+	return taken
 }
 
 // Receive implements upstream.Receiver.
@@ -203,8 +259,14 @@ func (l *link) Receive(piece resp.Piece) {
 	if l.dead {
 		return
 	}
-	l.deliver(piece)
-	if l.sent.Len() == 0 || c.flight.size == 0 {
+	riders := l.riders
+	if riders > 0 && piece.First {
+		l.serveRiders(true)
+	}
+	if l.deliver(piece); l.riders > 0 && piece.Last {
+		l.serveRiders(false)
+	}
+	if l.sent.Len() == 0 || c.flight.size == 0 || l.riders == 0 && riders > 0 {
 		c.advance()
 	}
 	if l.unpaced += len(piece.Bytes); l.unpaced >= paceStep || !piece.First {
@@ -235,6 +297,9 @@ func (l *link) deliver(piece resp.Piece) {
 		}
 		return
 	}
+	if r != nil && r.shared != nil && piece.First {
+		r.shared.share(piece)
+	}
 	if r != nil && piece.First && (piece.Bytes[0] == '-' || r.retry != nil || len(c.again) > 0) {
 		if *first = nil; l.turnsAway(r, piece.Bytes) || l.dead {
 			r = nil
@@ -259,6 +324,7 @@ func (l *link) deliver(piece resp.Piece) {
 // land takes r out of the flight for good.
 func (c *Conn) land(r *Request) {
 	c.flight.size--
+	c.unqueue(r)
 	c.release(r)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"time"
 
 	"github.com/tidwall/redcon"
 
@@ -13,6 +14,7 @@ import (
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
+	"heatsink/localcache"
 )
 
 const (
@@ -73,14 +75,22 @@ type Request struct {
 	Dedicated bool           // it may not take a lane
 	Kept      bool           // its bytes never change, so they need no copy
 
-	hot    bool // merge holds it
-	traits traits
-	slot   int32
-	argc   int32
-	raw    []byte // borrowed until the next Flush, unless Kept; nil once it cannot be sent again
-	seq    uint64
-	keys   uint64 // on a cluster, the same for requests with the same keys
-	held   int    // bytes of raw that count as the Conn's
+	// And these, for a command on hot keys.
+	Hit         *localcache.Entry // may answer it in its turn; nil afterwards if it has not
+	KeyHash     uint64            // of its one key, for the next two
+	ShareFor    time.Duration     // how old the reply to an equal read may be, to answer it too
+	Invalidates bool              // it is a write that the Conn tells the cache of, when it is sent
+
+	ride
+	writing bool // the cache has been told
+	hot     bool // merge holds it
+	traits  traits
+	slot    int32
+	argc    int32
+	raw     []byte // borrowed until the next Flush, unless Kept; nil once it cannot be sent again
+	seq     uint64
+	keys    uint64 // on a cluster, the same for requests with the same keys
+	held    int    // bytes of raw that count as the Conn's
 
 	split  *split
 	retry  *retry
@@ -117,10 +127,10 @@ func (r *Request) Reset() {
 		r.buf = nil
 	}
 	if r.hot {
-		*r.merge, r.hot = merge.Command{}, false
+		r.merge.Raw, r.hot = nil, false
 	}
-	if r.Node != nil || r.Replica != nil || r.split != nil || r.retry != nil {
-		r.Node, r.Replica, r.split, r.retry = nil, nil, nil, nil
+	if r.Node != nil || r.Replica != nil || r.split != nil || r.retry != nil || r.Hit != nil || r.queued != nil {
+		r.Node, r.Replica, r.split, r.retry, r.Hit, r.queued = nil, nil, nil, nil, nil, nil
 	}
 }
 
@@ -128,7 +138,7 @@ func (r *Request) Reset() {
 func (c *Conn) Describe(r *Request, spec *command.Spec, cmd *resp.Command, keys []command.Key) {
 	r.Spec, r.raw, r.argc, r.slot, r.traits = spec, cmd.Raw, int32(cmd.Argc), NoSlot, 0
 	r.Dedicated, r.Kept, r.hot = spec.Flags.Has(command.Own) || len(cmd.Raw) > LargestOnLane, false, false
-	if Repeatable(spec) {
+	if r.ShareFor, r.Invalidates = 0, false; Repeatable(spec) {
 		r.traits = repeatable
 	} else if spec.Flags.Has(command.Write|command.WritesAll) || spec.Name == "spublish" {
 		r.traits = changes
@@ -181,13 +191,37 @@ func SlotOf(spec *command.Spec, args [][]byte, keys []command.Key) int {
 	return NoSlot
 }
 
-// MayMerge says that r is on a hot key, and reports whether it is of a kind that can be merged.
-func (r *Request) MayMerge(cmd *resp.Command, keyHash uint64) bool {
+// MayMerge says that r is on a hot key, whose KeyHash is set, and reports whether it is of a kind that can be merged.
+func (r *Request) MayMerge(cmd *resp.Command, approximate bool) bool {
 	if r.merge == nil {
 		r.merge = new(merge.Command)
 	}
-	*r.merge, r.hot = merge.Parse(r.Spec, cmd, keyHash)
+	r.hot = r.merge.Parse(r.Spec, cmd, r.KeyHash, approximate)
 	return r.hot
+}
+
+// Linger has a write that MayMerge wait so long for others.
+func (r *Request) Linger(d, now time.Duration) { r.merge.Linger, r.merge.Due = d, now+d }
+
+// Lingers reports whether r may be waiting for other clients' writes.
+func (r *Request) Lingers() bool { return r.hot && r.merge.Linger > 0 }
+
+func (c *Conn) beginWrite(r *Request, on localcache.Lane) {
+	if r.Invalidates {
+		r.writing = true
+		c.backend.cfg.Cache.BeginWriteOn(r.KeyHash, on)
+	}
+}
+
+// unqueue follows the end of r's time on one connection.
+func (c *Conn) unqueue(r *Request) {
+	if r.writing {
+		r.writing = false
+		c.backend.cfg.Cache.EndWrite(r.KeyHash)
+	}
+	if r.ShareFor > 0 || r.riding {
+		r.ride = ride{}
+	}
 }
 
 // keep gives r bytes that outlast the caller's buffer.
@@ -195,22 +229,18 @@ func (c *Conn) keep(r *Request) {
 	if r.buf == nil {
 		r.buf = r.short[:]
 	}
-	switch {
-	case r.Kept:
-	case r.hot:
-		r.buf = r.merge.CopyTo(r.buf[:0])
-		r.raw = r.merge.Raw
-	default:
+	if !r.Kept {
 		r.buf = append(r.buf[:0], r.raw...)
 		r.raw = r.buf
+	}
+	if r.hot {
+		r.merge.Raw = r.raw
 	}
 	c.held += len(r.raw) - r.held
 	r.Kept, r.held = true, len(r.raw)
 }
 
-// release stops counting r's bytes. A read keeps them, so that it can be submitted again.
-func (c *Conn) release(r *Request) {
-	if c.held, r.held = c.held-r.held, 0; r.traits&repeatable == 0 {
-		r.raw = nil
-	}
-}
+// release stops counting r's bytes, which cannot be sent again.
+func (c *Conn) release(r *Request) { c.held, r.held, r.raw = c.held-r.held, 0, nil }
+
+func (r *Request) onHotKey() bool { return r.Hit != nil || r.ShareFor > 0 || r.Invalidates }

@@ -28,6 +28,7 @@ type retry struct {
 
 // sendAgain puts r, which has left the flight, first in the next.
 func (c *Conn) sendAgain(r *Request, to Detour) {
+	c.unqueue(r)
 	if c.keep(r); r.retry == nil {
 		r.retry = new(retry)
 	}
@@ -37,10 +38,9 @@ func (c *Conn) sendAgain(r *Request, to Detour) {
 }
 
 func (c *Conn) fail(r *Request, err error) {
-	if r.traits&repeatable != 0 { // it may be submitted again
-		c.keep(r)
-	}
+	c.unqueue(r)
 	c.release(r)
+	r.Hit = nil
 	r.To.Fail(err)
 	if c.client == nil && errors.Is(err, ErrUnknown) {
 		c.closed = true // a read that is sent again could show what the lost write did
@@ -128,9 +128,15 @@ func (l *link) takeBackReads() {
 func (l *link) withdraw(wasSent, wasStaged func(*Request)) {
 	staged := l.staged
 	l.staged = nil
-	for i := range l.sent.Len() {
-		if r := *l.sent.At(i); r != nil {
-			*l.sent.At(i) = nil
+	l.riders = 0
+	for range l.sent.Len() {
+		r := *l.sent.Front()
+		if l.sent.Pop(); r != nil && r.riding { // Redis has not had it
+			l.conn.flight.size--
+			wasStaged(r)
+			continue
+		}
+		if l.sent.Push(nil); r != nil {
 			l.conn.flight.size--
 			wasSent(r)
 		}
@@ -155,11 +161,11 @@ func (c *Conn) LeaveStalled() {
 	}
 }
 
-// TakeBack withdraws every request that is outstanding, and tells no Receiver. Replies
+// takeBack withdraws every request that is outstanding, and tells no Receiver. Replies
 // to them are dropped.
-func (c *Conn) TakeBack() {
+func (c *Conn) takeBack() {
 	take := func(r *Request) {
-		c.keep(r)
+		c.unqueue(r)
 		c.release(r)
 	}
 	for _, l := range c.links {

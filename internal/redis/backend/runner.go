@@ -17,11 +17,6 @@ import (
 const (
 	// CrossSlotError is Redis's.
 	CrossSlotError = "CROSSSLOT Keys in request don't hash to the same slot"
-
-	// queueRefused is EXEC's reply after a command that was not queued.
-	queueRefused = "-EXECABORT Transaction discarded because of previous errors"
-	// execRefused comes before the cause of a refusal that began after the commands were queued.
-	execRefused = "EXECABORT Transaction discarded because of: "
 )
 
 // Runner returns a script.Transactor for a client's user, whom Redis has accepted.
@@ -98,8 +93,9 @@ func (r replicaRunner) Do(commands ...[]string) (replies [][]byte, err error) {
 // a lane in one piece, with no other client's command inside, and a redirect sends all of it again.
 func (s *Scope) Transact(commands ...[]string) (replies [][]byte, err error) {
 	err = s.run(commands, func(c *Conn, calls []*Call) error {
-		all, queued := c.callOf(resp.NewCommand("MULTI"), nil), make([][]byte, 0, 1+len(calls))
-		all.Dedicated, all.queued, all.slot, all.traits = false, &queued, calls[0].slot, changes
+		all := c.callOf(resp.NewCommand("MULTI"), nil)
+		all.expectQueued(len(calls))
+		all.Dedicated, all.slot, all.traits = false, calls[0].slot, changes
 		for _, call := range calls {
 			if c.cluster && call.spansSlots(all.slot) {
 				return script.Refusal(CrossSlotError)
@@ -110,13 +106,7 @@ func (s *Scope) Transact(commands ...[]string) (replies [][]byte, err error) {
 		if err := c.Do(0, all); err != nil {
 			return err
 		}
-		reply := all.Reply
-		if i := slices.IndexFunc(queued, resp.IsError); all.Err == nil && ranAlone(queued) {
-			replies = queued[1:]
-			return nil
-		} else if i >= 0 && resp.HasPrefix(reply, queueRefused) {
-			reply = queued[i]
-		}
+		reply := all.Outcome(all.Reply)
 		if refusal := script.RefusalIn(reply); refusal != nil {
 			return script.Refusal(strings.TrimPrefix(refusal.Error(), execRefused))
 		}
@@ -131,9 +121,6 @@ func (r *Request) spansSlots(slot int32) bool {
 	keys, _ := r.Spec.AppendKeys(nil, args, len(args))
 	return slices.ContainsFunc(keys, func(key command.Key) bool { return topology.Slot(key.Name) != int(slot) })
 }
-
-// ranAlone reports whether the user may not run MULTI, so that the commands have run one by one.
-func ranAlone(queued [][]byte) bool { return len(queued) > 0 && resp.HasPrefix(queued[0], "-") }
 
 // run has the commands' writes invalidate cached replies, as a client's do.
 func (s *Scope) run(commands [][]string, do func(*Conn, []*Call) error) error {

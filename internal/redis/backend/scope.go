@@ -114,7 +114,7 @@ type NodeConns struct {
 	Node  *upstream.Node
 	scope *Scope
 
-	lanes    [2]shared[upstream.Lane] // by path
+	lanes    [2]shared[lane] // by path
 	tracking shared[Tracking]
 	lastView atomic.Pointer[localcache.View] // of a Tracking that has ended, for stale replies
 
@@ -198,7 +198,7 @@ func (n *NodeConns) startLane(p path) <-chan struct{} {
 	return n.lanes[p].start(n, func() { n.runLane(p) })
 }
 
-func (n *NodeConns) awaitLane(p path) (*upstream.Lane, error) {
+func (n *NodeConns) awaitLane(p path) (*lane, error) {
 	if lane := n.lanes[p].open.Load(); lane != nil && lane.Ended() {
 		n.lanes[p].ended(lane) // its goroutine is still failing those who waited
 	}
@@ -213,22 +213,26 @@ func (n *NodeConns) runLane(p path) {
 	s, b := n.scope, n.scope.backend
 	m := b.cfg.Topology.Map()
 	readOnly := p == readLane && m.Cluster && isReplica(m, n.Node)
-	var lane *upstream.Lane
-	err := n.login(func(id session.Scope) (err error) {
-		lane, err = n.Node.OpenLane(s.ctx, id, readOnly)
+	var l *lane
+	err := n.login(func(id session.Scope) error {
+		opened, err := n.Node.OpenLane(s.ctx, id, readOnly)
+		if err == nil {
+			l = &lane{Lane: opened, id: localcache.Lane(b.lanes.Add(1)), cache: b.cfg.Cache}
+			l.Writes = l
+		}
 		return err
 	})
-	if n.lanes[p].opened(lane, err) {
+	if n.lanes[p].opened(l, err) {
 		n.log("cannot open a lane; its clients use their own connections", err)
 	}
 	if err != nil {
 		b.cfg.Topology.Nudge()
 		return
 	}
-	defer n.lanes[p].ended(lane)
-	defer context.AfterFunc(s.ctx, lane.Close)()
-	defer n.Node.CloseWhenRetired(lane.Close)()
-	if err = lane.Run(); !errors.Is(err, upstream.ErrClosed) {
+	defer n.lanes[p].ended(l)
+	defer context.AfterFunc(s.ctx, l.Close)()
+	defer n.Node.CloseWhenRetired(l.Close)()
+	if err = l.Run(); !errors.Is(err, upstream.ErrClosed) {
 		b.cfg.Topology.Nudge()
 		b.LaneFailures.Add(1)
 		n.log("lost a lane, and disconnected the clients whose writes were waiting on it", err)

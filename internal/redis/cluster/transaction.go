@@ -10,6 +10,7 @@ import (
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
+	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 )
 
@@ -183,7 +184,7 @@ func (s *Session) tryQueued(fresh []step) (calls []*backend.Call, err error) {
 		}
 	}
 	for _, step := range steps {
-		calls = append(calls, s.Conn.CallAt(node, step.request))
+		calls = append(calls, s.Conn.CallAt(node, s.keptOn(node, step.request)))
 	}
 	end := &fresh[len(fresh)-1]
 	switch {
@@ -199,6 +200,21 @@ func (s *Session) tryQueued(fresh []step) (calls []*backend.Call, err error) {
 	t.on = s.Conn.DedicatedTo(node)
 	t.on.Node = node
 	return calls, err
+}
+
+// keptOn gives a WATCH of another node's key one of this node's. Inside MULTI it is refused
+// whatever it names, but a redirect would be another error, and would fail the transaction.
+func (s *Session) keptOn(node *upstream.Node, request []byte) []byte {
+	args, m := resp.Args(request), s.Topology.Map()
+	if len(args) < 2 || command.Lookup(args).Effect != command.Watch || s.Conn.PrimaryOf(args[1]) == node {
+		return request
+	}
+	for _, slot := range m.FirstSlots() {
+		if m.Shard(slot).Primary == node {
+			return resp.AppendCommand(nil, "WATCH", "{"+topology.Tag(slot)+"}")
+		}
+	}
+	return request
 }
 
 func (s *Session) transactionNode() *upstream.Node {

@@ -96,6 +96,10 @@ type Spec struct {
 
 	subcommands *index // set on a container such as CLIENT
 	withBlock   *Spec  // set on a stream read: the same command, given BLOCK
+
+	// Set on a write that only reads, given some arguments: a test for those, and the command then.
+	onlyReads func(args [][]byte) bool
+	asRead    *Spec
 }
 
 // Lookup returns the Spec of the command in args, whose name may be in any
@@ -110,6 +114,14 @@ func Lookup(args [][]byte) *Spec {
 		return s.subcommands.find(args[1])
 	case s.withBlock != nil && streamReadMayBlock(args):
 		return s.withBlock
+	}
+	return s
+}
+
+// Narrowed returns the Spec of a call that is known to change nothing, and otherwise s. args and argc are as in AppendKeys.
+func (s *Spec) Narrowed(args [][]byte, argc int) *Spec {
+	if s.asRead != nil && len(args) == argc && s.onlyReads(args) {
+		return s.asRead
 	}
 	return s
 }

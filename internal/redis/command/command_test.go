@@ -144,3 +144,21 @@ func BenchmarkLookup(b *testing.B) {
 		})
 	}
 }
+
+func TestOnlyACallThatChangesNothingIsNarrowedToARead(t *testing.T) {
+	for line, reads := range map[string]bool{
+		"BITFIELD k GET u8 0": true, "bitfield k get u8 0 GET i4 #1": true,
+		"BITFIELD k GET u8 0 SET u8 0 1": false, "BITFIELD k OVERFLOW SAT INCRBY u8 0 1": false, "BITFIELD k": false,
+		"GEORADIUS k 1 2 3 km WITHDIST": true, "GEORADIUSBYMEMBER k store 3 km": true,
+		"GEORADIUS k 1 2 3 km STORE to": false, "GEORADIUSBYMEMBER k m 3 km ASC storedist to": false, "GEORADIUS k 1": false,
+	} {
+		args := split(line)
+		spec := Lookup(args)
+		if got := spec.Narrowed(args, len(args)); got.Flags.Has(Cacheable) != reads || got.Flags.Has(Write) == reads || got.Name != spec.Name {
+			t.Errorf("%s: flags %b", line, got.Flags)
+		}
+		if spec.Narrowed(args, len(args)+2) != spec {
+			t.Errorf("%s: narrowed although more arguments are to come", line)
+		}
+	}
+}

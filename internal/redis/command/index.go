@@ -16,6 +16,7 @@ type row struct {
 	effect    Effect
 	increment Increment
 	handOver  HandOver
+	onlyReads func(args [][]byte) bool
 
 	// subcommands makes this a container. The row itself then describes the
 	// bare name, and otherwise the subcommands that are not listed: by default
@@ -38,6 +39,9 @@ func (r *row) spec(name string) *Spec {
 	}
 	if s.Flags.Has(Cacheable) {
 		s.Flags |= Repeatable
+	}
+	if r.onlyReads != nil { // Redis still pauses it with the writes, and a replica refuses it
+		s.onlyReads, s.asRead = r.onlyReads, (&row{flags: Cacheable | ActsAsWrite, keys: readsFirst}).spec(name)
 	}
 	if len(s.keys) > 0 && s.keys[0].kind == afterStreams {
 		blocking := *s

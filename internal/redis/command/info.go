@@ -27,6 +27,12 @@ const (
 	infoKeySpecs // since Redis 7.0
 )
 
+// deterministicReads are the modules' commands whose reply depends only on their arguments and their one key.
+// Time series are left out: a write to one key can change another, through a compaction rule.
+var deterministicReads = strings.Fields(`
+	json.get json.type json.strlen json.arrlen json.arrindex json.objkeys json.objlen json.resp
+	bf.exists bf.mexists bf.card cf.exists cf.mexists cf.count cms.query topk.query topk.count topk.list`)
+
 // FromInfo describes a command that is not in the table, such as a module's, from the
 // whole reply to COMMAND INFO name in either protocol. It returns nil if the reply is
 // an error, has no such command or is malformed. The reply is borrowed.
@@ -62,6 +68,8 @@ func FromInfo(reply []byte) *Spec {
 		}
 	case hasFlag(flags, "blocking"):
 		s.Flags |= Blocking
+	case slices.Contains(deterministicReads, s.Name) && slices.Equal(keys, readsFirst):
+		s.Flags = Cacheable | Repeatable
 	}
 	return s
 }

@@ -33,7 +33,10 @@ func TestFromInfoDescribesAModuleCommand(t *testing.T) {
 		reply, name, keys string
 		flags             Flags
 	}{
-		{info("BF.EXISTS", "readonly module fast", 1, 1, 1), "bf.exists", "a", Own},
+		{info("BF.EXISTS", "readonly module fast", 1, 1, 1), "bf.exists", "a", Cacheable | Repeatable},
+		{info("bf.exists", "write", 1, 1, 1), "bf.exists", "a!", moduleWrite},
+		{info("json.get", "readonly", 1, 2, 1), "json.get", "a b", Own},
+		{info("ts.get", "readonly", 1, 1, 1), "ts.get", "a", Own},
 		{info("ts.wait", "readonly blocking", 1, 1, 0), "ts.wait", "a", Own | Blocking},
 		{info("json.mget", "readonly", 1, -2, 1), "json.mget", "a b c d e", Own},
 		{info("json.mset", "write", 1, -1, 3), "json.mset", "a! d!", moduleWrite},

@@ -1,5 +1,7 @@
 package command
 
+import "slices"
+
 // A few commands have keys among their options. Searching for the keyword is
 // not enough, since a pattern, a password or a consumer may be called STORE,
 // KEYS or STREAMS too. So these loops step over such values as Redis does.
@@ -70,6 +72,25 @@ func (f *finder) appendGeoStore(dst []Key, sp span) []Key {
 		}
 	}
 	return dst
+}
+
+// storesNothing tests a GEORADIUS whose options begin at an argument.
+func storesNothing(options int) func([][]byte) bool {
+	return func(args [][]byte) bool {
+		return len(args) >= options && !slices.ContainsFunc(args[options:], func(arg []byte) bool {
+			return isOption(arg, "store") || isOption(arg, "storedist")
+		})
+	}
+}
+
+// onlyGets tests a BITFIELD.
+func onlyGets(args [][]byte) bool {
+	for i := 2; i < len(args); i += 3 {
+		if !isOption(args[i], "get") {
+			return false
+		}
+	}
+	return len(args) > 2
 }
 
 // appendMigrated appends the keys of

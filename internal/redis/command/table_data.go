@@ -61,7 +61,8 @@ func dataCommands() []row {
 
 		// Bitmaps.
 		{names: "getbit bitcount bitpos bitfield_ro", flags: Cacheable, keys: readsFirst},
-		{names: "setbit bitfield", flags: Write, keys: writesFirst},
+		{names: "setbit", flags: Write, keys: writesFirst},
+		{names: "bitfield", flags: Write, keys: writesFirst, onlyReads: onlyGets},
 		{names: "bitop", flags: Write, keys: layout{written(key(2)), keysFrom(3)}},
 
 		// HyperLogLogs. PFCOUNT may note its result in the value's header. That
@@ -124,8 +125,8 @@ func dataCommands() []row {
 		{names: "georadius_ro georadiusbymember_ro", flags: Cacheable, keys: readsFirst},
 		{names: "geoadd", flags: Write, keys: writesFirst},
 		{names: "geosearchstore", flags: Write, keys: layout{written(key(1)), key(2)}},
-		{names: "georadius", flags: Write, keys: layout{key(1), written(options(geoStore, 6))}},
-		{names: "georadiusbymember", flags: Write, keys: layout{key(1), written(options(geoStore, 5))}},
+		{names: "georadius", flags: Write, keys: layout{key(1), written(options(geoStore, 6))}, onlyReads: storesNothing(6)},
+		{names: "georadiusbymember", flags: Write, keys: layout{key(1), written(options(geoStore, 5))}, onlyReads: storesNothing(5)},
 
 		// Arrays.
 		{names: "arcount arlen arnext arget armget argetrange arlastitems", flags: Repeatable, keys: readsFirst},

@@ -2,13 +2,7 @@ package merge
 
 import (
 	"bytes"
-	"strconv"
 	"time"
-
-	"github.com/tidwall/redcon"
-
-	"heatsink/internal/redis/command"
-	"heatsink/internal/redis/resp"
 )
 
 // A Batch is Full at either limit. Add goes past them by at most one call.
@@ -17,8 +11,7 @@ const (
 	maxBytes    = 256 << 10
 )
 
-// Batch is commands that have not been sent, in groups. Each group becomes one
-// request, and gets one reply. The zero Batch is empty.
+// Batch is commands that have not been sent, in groups. The zero Batch is empty.
 type Batch struct {
 	groups   []group
 	members  []member
@@ -28,29 +21,27 @@ type Batch struct {
 	reply    []byte
 }
 
-type group struct {
-	cmd         Command // the first member's
-	alone       bool    // an increment that must be sent as it is
-	sum         int64
-	size        int
-	first, last int // members
-}
+// Caller is how far one caller has got in a Batch.
+type Caller struct {
+	Number int
 
-type member struct {
-	caller int
-	delta  int64
-	raw    []byte // an increment as it came, in case the sum is refused
-	next   int
+	at     int  // the group of its latest command
+	summed bool // that group is, or may become, a sum
 }
 
 // Outlet takes what comes of a group's reply. The bytes are borrowed.
 type Outlet interface {
+	// Reply is called for each of a command's Replies.
 	Reply(caller int, reply []byte)
+	// Resend is for a request that the caller must get the replies to in place of the group's.
 	Resend(caller int, request []byte)
 }
 
 // Requests returns the number of groups.
 func (b *Batch) Requests() int { return len(b.groups) }
+
+// Request returns a command of the i-th group.
+func (b *Batch) Request(i int) *Command { return &b.groups[i].cmd }
 
 // Commands returns the number of commands in all groups.
 func (b *Batch) Commands() int { return len(b.members) }
@@ -64,43 +55,40 @@ func (b *Batch) Reset() {
 	b.groups, b.members, b.copies = b.groups[:0], b.members[:0], b.copies[:0]
 }
 
-// Add copies the first of one caller's commands into the batch, at least one,
-// and returns how many. The caller must wait for their replies before it sends
-// anything else. Each caller comes once.
-func (b *Batch) Add(caller int, cmds []Command, trust *Trust, now time.Duration) int {
+// Add copies the first of a caller's next commands into the batch, and returns how many. That is at
+// least one for a new caller. It must have their replies before it sends anything in another way.
+func (b *Batch) Add(caller *Caller, cmds []Command, trust *Trust, now time.Duration) int {
 	if len(b.members) == 0 {
 		b.openedAt = now
 	}
-	at := -1        // the group of the caller's previous command
-	summed := false // that group is, or may become, a sum
 	var raw []byte
 	for i := range cmds {
 		cmd := &cmds[i]
 		repeat := i > 0 && bytes.Equal(cmd.Raw, cmds[i-1].Raw)
-		if !repeat || b.groups[at].alone || !b.groups[at].fits(cmd) {
-			alone := cmd.increments() && !trust.maySum(cmd, now)
+		if !repeat || b.groups[caller.at].alone || !b.groups[caller.at].fits(cmd) {
+			alone := !trust.MaySum(cmd, now)
 			next, found := b.latest[cmd.id]
-			found = found && !alone && next >= at && b.groups[next].fits(cmd) && b.groups[next].cmd.mergesWith(cmd)
-			if summed && (!found || next != at) {
+			found = found && !alone && next >= caller.at && b.groups[next].fits(cmd) && b.groups[next].cmd.mergesWith(cmd)
+			if caller.summed && (!found || next != caller.at) {
 				return i
 			}
 			if !found {
 				next = b.open(cmd, alone)
 			}
-			at, summed = next, cmd.increments() && !alone
-			raw = b.original(&b.groups[at], cmd)
+			if alone {
+				trust.sentAlone(cmd, now)
+			}
+			caller.at, caller.summed = next, cmd.kind == sum && !alone
+			raw = b.original(&b.groups[next], cmd)
 		}
-		b.join(&b.groups[at], member{caller: caller, delta: cmd.delta, raw: raw})
+		b.join(&b.groups[caller.at], member{caller: caller.Number, delta: cmd.delta, raw: raw, own: cmd.own})
 	}
 	return len(cmds)
 }
 
-// fits reports whether the group's sum has room for cmd.
-func (g *group) fits(cmd *Command) bool { return (g.sum+cmd.delta < 0) == (cmd.delta < 0) }
-
 func (b *Batch) open(cmd *Command, alone bool) int {
 	own := *cmd
-	own.Raw, own.key, own.field = b.copy(cmd.Raw), b.copy(cmd.key), b.copy(cmd.field)
+	own.Raw = b.copy(cmd.Raw)
 	b.groups = append(b.groups, group{cmd: own, alone: alone})
 	if !alone {
 		if b.latest == nil {
@@ -137,49 +125,21 @@ func (b *Batch) join(g *group, m member) {
 	g.sum += m.delta
 }
 
-func (g *group) isSum() bool { return g.cmd.increments() && g.size > 1 }
-
 // AppendRequests appends one request for each group.
 func (b *Batch) AppendRequests(dst []byte) []byte {
 	for i := range b.groups {
-		g := &b.groups[i]
-		if !g.isSum() {
-			dst = append(dst, g.cmd.Raw...)
-			continue
-		}
-		if g.cmd.kind == command.HIncrBy {
-			dst = redcon.AppendBulkString(redcon.AppendArray(dst, 4), "HINCRBY")
-			dst = redcon.AppendBulk(redcon.AppendBulk(dst, g.cmd.key), g.cmd.field)
-		} else {
-			dst = redcon.AppendBulkString(redcon.AppendArray(dst, 3), "INCRBY")
-			dst = redcon.AppendBulk(dst, g.cmd.key)
-		}
-		var digits [20]byte
-		dst = redcon.AppendBulk(dst, strconv.AppendInt(digits[:0], g.sum, 10))
+		dst = b.appendRequest(dst, &b.groups[i])
 	}
 	return dst
 }
 
-// Settle hands the reply to the i-th request to the commands it stood for, and
-// returns how many commands Redis was spared. That is -1 for a refused sum.
+// Settle hands all the Replies to the i-th request, in one piece, to the commands that it stood
+// for. It returns how many commands Redis was spared, which is -1 for a refused sum.
 func (b *Batch) Settle(i int, reply []byte, out Outlet) (saved int) {
 	g := &b.groups[i]
-	total, accepted := resp.Integer(reply)
-	value := total - g.sum
-	for n, at := 0, g.first; n < g.size; n, at = n+1, b.members[at].next {
-		switch m := &b.members[at]; {
-		case !g.isSum():
-			out.Reply(m.caller, reply)
-		case accepted:
-			value += m.delta
-			b.reply = redcon.AppendInt(b.reply[:0], value)
-			out.Reply(m.caller, b.reply)
-		default:
-			out.Resend(m.caller, m.raw)
-		}
-	}
-	if g.isSum() && !accepted {
+	if !b.answer(g, reply, out) {
+		b.eachMember(g, func(m *member) { out.Resend(m.caller, m.raw) })
 		return -1
 	}
-	return g.size - 1
+	return (g.size - 1) * g.cmd.Replies()
 }

@@ -32,9 +32,12 @@ func frame(data []byte) (cmds []resp.Command) {
 	return cmds
 }
 
-func parse(line string) (Command, bool) {
+// parse takes a line that begins with ~ as under merge: approximate.
+func parse(line string) (c Command, ok bool) {
+	line, approximate := strings.CutPrefix(strings.TrimSpace(line), "~")
 	cmd := frame([]byte(line + "\n"))[0]
-	return Parse(command.Lookup(cmd.Args), &cmd, maphash.Bytes(seed, cmd.Args[1]))
+	ok = c.Parse(command.Lookup(cmd.Args), &cmd, maphash.Bytes(seed, cmd.Args[1]), approximate)
+	return c, ok
 }
 
 func pipeline(text string) (cmds []Command) {
@@ -61,7 +64,7 @@ func trusting(text string) *Trust {
 	var trust Trust
 	for _, cmd := range pipeline(text) {
 		var b Batch
-		b.Add(0, []Command{cmd}, &trust, 0)
+		b.Add(new(Caller), []Command{cmd}, &trust, 0)
 		trust.Learn(&b, 0, []byte(":1\r\n"))
 	}
 	return &trust
@@ -90,7 +93,7 @@ func TestWhatMergesAndWhereACallerMustStop(t *testing.T) {
 		var taken []int
 		trust := trusting("INCR a; DECR a; DECRBY a 1")
 		for caller, text := range c.callers {
-			taken = append(taken, b.Add(caller, pipeline(text), trust, 1))
+			taken = append(taken, b.Add(&Caller{Number: caller}, pipeline(text), trust, 1))
 		}
 		if got := requests(&b); got != c.want || !slices.Equal(taken, c.taken) {
 			t.Errorf("%q\n sends %q taking %v\n want  %q taking %v", c.callers, got, taken, c.want, c.taken)
@@ -101,7 +104,9 @@ func TestWhatMergesAndWhereACallerMustStop(t *testing.T) {
 func TestWhatRedisWouldRefuseOrCannotRepeatIsNotMerged(t *testing.T) {
 	for _, line := range []string{
 		"INCR a b", "INCRBY a", "INCRBY a +1", "INCRBY a 1.0", "HINCRBY a 1", "DECRBY a -9223372036854775808",
-		"INCRBYFLOAT a 1", "ZINCRBY a 1 m", "PFADD a x", "SRANDMEMBER a", "SET a 1",
+		"INCRBYFLOAT a 1", "ZINCRBY a 1 m", "PFADD a x y", "SRANDMEMBER a",
+		"SET a 1 NX", "SET a 1 GET", "SET a 1 EX 1 XX", "EXPIRE a 0", "PEXPIRE a -1", "EXPIRE a x", "EXPIREAT a 1", "GETEX a PXAT 1",
+		"~ZINCRBY a inf m", "~INCRBYFLOAT a 1e400", "~PFADD a",
 	} {
 		if _, ok := parse(line); ok {
 			t.Errorf("%s can be merged", line)
@@ -112,7 +117,7 @@ func TestWhatRedisWouldRefuseOrCannotRepeatIsNotMerged(t *testing.T) {
 func TestTrustInACommandsNameMustBeRenewed(t *testing.T) {
 	sends := func(trust *Trust, now time.Duration, reply string) string {
 		var b Batch
-		b.Add(0, pipeline("INCR a; INCR a; INCR a"), trust, now)
+		b.Add(new(Caller), pipeline("INCR a; INCR a; INCR a"), trust, now)
 		trust.Learn(&b, 0, []byte(reply))
 		return requests(&b)
 	}
@@ -204,7 +209,7 @@ func TestEveryCallerGetsWhatRedisWouldHaveAnswered(t *testing.T) {
 			b.Reset()
 			for caller, cmds := range w.pending {
 				if len(cmds) > 0 {
-					b.Add(caller, cmds, trust, 1)
+					b.Add(&Caller{Number: caller}, cmds, trust, 1)
 				}
 			}
 			for i, request := range frame(b.AppendRequests(nil)) {

@@ -1,10 +1,9 @@
 // Package merge turns the commands of many callers into fewer commands with the
-// same replies. It does no I/O, and its caller guards it.
+// same effect. It does no I/O, and its caller guards it.
 //
 // Commands that wait in one unsent Batch are concurrent, so they may run in any
-// order that keeps each caller's own. Equal reads are sent once. Increments of
-// one counter are sent as their sum, and each caller's value is worked back
-// from the total.
+// order that keeps each caller's own. Those that can be one request form a group, and run
+// at one instant. kinds.go has the table of what can, and of the replies that its members get.
 //
 // Redis can refuse a sum where it would take the parts. They are then sent one
 // by one, later than the rest of the Batch. That reorders nothing only because
@@ -16,6 +15,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"math"
+	"time"
 
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
@@ -23,67 +23,123 @@ import (
 
 var seed = maphash.MakeSeed()
 
-// Command is a command that can be merged. Its bytes are borrowed.
+// Command is a command that can be merged.
 type Command struct {
-	Raw []byte
+	Raw     []byte // borrowed; it may be replaced by a copy
+	KeyHash uint64
 
-	id         uint64 // the same for commands that can merge with each other
-	kind       command.Increment
-	key, field []byte
-	delta      int64
+	// The caller may set these for a write: how long it waits for others, and until when.
+	Linger, Due time.Duration
+
+	kind   kind
+	writes bool
+	id     uint64  // the same for commands that can merge with each other
+	same   [2]span // what they have in common
+	own    span    // the arguments in which they may differ
+
+	increment command.Increment
+	delta     int64 // an increment's, or the number of elements that it adds
+	expiry    kind  // of the second command, if it is a transaction
 }
 
-// Parse reports whether a command on one key can be merged. An increment that
-// Redis would refuse for its arguments cannot.
-func Parse(spec *command.Spec, cmd *resp.Command, keyHash uint64) (Command, bool) {
-	if spec.Flags.Has(command.Repeatable) {
-		return Command{Raw: cmd.Raw, id: maphash.Bytes(seed, cmd.Raw)}, true
+// span is a part of a Command's Raw.
+type span struct{ from, to int32 }
+
+func (c *Command) text(s span) []byte { return c.Raw[s.from:s.to] }
+
+// spanOf returns where args[first:end] lie in their command, with their length lines.
+func spanOf(args [][]byte, first, end int) (s span) {
+	at := len("*\r\n") + digits(len(args))
+	for i, arg := range args[:end] {
+		if i == first {
+			s.from = int32(at)
+		}
+		at += len("$\r\n\r\n") + digits(len(arg)) + len(arg)
 	}
-	kind := spec.Increment
-	field, amount, ok := kind.Parse(cmd.Args)
+	if s.to = int32(at); first >= end {
+		s.from = s.to
+	}
+	return s
+}
+
+func digits(n int) (count int) {
+	for count = 1; n >= 10; n /= 10 {
+		count++
+	}
+	return count
+}
+
+// Parse reports whether a whole, regular command on one key can be merged, and if so makes c that
+// command. With approximate, its reply may be an estimate.
+func (c *Command) Parse(spec *command.Spec, cmd *resp.Command, keyHash uint64, approximate bool) bool {
+	*c = Command{Raw: cmd.Raw, KeyHash: keyHash, writes: spec.Flags.Has(command.Write)}
+	args, whole := cmd.Args, span{0, int32(len(cmd.Raw))}
+	k, ownAt := kindOf(spec, args, approximate)
+	switch c.kind = k; k {
+	case none:
+		return false
+	case same, first:
+		c.same[0] = whole
+	case sum:
+		return c.parseIncrement(spec.Increment, args)
+	case union:
+		c.same[0], c.own, c.delta = spanOf(args, 0, ownAt), spanOf(args, ownAt, len(args)), int64(len(args)-ownAt)
+	case last, decimalSum:
+		c.own = spanOf(args, ownAt, ownAt+1)
+		c.same = [2]span{{0, c.own.from}, {c.own.to, whole.to}}
+	}
+	c.identify()
+	return true
+}
+
+// parseIncrement is false for one that Redis would refuse for its arguments.
+func (c *Command) parseIncrement(how command.Increment, args [][]byte) bool {
+	_, amount, ok := how.Parse(args)
 	if !ok || amount == math.MinInt64 {
-		return Command{}, false
+		return false
 	}
-	c := Command{Raw: cmd.Raw, id: keyHash, kind: kind, key: cmd.Args[1], field: field, delta: kind.Delta(amount)}
-	if kind == command.HIncrBy {
-		c.id ^= maphash.Bytes(seed, field)
+	counterEnd := 2
+	if how == command.HIncrBy {
+		counterEnd = 3
+	}
+	c.same[0], c.increment, c.delta = spanOf(args, 1, counterEnd), how, how.Delta(amount)
+	c.identify()
+	return true
+}
+
+func (c *Command) identify() {
+	if c.id = maphash.Bytes(seed, c.text(c.same[0])); c.same[1].to > c.same[1].from {
+		c.id += 31 * maphash.Bytes(seed, c.text(c.same[1]))
 	}
 	if c.delta < 0 {
 		c.id = ^c.id
 	}
-	return c, true
 }
 
-// CopyTo appends the command's bytes to buf, and makes it refer to those.
-func (c *Command) CopyTo(buf []byte) []byte {
-	buf = append(append(append(buf, c.Raw...), c.key...), c.field...)
-	field := len(buf) - len(c.field)
-	key := field - len(c.key)
-	c.Raw, c.key, c.field = buf[key-len(c.Raw):key], buf[key:field], buf[field:]
-	return buf
+// Writes reports whether the command may change its key.
+func (c *Command) Writes() bool { return c.writes }
+
+// Replies returns how many Redis gives to the command.
+func (c *Command) Replies() int {
+	if c.expiry != none {
+		return transactionReplies
+	}
+	return 1
 }
 
 // Steps returns how many batches one caller needs for cmds, at best.
 func Steps(cmds []Command) int {
 	steps := 1
 	for i := 1; i < len(cmds); i++ {
-		if cmds[i-1].increments() && cmds[i].id != cmds[i-1].id {
+		if cmds[i-1].kind == sum && cmds[i].id != cmds[i-1].id {
 			steps++
 		}
 	}
 	return steps
 }
 
-func (c *Command) increments() bool { return c.kind != command.NoIncrement }
-
-// mergesWith reports whether c and other are equal reads, or increments of one
-// counter in one direction. With one direction, no part can overflow unless the
-// sum does.
+// mergesWith takes increments together only in one direction. Then no part can overflow unless the sum does.
 func (c *Command) mergesWith(other *Command) bool {
-	if !c.increments() || !other.increments() {
-		return bytes.Equal(c.Raw, other.Raw)
-	}
-	return (c.kind == command.HIncrBy) == (other.kind == command.HIncrBy) &&
-		(c.delta < 0) == (other.delta < 0) &&
-		bytes.Equal(c.key, other.key) && bytes.Equal(c.field, other.field)
+	return c.kind == other.kind && (c.delta < 0) == (other.delta < 0) &&
+		bytes.Equal(c.text(c.same[0]), other.text(other.same[0])) && bytes.Equal(c.text(c.same[1]), other.text(other.same[1]))
 }

@@ -4,17 +4,18 @@ import (
 	"time"
 
 	"heatsink/internal/redis/command"
-	"heatsink/internal/redis/resp"
 )
 
 const (
-	// permitLife is how long one accepted INCR, DECR or DECRBY vouches for others.
-	permitLife = 100 * time.Millisecond
 	// refusalLife is how long a counter is left unsummed after a refused sum.
 	refusalLife = time.Second
 	// maxRecords bounds a Trust, which starts afresh when it is full.
 	maxRecords = 1 << 14
 )
+
+// PermitLife returns how long one command that Redis has accepted vouches for others like it.
+// It is longer for those that linger, or the commands that renew it would be most of what is sent.
+func PermitLife(linger time.Duration) time.Duration { return 100*time.Millisecond + 4*linger }
 
 // Trust is what one scope has lately learnt about summing its counters. The
 // zero Trust knows nothing.
@@ -41,45 +42,54 @@ func (t *Trust) Forget(now time.Duration) { *t = Trust{forgotAt: now} }
 // Learn takes note of the reply to a batch's i-th request.
 func (t *Trust) Learn(b *Batch, i int, reply []byte) {
 	g := &b.groups[i]
-	if !g.cmd.increments() || b.openedAt < t.forgotAt {
+	if g.cmd.kind != sum || b.openedAt < t.forgotAt {
 		return
 	}
-	refused := resp.IsError(reply)
+	refused, life := !g.cmd.counted(reply), PermitLife(g.cmd.Linger)
 	switch {
 	case g.isSum() && refused:
 		t.refusedUntil = withRoom(t.refusedUntil)
-		t.refusedUntil[g.cmd.id] = b.openedAt + refusalLife
+		t.refusedUntil[g.cmd.id] = b.openedAt + g.cmd.Linger + refusalLife
 	case g.alone && renamed(&g.cmd):
-		p := permit{renewAt: b.openedAt + permitLife/2}
+		p := permit{renewAt: b.openedAt + life/2}
 		if !refused {
-			p.until = b.openedAt + permitLife
+			p.until = b.openedAt + life
 		}
 		t.setPermit(&g.cmd, p)
 	}
 }
 
-func (t *Trust) maySum(cmd *Command, now time.Duration) bool {
+// MaySum is false for an increment that has to be sent as it is, and true for any other command.
+func (t *Trust) MaySum(cmd *Command, now time.Duration) bool {
+	if cmd.kind != sum {
+		return true
+	}
 	if now < t.refusedUntil[cmd.id] {
 		return false
 	}
 	if !renamed(cmd) {
 		return true
 	}
-	p := t.permits[permitID{cmd.id, cmd.kind}]
-	if now >= p.renewAt {
-		t.setPermit(cmd, permit{until: p.until, renewAt: now + permitLife/2})
-		return false
+	p := t.permits[permitID{cmd.id, cmd.increment}]
+	return now < min(p.renewAt, p.until)
+}
+
+// sentAlone lets others be summed while cmd renews their permit.
+func (t *Trust) sentAlone(cmd *Command, now time.Duration) {
+	if p := t.permits[permitID{cmd.id, cmd.increment}]; renamed(cmd) && now >= p.renewAt {
+		t.setPermit(cmd, permit{until: p.until, renewAt: now + PermitLife(cmd.Linger)/2})
 	}
-	return now < p.until
 }
 
 func (t *Trust) setPermit(cmd *Command, p permit) {
 	t.permits = withRoom(t.permits)
-	t.permits[permitID{cmd.id, cmd.kind}] = p
+	t.permits[permitID{cmd.id, cmd.increment}] = p
 }
 
 // renamed reports whether a sum would reach Redis under another name than cmd's.
-func renamed(cmd *Command) bool { return cmd.kind != command.IncrBy && cmd.kind != command.HIncrBy }
+func renamed(cmd *Command) bool {
+	return cmd.increment != command.IncrBy && cmd.increment != command.HIncrBy
+}
 
 func withRoom[K comparable, V permit | time.Duration](m map[K]V) map[K]V {
 	if m == nil || len(m) >= maxRecords {

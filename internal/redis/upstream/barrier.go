@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"heatsink/internal/clock"
 	"heatsink/internal/redis/resp"
 )
 
@@ -18,7 +19,8 @@ const barrierWait = 100 * time.Millisecond
 // has lost its slots, and tells Redis's eviction of the hit.
 type barrier struct {
 	request   []byte
-	handOvers uint64          // when it was sent
+	sentAt    time.Duration
+	handOvers uint64          // by then
 	over      context.Context // when it has come back, or is late
 	end       context.CancelFunc
 }
@@ -29,14 +31,14 @@ type barriers struct {
 	sent, next *barrier
 }
 
-// Barrier has the Watcher synced up to a count of hand-overs, for a read of key. The
+// Barrier has the Watcher synced up to a count of hand-overs and a time, for a read of key. The
 // channel is closed when that is done, has failed or is late. first is true for the one
 // caller on whose account a command is sent. The Tracker must not be Untracked.
-func (t *Tracker) Barrier(key []byte, handOvers uint64) (over <-chan struct{}, first bool) {
+func (t *Tracker) Barrier(key []byte, handOvers uint64, upTo time.Duration) (over <-chan struct{}, first bool) {
 	b := &t.barriers
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.sent != nil && (b.sent.handOvers >= handOvers || b.sent.over.Err() != nil) {
+	if b.sent != nil && (b.sent.handOvers >= handOvers && b.sent.sentAt >= upTo || b.sent.over.Err() != nil) {
 		return b.sent.over.Done(), false // behind a late one, nobody waits
 	}
 	if first = b.next == nil; first {
@@ -58,7 +60,7 @@ func (t *Tracker) sendBarrier() {
 	if b.sent, b.next = b.next, nil; b.sent == nil {
 		return
 	}
-	b.sent.handOvers = t.watcher.HandOvers()
+	b.sent.sentAt, b.sent.handOvers = clock.Now(), t.watcher.HandOvers()
 	if t.Send(&fetch{limit: resp.WholeReply, done: t.barrierBack}, 1, b.sent.request) != nil {
 		b.sent.end()
 	}
@@ -70,7 +72,7 @@ func (t *Tracker) barrierBack(reply []byte, err error) {
 	defer b.mu.Unlock()
 	// Any other error says that the node is not serving the key.
 	if err == nil && (!resp.IsError(reply) || t.noteTouch(reply)) {
-		t.watcher.SetSynced(b.sent.handOvers)
+		t.watcher.SetSynced(b.sent.handOvers, b.sent.sentAt)
 	}
 	b.sent.end()
 	t.sendBarrier()

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,21 +28,28 @@ const (
 // into a round that is merged. One round is in flight while the next gathers.
 // If the last round merged well, the next also waits, for at most MergeWait,
 // until half of the clients seen lately are in it.
+//
+// Writes that linger gather apart, in a round for each length of time, until the first is due.
 type Lane struct {
 	*Pipe
 	OpenedAt time.Duration
-	ReadOnly bool // it is in a cluster's READONLY mode; for the goroutine that calls Tick
+	ReadOnly bool   // it is in a cluster's READONLY mode; for the goroutine that calls Tick
+	Writes   Writes // set before the first Gather
 
 	mu        sync.Mutex
-	gathering *round
+	gathering []*round // at most one for each linger in the rules
 	spare     []*round // at most maxSpare
-	inFlight  int
-	paying    bool        // the last round at least halved its commands
-	timer     *time.Timer // ends the wait of the gathering round
-	timing    bool
+	inFlight  int      // rounds that did not linger
+	paying    bool     // the last of those at least halved its commands
 	active    activeClients
 	trust     merge.Trust
-	requests  []byte
+	requests  [1][]byte
+}
+
+// Writes is told of each write that a round sends: as it is queued, and when it is answered or lost.
+type Writes interface {
+	BeginWrite(keyHash uint64)
+	EndWrite(keyHash uint64)
 }
 
 // OpenLane connects a Lane. Run must follow. A cluster's replica answers reads
@@ -63,11 +71,14 @@ func (n *Node) OpenLane(ctx context.Context, scope session.Scope, clusterReplica
 func (l *Lane) Run() error {
 	err := l.Pipe.Run()
 	l.mu.Lock()
-	r := l.gathering
+	rounds := l.gathering
 	l.gathering = nil
-	l.stopTimer()
+	for _, r := range rounds {
+		r.stopTimer()
+		r.serial++
+	}
 	l.mu.Unlock()
-	if r != nil {
+	for _, r := range rounds {
 		r.Fail()
 	}
 	return err
@@ -77,39 +88,86 @@ func (l *Lane) Run() error {
 // Gather rather than Send, and counts the client among those seen lately.
 func (l *Lane) WorthGathering(v *Visitor, cmds []merge.Command, now time.Duration) bool {
 	l.mu.Lock()
-	company := l.active.count(v, now) > 1
-	l.mu.Unlock()
-	if company {
+	defer l.mu.Unlock()
+	if l.lingerOf(cmds, now) > 0 || l.active.count(v, now) > 1 {
 		return merge.Steps(cmds) <= maxSteps
 	}
 	return len(cmds) >= loneRun && merge.Steps(cmds) == 1
 }
 
-// Gather takes the first of cmds, at least one, and returns how many. They run
-// after all that the client gave to Send. The client must have their replies
-// before it uses the Lane again. On an error, nothing was taken.
-func (l *Lane) Gather(to Receiver, cmds []merge.Command, now time.Duration) (int, error) {
+// lingerOf returns how long commands wait that go together. One that cannot merge now has no reason to.
+func (l *Lane) lingerOf(cmds []merge.Command, now time.Duration) time.Duration {
+	linger := cmds[0].Linger
+	for i := 1; i < len(cmds) && linger > 0; i++ {
+		linger = min(linger, cmds[i].Linger)
+	}
+	if linger > 0 && !l.trust.MaySum(&cmds[0], now) {
+		return 0
+	}
+	return linger
+}
+
+// Gather takes the first of cmds, at least one, and returns how many. They run after all that the client
+// gave to Send. Until it has their replies, it may use only GatherMore. On an error, nothing was taken.
+func (l *Lane) Gather(v *Visitor, to Receiver, cmds []merge.Command, now time.Duration) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.troubles.Load()&ended != 0 {
 		return 0, ErrClosed
 	}
-	if l.gathering == nil {
-		l.gathering = l.newRound()
+	r := l.roundFor(l.lingerOf(cmds, now))
+	if r == nil {
+		r = l.newRound(l.lingerOf(cmds, now))
+		l.gathering = append(l.gathering, r)
 	}
-	r := l.gathering
-	taken := r.batch.Add(len(r.callers), cmds, &l.trust, now)
+	v.round, v.serial, v.caller = r, r.serial, merge.Caller{Number: len(r.callers)}
 	r.callers = append(r.callers, to)
-	l.advance()
-	return taken, nil
+	return l.add(v, cmds, now), nil
 }
 
-// Hurry sends the gathering round now.
-func (l *Lane) Hurry() {
+// GatherMore is Gather for a client that is owed a round's replies. It takes what can still join that round.
+// A round stops lingering for a command that does not, or for none, which stands for a hit.
+func (l *Lane) GatherMore(v *Visitor, cmds []merge.Command, now time.Duration) (taken int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.gathering != nil {
-		l.sendRound()
+	if !v.gathering() {
+		return 0
+	}
+	if linger := v.round.linger; linger > 0 && (len(cmds) == 0 || slices.ContainsFunc(cmds, func(cmd merge.Command) bool { return cmd.Linger < linger })) {
+		l.sendRound(v.round)
+		return 0
+	}
+	return l.add(v, cmds, now)
+}
+
+func (l *Lane) add(v *Visitor, cmds []merge.Command, now time.Duration) (taken int) {
+	r := v.round
+	switch taken = r.batch.Add(&v.caller, cmds, &l.trust, now); {
+	case r.linger == 0:
+		l.advance()
+	case r.batch.Full():
+		l.sendRound(r)
+	case taken > 0:
+		r.sendBy(cmds[0].Due, now)
+	}
+	return taken
+}
+
+func (l *Lane) roundFor(linger time.Duration) *round {
+	for _, r := range l.gathering {
+		if r.linger == linger {
+			return r
+		}
+	}
+	return nil
+}
+
+// Hurry sends the client's round now, if it is gathering.
+func (l *Lane) Hurry(v *Visitor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.gathering() {
+		l.sendRound(v.round)
 	}
 }
 
@@ -132,55 +190,50 @@ func (l *Lane) ForgetPermissions(now time.Duration) {
 	l.trust.Forget(now)
 }
 
-// advance sends the gathering round, unless something will call it again.
+// advance sends the round that does not linger, unless something will call it again.
 func (l *Lane) advance() {
-	switch r := l.gathering; {
+	switch r := l.roundFor(0); {
 	case r == nil:
 	case r.batch.Full():
-		l.sendRound()
+		l.sendRound(r)
 	case l.inFlight > 0:
 	case l.paying && l.node.MergeWait > 0 && len(r.callers) < min(l.active.size()/2, maxQuorum):
-		l.startTimer()
+		if !r.timing {
+			now := clock.Now()
+			r.sendBy(now+l.node.MergeWait, now)
+		}
 	default:
-		l.sendRound()
+		l.sendRound(r)
 	}
 }
 
-func (l *Lane) sendRound() {
-	r := l.gathering
-	l.stopTimer()
-	l.requests = r.batch.AppendRequests(l.requests[:0])
-	paying := len(r.callers) > 1 && r.batch.Commands() >= 2*r.batch.Requests()
-	if l.Send(r, r.batch.Requests(), l.requests) != nil {
+func (l *Lane) sendRound(r *round) {
+	r.stopTimer()
+	l.requests[0] = r.batch.AppendRequests(l.requests[0][:0])
+	paying, lingered := len(r.callers) > 1 && r.batch.Commands() >= 2*r.batch.Requests(), r.linger > 0
+	if l.Compose(r, func(uint64) ([][]byte, int) { return l.requests[:], r.begin() }) != nil {
 		return // Run is on its way out, and fails the round
 	}
-	l.gathering, l.paying = nil, paying
-	l.inFlight++
-}
-
-func (l *Lane) startTimer() {
-	switch {
-	case l.timing:
-	case l.timer == nil:
-		l.timer = time.AfterFunc(l.node.MergeWait, l.Hurry)
-	default:
-		l.timer.Reset(l.node.MergeWait)
-	}
-	l.timing = true
-}
-
-func (l *Lane) stopTimer() {
-	if l.timing {
-		l.timer.Stop()
-		l.timing = false
+	l.gathering = slices.DeleteFunc(l.gathering, func(other *round) bool { return other == r })
+	if r.serial++; !lingered {
+		l.paying = paying
+		l.inFlight++
 	}
 }
 
 // activeWindow is the span over which a Lane counts its clients.
 const activeWindow = 10 * time.Millisecond
 
-// Visitor is one client, to a Lane that counts them. The zero Visitor is new.
-type Visitor struct{ window int64 }
+// Visitor is one client, to a Lane. The zero Visitor is new.
+type Visitor struct {
+	window int64
+
+	round  *round // that it joined last
+	serial uint64
+	caller merge.Caller
+}
+
+func (v *Visitor) gathering() bool { return v.round != nil && v.round.serial == v.serial }
 
 // activeClients counts the clients with hot commands, in this window and the last.
 type activeClients struct {

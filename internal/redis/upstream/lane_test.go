@@ -10,12 +10,9 @@ import (
 )
 
 func hot(args ...string) []merge.Command {
-	cmd := &resp.Command{Raw: resp.AppendCommand(nil, args...)}
-	for _, arg := range args {
-		cmd.Args = append(cmd.Args, []byte(arg))
-	}
-	parsed, _ := merge.Parse(command.Lookup(cmd.Args), cmd, 1)
-	return []merge.Command{parsed}
+	cmd, parsed := resp.NewCommand(args...), make([]merge.Command, 1)
+	parsed[0].Parse(command.Lookup(cmd.Args), cmd, 1, false)
+	return parsed
 }
 
 // gather sends INCRBY n 1 for each of count new clients.
@@ -24,7 +21,7 @@ func gather(t *testing.T, lane *Lane, count int) (clients []inbox) {
 	for range count {
 		in, cmds := newInbox(), hot("INCRBY", "n", "1")
 		lane.WorthGathering(new(Visitor), cmds, 0)
-		if _, err := lane.Gather(in, cmds, 0); err != nil {
+		if _, err := lane.Gather(new(Visitor), in, cmds, 0); err != nil {
 			t.Fatal(err)
 		}
 		clients = append(clients, in)
@@ -59,6 +56,7 @@ func TestARefusedSumIsSentAgainInParts(t *testing.T) {
 	redis.say(":2\r\n-ERR overflow\r\n")
 	clients[1].expect(t, ":2\r\n")
 	clients[2].expect(t, "-ERR overflow\r\n")
+	expectNoWriteInFlight(t, lane)
 }
 
 func TestALostLaneFailsTheRoundInFlightAndTheOneGathering(t *testing.T) {
@@ -69,6 +67,30 @@ func TestALostLaneFailsTheRoundInFlightAndTheOneGathering(t *testing.T) {
 	for _, in := range clients {
 		in.expect(t, "failed")
 	}
+	expectNoWriteInFlight(t, lane)
+}
+
+func expectNoWriteInFlight(t *testing.T, lane *Lane) {
+	t.Helper()
+	if writes, _ := lane.Writes.(*inFlight); writes.Load() != 0 {
+		t.Errorf("%d more writes have begun than ended", writes.Load())
+	}
+}
+
+func TestLingeringWritesHoldUpNoOthersAndLeaveWhenTheFirstIsDue(t *testing.T) {
+	lane, redis, _ := runLane(t, Options{})
+	linger := func(due time.Duration) {
+		cmds := hot("INCRBY", "slow", "1")
+		cmds[0].Linger, cmds[0].Due = time.Hour, due
+		if _, err := lane.Gather(new(Visitor), newInbox(), cmds, 0); err != nil {
+			t.Fatal(err)
+		}
+	}
+	linger(time.Hour)
+	gather(t, lane, 1)
+	redis.expect("INCRBY n 1")
+	linger(time.Millisecond)
+	redis.expect("INCRBY slow 2")
 }
 
 // crowded returns a lane that has just merged well for a crowd of ten.

@@ -55,6 +55,7 @@ type Pipe struct {
 	unsent  []byte
 	waiters fifo.Queue[waiter]
 	sent    uint64 // requests so far
+	batches uint64 // that the writer has taken
 	err     error
 
 	// Reader goroutine only.
@@ -106,10 +107,20 @@ func (p *Pipe) InReply() bool { return p.inReply.Load() }
 
 // Send queues a copy of requests that have n replies. On an error, nothing was or will be sent.
 func (p *Pipe) Send(to Receiver, n int, requests ...[]byte) error {
+	return p.Compose(to, func(uint64) ([][]byte, int) { return requests, n })
+}
+
+// Compose is Send for requests that depend on what comes before them. Nothing else is queued while
+// compose runs. It is given a number that changes whenever what is queued leaves for Redis.
+func (p *Pipe) Compose(to Receiver, compose func(batch uint64) (requests [][]byte, replies int)) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.err != nil {
 		return p.err
+	}
+	requests, n := compose(p.batches)
+	if n == 0 {
+		return nil
 	}
 	p.waiters.Push(waiter{to: to, replies: n})
 	p.sent += uint64(n)
@@ -177,6 +188,7 @@ func (p *Pipe) write() {
 		}
 		p.mu.Lock()
 		batch, p.unsent = p.unsent, batch[:0]
+		p.batches++
 		if len(batch) > maxUnsent {
 			p.troubles.And(^backlogged)
 		}

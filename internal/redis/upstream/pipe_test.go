@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,11 +73,18 @@ func runLane(t *testing.T, options Options) (*Lane, *peer, <-chan error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	lane.Writes = new(inFlight)
 	ended := make(chan error, 1)
 	go func() { ended <- lane.Run() }()
 	t.Cleanup(lane.Close)
 	return lane, <-peers, ended
 }
+
+// inFlight counts the writes that a lane's rounds have begun and not ended.
+type inFlight struct{ atomic.Int32 }
+
+func (f *inFlight) BeginWrite(uint64) { f.Add(1) }
+func (f *inFlight) EndWrite(uint64)   { f.Add(-1) }
 
 // inbox is a Receiver that passes on each reply, and "failed".
 type inbox chan string

@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"time"
+
 	"heatsink/internal/redis/merge"
 	"heatsink/internal/redis/resp"
 )
@@ -18,41 +20,99 @@ const (
 // it gathers, and afterwards it belongs to the reader goroutine.
 type round struct {
 	lane    *Lane
+	linger  time.Duration
 	batch   merge.Batch
 	callers []Receiver
 
-	settled int    // replies handled
-	long    []byte // the pieces so far of a long reply
+	// Always under the Lane's mutex.
+	serial uint64 // changes when it stops gathering
+	timer  *time.Timer
+	timing bool
+	due    time.Duration
+
+	begun   int    // requests whose writes have begun
+	settled int    // requests handled
+	long    []byte // the pieces so far of the next one's replies
+	replies int    // that are whole among those
 	failed  bool
 }
 
-func (l *Lane) newRound() *round {
+func (l *Lane) newRound(linger time.Duration) *round {
 	if last := len(l.spare) - 1; last >= 0 {
 		r := l.spare[last]
-		l.spare = l.spare[:last]
+		l.spare, r.linger = l.spare[:last], linger
 		return r
 	}
-	return &round{lane: l}
+	return &round{lane: l, linger: linger}
+}
+
+// sendBy has the round sent at a time, unless it is due sooner.
+func (r *round) sendBy(due, now time.Duration) {
+	switch {
+	case r.timing && r.due <= due:
+		return
+	case r.timer == nil:
+		r.timer = time.AfterFunc(due-now, r.sendIfDue)
+	default:
+		r.timer.Reset(due - now)
+	}
+	r.timing, r.due = true, due
+}
+
+func (r *round) sendIfDue() {
+	r.lane.mu.Lock()
+	defer r.lane.mu.Unlock()
+	if r.timing {
+		r.lane.sendRound(r)
+	}
+}
+
+func (r *round) stopTimer() {
+	if r.timing {
+		r.timer.Stop()
+		r.timing = false
+	}
+}
+
+// begin is called as the round is queued, and returns how many replies it will get.
+func (r *round) begin() (replies int) {
+	for ; r.begun < r.batch.Requests(); r.begun++ {
+		cmd := r.batch.Request(r.begun)
+		if replies += cmd.Replies(); cmd.Writes() {
+			r.lane.Writes.BeginWrite(cmd.KeyHash)
+		}
+	}
+	return replies
+}
+
+// endWrite follows the replies to the next request.
+func (r *round) endWrite() {
+	if cmd := r.batch.Request(r.settled); cmd.Writes() {
+		r.lane.Writes.EndWrite(cmd.KeyHash)
+	}
 }
 
 func (r *round) Receive(piece resp.Piece) {
-	reply := piece.Bytes
-	if !piece.First || !piece.Last {
+	reply, wanted := piece.Bytes, r.batch.Request(r.settled).Replies()
+	if !piece.First || !piece.Last || wanted > 1 {
 		if len(r.long)+len(reply) > largestShared {
-			r.Fail()
+			r.failCallers()
 		}
 		if !r.failed {
 			r.long = append(r.long, reply...)
 		}
-		if !piece.Last {
+		if piece.Last {
+			r.replies++
+		}
+		if r.replies < wanted {
 			return
 		}
-		reply, r.long = r.long, nil
+		reply, r.long, r.replies = r.long, nil, 0
 	}
-	if !r.failed {
+	if r.endWrite(); !r.failed {
 		r.settle(reply)
 	}
-	if r.settled++; r.settled == r.batch.Requests() {
+	if r.settled++; r.settled == r.batch.Requests() && r.linger == 0 {
 		r.lane.mu.Lock()
 		r.lane.inFlight--
 		r.lane.advance()
@@ -89,9 +149,39 @@ func deliver(to Receiver, reply []byte) {
 
 // Resend implements merge.Outlet.
 func (r *round) Resend(caller int, request []byte) {
-	if to := r.callers[caller]; r.lane.Send(to, 1, request) != nil {
-		to.Fail()
+	cmd, writes := r.batch.Request(r.settled), r.lane.Writes
+	to := &resent{Receiver: r.callers[caller], writes: writes, keyHash: cmd.KeyHash, owed: cmd.Replies()}
+	if r.lane.Compose(to, func(uint64) ([][]byte, int) {
+		writes.BeginWrite(to.keyHash)
+		return [][]byte{request}, to.owed
+	}) != nil {
+		to.Receiver.Fail()
 	}
+}
+
+// resent is the Receiver of a part of a refused sum.
+type resent struct {
+	Receiver
+	writes  Writes
+	keyHash uint64
+	owed    int
+}
+
+func (r *resent) Receive(piece resp.Piece) {
+	if piece.Last {
+		if r.owed--; r.owed == 0 {
+			r.writes.EndWrite(r.keyHash)
+		}
+	}
+	r.Receiver.Receive(piece)
+}
+
+func (r *resent) Fail() {
+	if r.owed > 0 {
+		r.owed = 0
+		r.writes.EndWrite(r.keyHash)
+	}
+	r.Receiver.Fail()
 }
 
 // Flush is the Pipe's last call once all replies are in, so it also frees the round.
@@ -104,7 +194,7 @@ func (r *round) Flush() {
 	}
 	r.batch.Reset()
 	clear(r.callers)
-	r.callers, r.settled, r.failed = r.callers[:0], 0, false
+	r.callers, r.begun, r.settled, r.failed = r.callers[:0], 0, 0, false
 
 	l := r.lane
 	l.mu.Lock()
@@ -115,6 +205,13 @@ func (r *round) Flush() {
 }
 
 func (r *round) Fail() {
+	for ; r.settled < r.begun; r.settled++ {
+		r.endWrite()
+	}
+	r.failCallers()
+}
+
+func (r *round) failCallers() {
 	r.failed, r.long = true, nil
 	for _, to := range r.callers {
 		to.Fail()

@@ -25,9 +25,9 @@ type Watcher interface {
 	Invalidate(key []byte)
 	InvalidateAll()
 	// HandOvers returns a count that never falls. SetSynced says that every change
-	// made before it reached that value has been passed on.
+	// made before a time, by which it had that value, has been passed on.
 	HandOvers() uint64
-	SetSynced(handOvers uint64)
+	SetSynced(handOvers uint64, at time.Duration)
 	// Refused is told when Redis refuses a command that the Tracker can do without.
 	Refused(*RefusedError)
 }
@@ -106,6 +106,19 @@ func (t *Tracker) hear(piece resp.Piece) {
 func (p *Pipe) StartPTTL(key string) (wait func() (ttl time.Duration, exists bool, err error)) {
 	answer := p.Start(resp.AppendCommand(nil, "PTTL", key), resp.WholeReply)
 	return func() (time.Duration, bool, error) { return ttlOf(answer()) }
+}
+
+// Arm is StartPTTL and its wait. It calls armed between the announcements that come
+// before Redis's answer and those that come after.
+func (t *Tracker) Arm(key string, armed func()) (ttl time.Duration, exists bool, err error) {
+	done := make(chan struct{})
+	t.start(resp.AppendCommand(nil, "PTTL", key), resp.WholeReply, func(reply []byte, lost error) {
+		ttl, exists, err = ttlOf(reply, lost)
+		armed()
+		close(done)
+	})
+	<-done
+	return ttl, exists, err
 }
 
 func ttlOf(reply []byte, lost error) (ttl time.Duration, exists bool, err error) {

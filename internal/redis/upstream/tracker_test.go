@@ -3,6 +3,7 @@ package upstream
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"heatsink/internal/redis/session"
 )
@@ -13,11 +14,11 @@ type heard struct {
 	handOvers uint64
 }
 
-func (h *heard) Invalidate(key []byte)     { h.inbox <- string(key) }
-func (h *heard) InvalidateAll()            { h.inbox <- "all" }
-func (h *heard) Refused(err *RefusedError) { h.inbox <- err.Error() }
-func (h *heard) HandOvers() uint64         { return h.handOvers }
-func (h *heard) SetSynced(n uint64)        { h.inbox <- fmt.Sprint("synced ", n) }
+func (h *heard) Invalidate(key []byte)               { h.inbox <- string(key) }
+func (h *heard) InvalidateAll()                      { h.inbox <- "all" }
+func (h *heard) Refused(err *RefusedError)           { h.inbox <- err.Error() }
+func (h *heard) HandOvers() uint64                   { return h.handOvers }
+func (h *heard) SetSynced(n uint64, _ time.Duration) { h.inbox <- fmt.Sprint("synced ", n) }
 
 // runTracker returns a running Tracker, and its Redis.
 func runTracker(t *testing.T, version string) (*Tracker, *peer, *heard) {
@@ -46,8 +47,8 @@ const invalidationOfK = ">2\r\n$10\r\ninvalidate\r\n*1\r\n$1\r\nk\r\n"
 
 func TestABarrierVouchesOnlyIfTheNodeServesItsKey(t *testing.T) {
 	f, redis, h := runTracker(t, "7.0.15")
-	f.Barrier([]byte("a"), 1)
-	if _, first := f.Barrier([]byte("b"), 1); first {
+	f.Barrier([]byte("a"), 1, 0)
+	if _, first := f.Barrier([]byte("b"), 1, 0); first {
 		t.Error("a second barrier for the same hand-over")
 	}
 	redis.expect("TOUCH a")
@@ -55,7 +56,7 @@ func TestABarrierVouchesOnlyIfTheNodeServesItsKey(t *testing.T) {
 	h.expect(t, "k", "synced 1")
 
 	h.handOvers = 2
-	f.Barrier([]byte("a"), 2)
+	f.Barrier([]byte("a"), 2, 0)
 	redis.expect("TOUCH a")
 	redis.say("-MOVED 1 127.0.0.1:1\r\n" + invalidationOfK)
 	h.expect(t, "k")
