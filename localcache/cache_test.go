@@ -423,3 +423,22 @@ func TestAPlaceHoldsWhileEveryWriteTakesItsLane(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEntryIsFreshAtItsPlaceOnlyIfAnOwnWriteEndedIt(t *testing.T) {
+	for order, want := range map[string]bool{"write": true, "write announcement": true, "announcement": false, "announcement write": false} {
+		b := newBench(t)
+		b.start(0).Store([]byte("v"), 0)
+		e := b.view.Last(b.read.Request, 0)
+		place, _ := b.PlaceOn(b.read.Hash, 1)
+		for step := range strings.FieldsSeq(order) {
+			if step == "write" {
+				b.BeginWriteOn(b.read.Hash, 1)
+			} else {
+				b.Invalidate([]byte("k"))
+			}
+		}
+		if e.FreshAt(place, 1) != want || e.FreshAt(place, maxAge) {
+			t.Errorf("after %s: want %t, and false at max_age", order, want)
+		}
+	}
+}

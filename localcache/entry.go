@@ -32,9 +32,6 @@ type Entry struct {
 	parts []*Entry // only in a joined entry, which has no key of its own
 }
 
-// Request returns the read that the entry answers. It must not be changed.
-func (e *Entry) Request() []byte { return e.request }
-
 // Reply returns the answer. It must not be changed.
 func (e *Entry) Reply() []byte { return e.reply }
 

@@ -23,10 +23,10 @@ const placePause = 128
 // Place is a point between two of the sidecar's writes to a key. Reads with equal
 // Places have equal replies, apart from changes made elsewhere. The zero Place is none.
 type Place struct {
-	cache                   *Cache
-	key                     *keyState
-	lane                    Lane
-	begun, epoch, evictions uint64
+	cache                              *Cache
+	key                                *keyState
+	lane                               Lane
+	begun, announced, epoch, evictions uint64
 }
 
 // PlaceOn returns the Place of a read that is being queued on a lane. There is none
@@ -47,7 +47,13 @@ func (c *Cache) PlaceOn(hash uint64, lane Lane) (p Place, ok bool) {
 	if evictions >= retired || s.writes.Load() > 0 && (w.lane != lane || !w.alone) {
 		return Place{}, false
 	}
-	return Place{c, k, lane, w.begun, epoch, evictions}, true
+	return Place{c, k, lane, w.begun, w.announced, epoch, evictions}, true
+}
+
+// Equal reports whether no write lies between two Places on one lane.
+func (p Place) Equal(other Place) bool {
+	p.announced = other.announced
+	return p == other
 }
 
 // Holds reports whether every write to the key since has been queued on the same lane.
@@ -56,7 +62,8 @@ func (p Place) Holds() bool {
 	return holds
 }
 
-func (p Place) since() (holds, written bool) {
+// since also reports whether such a write came before any announcement.
+func (p Place) since() (holds, writtenFirst bool) {
 	k := p.key
 	if k == nil || p.epoch != p.cache.epoch.Load() || p.evictions != k.evictions.Load() {
 		return false, false
@@ -64,7 +71,8 @@ func (p Place) since() (holds, written bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	w := &k.writes
-	return w.begun == p.begun || w.lane == p.lane && w.runFrom <= p.begun, w.begun != p.begun
+	holds = w.begun == p.begun || w.lane == p.lane && w.runFrom <= p.begun
+	return holds, w.begun != p.begun && (w.announced == p.announced || w.announcedAfter != p.begun)
 }
 
 // Wasted records that Redis was sent n commands again, because the Place did not hold.

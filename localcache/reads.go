@@ -38,9 +38,9 @@ func (r *Rests) Pay() bool {
 	return r.credit.left() > 0
 }
 
-// Saved records the commands that Redis has been spared.
+// Saved records the commands that Redis has been spared. Half of the credit is left for the entries, which have fills to pay for.
 func (r *Rests) Saved(commands int) {
-	r.credit.earn(int32(min(commands, maxCredit/hitCredit)) * hitCredit)
+	r.credit.earn(int32(min(commands, maxCredit/hitCredit)) * hitCredit / 2)
 }
 
 // Sent records those that it has had instead.

@@ -9,6 +9,8 @@ type ownWrites struct {
 	runFrom uint64
 	alone   bool
 
+	announced, announcedAfter uint64 // changes so far, and the writes that had begun at the latest
+
 	ended    chan struct{} // closed when the next one is answered; nil while nobody waits
 	overdue  bool          // a wait for that has run out
 	unplaced int           // how many more reads are refused a Place
@@ -75,6 +77,9 @@ func (c *Cache) Invalidate(key []byte) {
 	c.invalidations.Add(1)
 	hash := c.Hash(key)
 	if k := c.stripe(hash).find(hash); k != nil {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.writes.announced, k.writes.announcedAfter = k.writes.announced+1, k.writes.begun
 		k.generation.Add(1)
 	}
 }

@@ -345,7 +345,7 @@ func (c *client) submit(r *request, dedicated bool, hit *localcache.Entry) *slot
 	case r.Partial && !c.session.Raw:
 		c.in.streaming = s
 	case !dedicated && r.writesOneHotKey(): // its key keeps its entries for as long as it waits here
-		s.KeyHash, s.Invalidates, c.queue.lastWritten = r.keys[0].hash, true, r.keys[0].hash
+		s.KeyHash, s.Invalidates, c.queue.lastWrite = r.keys[0].hash, true, s
 	default:
 		c.beginWrites(s)
 	}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"heatsink/internal/config/rules"
@@ -43,9 +44,10 @@ func (c *client) cached(r *request) *localcache.Entry {
 }
 
 // lone reports whether r is all that its client is waiting for, so that it can wait for
-// other clients' reads and hold up nothing.
+// other clients' reads and hold up nothing. Those go to the primary's read lane.
 func (c *client) lone(r *request) bool {
-	return c.queue.unanswered == 0 && c.in.commands.Drained() && !r.featured
+	return c.queue.unanswered == 0 && c.in.commands.Drained() && !r.featured && !c.hasHugeReplies(r) &&
+		!slices.ContainsFunc(r.keys, func(key keyUse) bool { return key.policy.ReadFromReplica })
 }
 
 // lookUp returns the entry for raw, a read of the request's i-th key.
@@ -55,7 +57,7 @@ func (c *client) lookUp(raw []byte, r *request, i int) (hit *localcache.Entry) {
 		c.server.cfg.Cache.Decline(key.hash, localcache.HandedOver, now)
 		return nil
 	}
-	if q.inRedis > 0 && q.lastWritten == key.hash && key.policy.Invalidate {
+	if q.lastWrite != nil && q.lastWrite.KeyHash == key.hash && key.policy.Invalidate {
 		c.server.cfg.Cache.Decline(key.hash, localcache.WrittenOften, now)
 		return nil
 	}

@@ -91,3 +91,28 @@ func TestAHeldLimiterWithoutEXECNeverRuns(t *testing.T) {
 	c.held("EXPIRE "+lingering+" 9", queued)
 	c.conn.Close()
 }
+
+func TestOneConnectionsINCRsLingerOnceRedisHasAcceptedOne(t *testing.T) {
+	redis := peer.Single(t)
+	s := start(t, redis)
+	c := s.dial()
+	c.ask(redis, "INCR "+lingering, one)
+	s.dispatched(c, "INCR "+lingering)
+	s.dispatched(c, "INCR "+lingering)
+	c.send("DEL x")
+	redis.Expect("INCRBY " + lingering + " 2").Reply(three)
+	redis.Expect("DEL x").Reply(one)
+	c.expect(two, three, one)
+}
+
+func TestACommandForAnotherNodeEndsTheLinger(t *testing.T) {
+	first, second := peer.Cluster(t)
+	s := start(t, first)
+	c := s.dial()
+	c.ask(first, "DEL x", one)
+	s.dispatched(c, "INCRBY "+lingering+" 1")
+	c.send("DEL b")
+	second.Expect("DEL b").Reply(two)
+	first.Expect("INCRBY " + lingering + " 1").Reply(one)
+	c.expect(one, two)
+}

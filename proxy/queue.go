@@ -39,15 +39,15 @@ type queue struct {
 	lastBatch  uint64
 
 	// How many slots are of each kind.
-	unanswered  int    // commands
-	begun       int    // have a part of their reply from Redis, which a push must not pass
-	inRedis     int    // commands that the backend has
-	dedicated   int    // of those
-	blocking    int    // may be long in coming
-	settling    int    // change the session in a way that the next command depends on
-	handingOver int    // may be a hand-over
-	unsure      int    // may write keys that they do not name
-	lastWritten uint64 // the hash of the latest hot key that the backend was given a write of
+	unanswered  int   // commands
+	begun       int   // have a part of their reply from Redis, which a push must not pass
+	inRedis     int   // commands that the backend has
+	dedicated   int   // of those
+	blocking    int   // may be long in coming
+	settling    int   // change the session in a way that the next command depends on
+	handingOver int   // may be a hand-over
+	unsure      int   // may write keys that they do not name
+	lastWrite   *slot // the latest that Invalidates, until it is answered
 
 	window, windowUsed int
 	freshAfter         uint64                // the count of hand-overs when the last unsure one was answered
@@ -312,6 +312,9 @@ func (c *client) endCommand(s *slot) {
 	q.windowUsed += s.size
 	if c.count(s, -1); q.unanswered == 0 {
 		c.out.spared = 0
+	}
+	if s == q.lastWrite {
+		q.lastWrite = nil
 	}
 	if s == c.in.streaming {
 		c.in.streaming = nil

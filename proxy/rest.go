@@ -71,7 +71,7 @@ func (c *client) askForRest(r *request) bool {
 			value, read = read[0].value, read[1:]
 		} else {
 			value = part.Element()
-			part.ServedAmong(len(r.parts) - len(own.keys))
+			part.ServedAmong(2 * (len(r.parts) - len(own.keys))) // Rests has had the other half
 		}
 		reply = append(reply, value...)
 		c.server.cfg.Detector.Replied(r.keys[i].ref, len(value), part != nil)

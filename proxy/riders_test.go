@@ -1,6 +1,8 @@
 package proxy_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"heatsink/internal/testutil/peer"
@@ -102,4 +104,36 @@ func TestAReadBehindItsClientsWriteIsNoHit(t *testing.T) {
 	c.send("SET hot new", "GET hot")
 	redis.Expect("SET hot new", "GET hot").Reply(peer.OK, newValue)
 	c.expect(peer.OK, newValue)
+}
+
+func TestAClientGetsHitsAgainOnceItsWriteIsAnswered(t *testing.T) {
+	redis, s, c := cached(t, "hot")
+	c.ask(redis, "SET hot new", peer.OK)
+	reader := s.join("GET hot")
+	redis.Expect("PTTL hot").Reply(noTTL)
+	redis.Expect("GET hot").Reply(newValue)
+	reader.expect(newValue)
+	s.awaitCached("hot")
+
+	c.send("STRLEN x", "GET hot")
+	redis.Expect("STRLEN x").Reply(one)
+	c.expect(one, newValue)
+}
+
+func TestHitsRideInEveryPipelineThatEndsInAMergedWrite(t *testing.T) {
+	redis, _, c := cached(t, "hot")
+	for range 5 {
+		c.send(append([]string{"DEL x", "GET hot"}, slices.Repeat([]string{"SET hotter v"}, 8)...)...)
+		redis.Expect("DEL x").Reply(one)
+		redis.Expect("SET hotter v").Reply(peer.OK)
+		c.expect(one, oldValue, strings.Repeat(peer.OK, 8))
+	}
+}
+
+func TestNoReplyIsSharedPastAnotherReadOfItsKey(t *testing.T) {
+	redis, _, c := cached(t, "hotter")
+	pipeline := []string{"APPEND hotter a", "GET hotter", "TTL hotter", "GET hotter", "STRLEN x"}
+	c.send(pipeline...)
+	redis.Expect(pipeline...).Reply(one, oldValue, ":-2\r\n", "$-1\r\n", two)
+	c.expect(one, oldValue, ":-2\r\n", "$-1\r\n", two)
 }

@@ -93,14 +93,15 @@ type Conn struct {
 }
 
 type flight struct {
-	size     int // requests that are staged or sent, and still wanted
-	path     path
-	m        *topology.Map
-	opening  bool // it began in this call of admit
-	alone    bool
-	slotted  bool // it has a request with keys
-	replicas bool
-	gates    map[int32]gate
+	size            int // requests that are staged or sent, and still wanted
+	path            path
+	m               *topology.Map
+	opening         bool // it began in this call of admit
+	alone           bool
+	slotted         bool // it has a request with keys
+	replicas        bool
+	lingers, delays bool // it has a write that lingers, and behind that a request that does not
+	gates           map[int32]gate
 }
 
 // NewConn returns a client's Conn. node is nil on a cluster.
@@ -181,6 +182,13 @@ func (c *Conn) advance() {
 	}
 	if c.advancing = false; c.unsent.Len() > 0 {
 		c.Hurry()
+	} else if f := &c.flight; f.delays || f.lingers && len(c.again) > 0 {
+		f.lingers, f.delays = false, false
+		for _, l := range c.links {
+			if l.gathered {
+				l.lane.StopLingering(&l.visitor)
+			}
+		}
 	}
 }
 
@@ -238,13 +246,18 @@ func (c *Conn) admit() {
 func (c *Conn) stage(l *link, r *Request) {
 	c.unsent.Pop()
 	l.staged = append(l.staged, r)
-	c.flight.size++
+	f := &c.flight
+	if f.size++; r.Lingers() {
+		f.lingers = true
+	} else {
+		f.delays = f.lingers
+	}
 }
 
 // beginFlight chooses the write lanes if any of the requests that can go together is no read.
 func (c *Conn) beginFlight() {
 	f := &c.flight
-	f.path, f.alone, f.slotted, f.replicas = readLane, false, false, false
+	f.path, f.alone, f.slotted, f.replicas, f.lingers, f.delays = readLane, false, false, false, false, false
 	if len(f.gates) > 0 {
 		f.gates = nil
 	}

@@ -103,8 +103,10 @@ func (l *link) send() {
 	for _, r := range l.staged[:taken] {
 		l.noteSent(r)
 	}
-	if l.staged = slices.Delete(l.staged, 0, taken); cap(l.staged) > keptRoom && len(l.staged) == 0 {
-		l.staged, l.pieces, l.hot = nil, nil, nil
+	if l.staged = slices.Delete(l.staged, 0, taken); len(l.staged) == 0 {
+		if l.stops = 0; cap(l.staged) > keptRoom {
+			l.staged, l.pieces, l.hot = nil, nil, nil
+		}
 	}
 	for i := len(l.staged) - 1; i >= 0 && l.staged[i].held == 0; i-- {
 		c.keep(l.staged[i])
@@ -188,9 +190,7 @@ func (l *link) sendOnLane() (taken int, err error) {
 	}
 	l.hot = l.hot[:0]
 	for _, r := range l.staged[cold:end] {
-		if l.hot = append(l.hot, *r.merge); end < len(l.staged) {
-			l.hot[len(l.hot)-1].Linger = 0
-		}
+		l.hot = append(l.hot, *r.merge)
 	}
 	defer clear(l.hot)
 	if l.gathered = l.gathered && l.sent.Len() > 0; l.gathered {
@@ -231,9 +231,7 @@ func (l *link) sendFirst(n int) (taken int, err error) {
 		}
 		return l.wire(l.staged[:taken])
 	})
-	if clear(l.pieces); taken == len(l.staged) {
-		l.stops = 0
-	} else if taken > 0 {
+	if clear(l.pieces); taken > 0 && taken < len(l.staged) {
 		l.stops++
 	}
 	return taken, err
@@ -245,7 +243,7 @@ func (l *link) gatherMore(cold int) (taken int) {
 	case cold > 0: // probably many callers on one connection
 		l.impatientUntil = clock.Now() + impatience
 		l.lane.Hurry(&l.visitor)
-	case l.riders == 0:
+	case l.riders == 0 && len(l.hot) > 0:
 		taken = l.lane.GatherMore(&l.visitor, l.hot, clock.Now())
 	}
 	return taken

@@ -14,8 +14,8 @@ import (
 	"heatsink/internal/redis/upstream"
 )
 
-// readOnlyError is what a replica says of a write. Redis 6.2 wraps it for a script.
-const readOnlyError = "-READONLY You can't write against a read only replica"
+// readOnlyError is what a replica says of a write. It comes inside another error from a transaction, and from a script on Redis 6.2.
+const readOnlyError = "READONLY You can't write against a read only replica"
 
 // retry is what is known of a request that has been sent before, or could not be.
 type retry struct {
@@ -190,6 +190,9 @@ func (l *link) turnsAway(r *Request, reply []byte) bool {
 		c.sendAgain(r, Detour{})
 		return true
 	case !c.cluster:
+		if r.queued != nil && reply[0] == '-' {
+			reply = r.Outcome(reply)
+		}
 		if reply[0] == '-' && bytes.Contains(reply, []byte(readOnlyError)) {
 			nodes.ReadOnly()
 		}

@@ -2,7 +2,6 @@ package backend
 
 import (
 	"bytes"
-	"hash/maphash"
 	"time"
 
 	"heatsink/internal/clock"
@@ -27,7 +26,9 @@ type lane struct {
 	id    localcache.Lane
 	cache *localcache.Cache
 
-	queued [512]*sharedRead // the latest, by hash; only for Compose
+	// queued has each key's latest read, by the key's hash, and is only for Compose. So none is shared past another
+	// read of its key, which could show that the key has expired.
+	queued [512]*sharedRead
 }
 
 // BeginWrite implements upstream.Writes.
@@ -43,7 +44,7 @@ type sharedRead struct {
 	place   localcache.Place
 	batch   uint64
 	sentAt  time.Duration
-	wanted  bool
+	riders  int
 
 	reply []byte // the lane's reader sets it, unless it is an error or long
 }
@@ -72,6 +73,9 @@ func (l *link) board(n int, batch uint64) (taken int) {
 		if r.Hit != nil || r.ShareFor > 0 {
 			l.seat(r, batch, now, taken > lastWrite || l.stops < maxStops)
 		}
+		if r.hot && !r.riding {
+			l.lane.queued[r.KeyHash%uint64(len(l.lane.queued))] = r.shared
+		}
 		if r.traits&repeatable == 0 && !r.riding && stops {
 			break
 		}
@@ -82,6 +86,7 @@ func (l *link) board(n int, batch uint64) (taken int) {
 		stops = stops || r.riding
 	}
 	if !sends && sharer != nil { // a reply of the link's own must bring their turn
+		sharer.shared.riders--
 		sharer.ride = ride{}
 	}
 	return taken
@@ -95,21 +100,22 @@ func (l *link) seat(r *Request, batch uint64, now time.Duration, mayRide bool) {
 	if r.riding = mayRide && r.Hit != nil && r.Hit.Fresh(now); r.riding {
 		return
 	}
-	if r.Hit = nil; !placed || r.retry != nil {
+	if r.Hit = nil; !placed || r.retry != nil || len(r.raw) > keptCopy {
 		return
 	}
-	latest := &l.lane.queued[maphash.Bytes(seed, r.raw)%uint64(len(l.lane.queued))]
-	if s := *latest; mayRide && s != nil && s.batch == batch && s.place == r.place && bytes.Equal(s.request, r.raw) {
-		r.riding, r.shared, s.wanted = true, s, true
-		return
+	s := l.lane.queued[r.KeyHash%uint64(len(l.lane.queued))]
+	if r.riding = mayRide && s != nil && s.batch == batch && s.place.Equal(r.place) && bytes.Equal(s.request, r.raw); r.riding {
+		s.riders++
+	} else {
+		s = &sharedRead{place: r.place, batch: batch, sentAt: now}
+		s.request = append(s.short[:0], r.raw...)
 	}
-	r.shared = &sharedRead{place: r.place, batch: batch, sentAt: now}
-	r.shared.request, *latest = append(r.shared.short[:0], r.raw...), r.shared
+	r.shared = s
 }
 
 // share is given the start of the reply to a read that others may ride on.
 func (s *sharedRead) share(piece resp.Piece) {
-	if s.wanted && piece.Last && !resp.IsError(piece.Bytes) {
+	if s.riders > 0 && piece.Last && !resp.IsError(piece.Bytes) {
 		s.reply = bytes.Clone(piece.Bytes)
 	}
 }
@@ -134,7 +140,10 @@ func (l *link) serveRiders(replyBegun bool) {
 			l.askAgain(r)
 			return
 		}
-		if r.shared != nil {
+		if s := r.shared; s != nil {
+			if s.riders--; s.riders == 0 {
+				s.reply = nil
+			}
 			l.node.Saved.Add(1)
 		}
 		l.sent.Pop()

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Batch is Full at either limit. Add goes past them by at most one call.
+// A Batch is Full at either limit. Add goes past them by at most one command.
 const (
 	maxCommands = 4096
 	maxBytes    = 256 << 10
@@ -17,8 +17,10 @@ type Batch struct {
 	members  []member
 	latest   map[uint64]int // the newest open group for a Command's id
 	copies   []byte         // what groups and members point into
+	elements int            // bytes that unions repeat from those
 	openedAt time.Duration
 	reply    []byte
+	behind   map[int]bool // the callers whose increment is being sent again
 }
 
 // Caller is how far one caller has got in a Batch.
@@ -26,7 +28,7 @@ type Caller struct {
 	Number int
 
 	at     int  // the group of its latest command
-	summed bool // that group is, or may become, a sum
+	summed bool // one of its groups is, or may become, a sum
 }
 
 // Outlet takes what comes of a group's reply. The bytes are borrowed.
@@ -47,11 +49,14 @@ func (b *Batch) Request(i int) *Command { return &b.groups[i].cmd }
 func (b *Batch) Commands() int { return len(b.members) }
 
 // Full reports whether the batch should be sent without waiting for more.
-func (b *Batch) Full() bool { return len(b.members) >= maxCommands || len(b.copies) >= maxBytes }
+func (b *Batch) Full() bool {
+	return len(b.members) >= maxCommands || len(b.copies)+b.elements >= maxBytes
+}
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
 	clear(b.latest)
+	b.behind, b.elements = nil, 0
 	b.groups, b.members, b.copies = b.groups[:0], b.members[:0], b.copies[:0]
 }
 
@@ -64,12 +69,15 @@ func (b *Batch) Add(caller *Caller, cmds []Command, trust *Trust, now time.Durat
 	var raw []byte
 	for i := range cmds {
 		cmd := &cmds[i]
+		if i > 0 && b.Full() {
+			return i
+		}
 		repeat := i > 0 && bytes.Equal(cmd.Raw, cmds[i-1].Raw)
 		if !repeat || b.groups[caller.at].alone || !b.groups[caller.at].fits(cmd) {
 			alone := !trust.MaySum(cmd, now)
 			next, found := b.latest[cmd.id]
 			found = found && !alone && next >= caller.at && b.groups[next].fits(cmd) && b.groups[next].cmd.mergesWith(cmd)
-			if caller.summed && (!found || next != caller.at) {
+			if caller.summed && cmd.writes && (!found || next != caller.at) {
 				return i
 			}
 			if !found {
@@ -78,7 +86,7 @@ func (b *Batch) Add(caller *Caller, cmds []Command, trust *Trust, now time.Durat
 			if alone {
 				trust.sentAlone(cmd, now)
 			}
-			caller.at, caller.summed = next, cmd.kind == sum && !alone
+			caller.at, caller.summed = next, caller.summed || cmd.kind == sum && !alone
 			raw = b.original(&b.groups[next], cmd)
 		}
 		b.join(&b.groups[caller.at], member{caller: caller.Number, delta: cmd.delta, raw: raw, own: cmd.own})
@@ -122,7 +130,9 @@ func (b *Batch) join(g *group, m member) {
 	}
 	g.last = i
 	g.size++
-	g.sum += m.delta
+	if g.sum += m.delta; g.cmd.kind == union {
+		b.elements += int(m.own.to - m.own.from)
+	}
 }
 
 // AppendRequests appends one request for each group.
@@ -137,9 +147,28 @@ func (b *Batch) AppendRequests(dst []byte) []byte {
 // for. It returns how many commands Redis was spared, which is -1 for a refused sum.
 func (b *Batch) Settle(i int, reply []byte, out Outlet) (saved int) {
 	g := &b.groups[i]
-	if !b.answer(g, reply, out) {
-		b.eachMember(g, func(m *member) { out.Resend(m.caller, m.raw) })
-		return -1
+	if b.behind != nil && !g.cmd.writes {
+		b.eachMember(g, func(m *member) {
+			if b.behind[m.caller] {
+				out.Resend(m.caller, m.raw)
+			} else {
+				out.Reply(m.caller, reply)
+			}
+		})
+		return 0
 	}
-	return (g.size - 1) * g.cmd.Replies()
+	if b.answer(g, reply, out) {
+		return (g.size - 1) * g.cmd.Replies()
+	}
+	if b.behind == nil {
+		b.behind = make(map[int]bool)
+	}
+	if g.cmd.expiry == first {
+		b.members[g.first].creditExpiry(reply)
+	}
+	b.eachMember(g, func(m *member) {
+		b.behind[m.caller] = true
+		out.Resend(m.caller, m.raw)
+	})
+	return -1
 }

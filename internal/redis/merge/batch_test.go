@@ -86,7 +86,8 @@ func TestWhatMergesAndWhereACallerMustStop(t *testing.T) {
 		{[]string{"INCRBY a " + most + "; INCRBY a " + most}, "INCRBY a " + most, []int{1}},
 		{[]string{"GET a; GET a; TTL a", "GET a; TTL a"}, "GET a; TTL a", []int{3, 2}},
 		{[]string{"GET a; TTL a", "TTL a; GET a"}, "GET a; TTL a; GET a", []int{2, 2}},
-		{[]string{"EXISTS a; HINCRBY a f 1; HGETALL a", "EXISTS a; HINCRBY a f 1; HGETALL a"}, "EXISTS a; HINCRBY a f 2", []int{2, 2}},
+		{[]string{"EXISTS a; HINCRBY a f 1; HGETALL a", "EXISTS a; HINCRBY a f 1; HGETALL a"}, "EXISTS a; HINCRBY a f 2; HGETALL a", []int{3, 3}},
+		{[]string{"INCR a; GET a; INCR a", "INCR a; SET a 1"}, "INCRBY a 2; GET a", []int{2, 1}},
 		{[]string{"INCR unproven; INCR unproven; GET a", "INCR unproven"}, "INCR unproven; INCR unproven; GET a; INCR unproven", []int{3, 1}},
 	} {
 		var b Batch

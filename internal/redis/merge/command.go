@@ -7,8 +7,8 @@
 //
 // Redis can refuse a sum where it would take the parts. They are then sent one
 // by one, later than the rest of the Batch. That reorders nothing only because
-// a caller whose increment may be summed has nothing after it: Add stops there,
-// and the caller sends no more until it has its replies.
+// a caller whose increment may be summed has nothing after it but reads, which are
+// then sent again too. Add stops at any other, and the caller sends no more until it has its replies.
 package merge
 
 import (
@@ -129,11 +129,12 @@ func (c *Command) Replies() int {
 
 // Steps returns how many batches one caller needs for cmds, at best.
 func Steps(cmds []Command) int {
-	steps := 1
-	for i := 1; i < len(cmds); i++ {
-		if cmds[i-1].kind == sum && cmds[i].id != cmds[i-1].id {
-			steps++
+	steps, summed := 1, false
+	for i := range cmds {
+		if summed && cmds[i].writes && cmds[i].id != cmds[i-1].id {
+			steps, summed = steps+1, false
 		}
+		summed = summed || cmds[i].kind == sum
 	}
 	return steps
 }

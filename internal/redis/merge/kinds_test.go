@@ -10,14 +10,18 @@ import (
 	"heatsink/internal/redis/resp"
 )
 
-// transcript notes each caller's replies, without their line ends, and "again" for a Resend.
+// transcript notes each caller's replies, without their line ends, and "again" for a Resend, with any NX.
 type transcript []string
 
 func (tr transcript) Reply(caller int, reply []byte) {
 	tr[caller] += strings.ReplaceAll(string(reply), "\r\n", " ")
 }
 
-func (tr transcript) Resend(caller int, _ []byte) { tr[caller] += "again " }
+func (tr transcript) Resend(caller int, request []byte) {
+	if tr[caller] += "again "; bytes.Contains(request, []byte("NX")) {
+		tr[caller] += "NX "
+	}
+}
 
 // commandOf takes "increment + expiry" as a transaction of the two.
 func commandOf(line string) []Command {
@@ -49,6 +53,7 @@ func TestEachKindIsOneRequestWithAReplyForEachMember(t *testing.T) {
 		{"INCRBY a 1+EXPIRE a 9|INCRBY a 2+EXPIRE a 9", "MULTI; INCRBY a 3; EXPIRE a 9; EXEC", queued + "*2 :3 :1 ", queued + "*2 :1 :1 |" + queued + "*2 :3 :1 "},
 		{"HINCRBY a f 1+EXPIRE a 9 NX|HINCRBY a f 1+EXPIRE a 9 NX", "MULTI; HINCRBY a f 2; EXPIRE a 9 NX; EXEC", queued + "*2 :2 :1 ", queued + "*2 :1 :1 |" + queued + "*2 :2 :0 "},
 		{"INCRBY a 1+EXPIRE a 9|INCRBY a 1+EXPIRE a 9", "MULTI; INCRBY a 2; EXPIRE a 9; EXEC", queued + "*2 -ERR :1 ", "again |again "},
+		{"INCRBY a 1+EXPIRE a 9 NX|INCRBY a 1+EXPIRE a 9 NX", "MULTI; INCRBY a 2; EXPIRE a 9 NX; EXEC", queued + "*2 -ERR :1 ", "again |again NX "},
 		{"INCRBY a 1+EXPIRE a 9|INCRBY a 1+EXPIRE a 9", "MULTI; INCRBY a 2; EXPIRE a 9; EXEC", "+OK -OOM +QUEUED -EXECABORT ", "again |again "},
 		{"INCRBY a 1+EXPIRE a 9|INCRBY a 1+EXPIRE a 9", "MULTI; INCRBY a 2; EXPIRE a 9; EXEC", "-NOPERM :2 :1 -ERR ", "-NOPERM :1 :1 -ERR |-NOPERM :2 :1 -ERR "},
 	} {
@@ -78,6 +83,15 @@ func TestCommandsThatDifferInMoreThanTheirKindAllowsStayApart(t *testing.T) {
 		if b.Requests() != 2 {
 			t.Errorf("%s are sent as %s", pair, requests(&b))
 		}
+	}
+}
+
+func TestAUnionOfEqualCommandsFillsItsBatch(t *testing.T) {
+	var b Batch
+	cmds := slices.Repeat(pipeline("~SADD a "+strings.Repeat(strings.Repeat("m", 99)+" ", 7)), maxCommands)
+	b.Add(new(Caller), cmds, new(Trust), 0)
+	if size := len(b.AppendRequests(nil)); !b.Full() || size > maxBytes+len(cmds[0].Raw) {
+		t.Errorf("the request has %d bytes", size)
 	}
 }
 

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/tidwall/redcon"
 
@@ -87,4 +88,13 @@ func (b *Batch) answerTransactions(g *group, reply []byte, out Outlet) bool {
 		}
 	})
 	return true
+}
+
+// creditExpiry is for the first part of a refused sum. If the expiry beside that sum has set
+// the TTL, the part's own would now fail its condition, and so is sent without.
+func (m *member) creditExpiry(reply []byte) {
+	if _, ran := results(reply); len(ran) == 2 && string(ran[1]) == ":1\r\n" {
+		expiry := resp.Words(resp.Args(m.raw[m.own.to:]))
+		m.raw = resp.AppendCommand(resp.AppendCommand(slices.Clone(m.raw[:m.own.to]), expiry[:3]...), "EXEC")
+	}
 }

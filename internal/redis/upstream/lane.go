@@ -89,20 +89,17 @@ func (l *Lane) Run() error {
 func (l *Lane) WorthGathering(v *Visitor, cmds []merge.Command, now time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lingerOf(cmds, now) > 0 || l.active.count(v, now) > 1 {
+	if lingerOf(cmds) > 0 || l.active.count(v, now) > 1 {
 		return merge.Steps(cmds) <= maxSteps
 	}
 	return len(cmds) >= loneRun && merge.Steps(cmds) == 1
 }
 
-// lingerOf returns how long commands wait that go together. One that cannot merge now has no reason to.
-func (l *Lane) lingerOf(cmds []merge.Command, now time.Duration) time.Duration {
+// lingerOf returns how long commands wait that go together.
+func lingerOf(cmds []merge.Command) time.Duration {
 	linger := cmds[0].Linger
 	for i := 1; i < len(cmds) && linger > 0; i++ {
 		linger = min(linger, cmds[i].Linger)
-	}
-	if linger > 0 && !l.trust.MaySum(&cmds[0], now) {
-		return 0
 	}
 	return linger
 }
@@ -115,9 +112,13 @@ func (l *Lane) Gather(v *Visitor, to Receiver, cmds []merge.Command, now time.Du
 	if l.troubles.Load()&ended != 0 {
 		return 0, ErrClosed
 	}
-	r := l.roundFor(l.lingerOf(cmds, now))
+	linger := lingerOf(cmds)
+	if linger > 0 && !l.trust.MaySum(&cmds[0], now) { // its reply is what others need
+		linger = 0
+	}
+	r := l.roundFor(linger)
 	if r == nil {
-		r = l.newRound(l.lingerOf(cmds, now))
+		r = l.newRound(linger)
 		l.gathering = append(l.gathering, r)
 	}
 	v.round, v.serial, v.caller = r, r.serial, merge.Caller{Number: len(r.callers)}
@@ -126,15 +127,10 @@ func (l *Lane) Gather(v *Visitor, to Receiver, cmds []merge.Command, now time.Du
 }
 
 // GatherMore is Gather for a client that is owed a round's replies. It takes what can still join that round.
-// A round stops lingering for a command that does not, or for none, which stands for a hit.
 func (l *Lane) GatherMore(v *Visitor, cmds []merge.Command, now time.Duration) (taken int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !v.gathering() {
-		return 0
-	}
-	if linger := v.round.linger; linger > 0 && (len(cmds) == 0 || slices.ContainsFunc(cmds, func(cmd merge.Command) bool { return cmd.Linger < linger })) {
-		l.sendRound(v.round)
 		return 0
 	}
 	return l.add(v, cmds, now)
@@ -147,8 +143,10 @@ func (l *Lane) add(v *Visitor, cmds []merge.Command, now time.Duration) (taken i
 		l.advance()
 	case r.batch.Full():
 		l.sendRound(r)
-	case taken > 0:
-		r.sendBy(cmds[0].Due, now)
+	default:
+		for i := range taken {
+			r.sendBy(cmds[i].Due, now)
+		}
 	}
 	return taken
 }
@@ -167,6 +165,15 @@ func (l *Lane) Hurry(v *Visitor) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if v.gathering() {
+		l.sendRound(v.round)
+	}
+}
+
+// StopLingering is Hurry for a round that lingers.
+func (l *Lane) StopLingering(v *Visitor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if v.gathering() && v.round.linger > 0 {
 		l.sendRound(v.round)
 	}
 }

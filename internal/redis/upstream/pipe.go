@@ -20,6 +20,8 @@ const (
 	// A batch is written after maxLooks for more commands, or at fullBatch bytes.
 	maxLooks  = 8
 	fullBatch = 4 << 10
+	// loneSender is how many sends in a row show that nobody else would join a batch.
+	loneSender = 8
 )
 
 // Why a Pipe ends, other than by an error of its connection.
@@ -56,12 +58,17 @@ type Pipe struct {
 	waiters fifo.Queue[waiter]
 	sent    uint64 // requests so far
 	batches uint64 // that the writer has taken
+	writing bool   // the writer has the socket
 	err     error
 
+	sender    Receiver // the latest
+	senderRun int      // its sends in a row, less one
+
 	// Reader goroutine only.
-	replies *resp.ReplyReader
-	current waiter
-	inPush  bool
+	replies   *resp.ReplyReader
+	current   waiter
+	inPush    bool
+	unflushed []Receiver
 
 	answered   atomic.Uint64 // whole replies so far
 	caughtUpAt atomic.Uint64 // the number of those at which a stall is over
@@ -125,10 +132,30 @@ func (p *Pipe) Compose(to Receiver, compose func(batch uint64) (requests [][]byt
 	p.waiters.Push(waiter{to: to, replies: n})
 	p.sent += uint64(n)
 	p.node.Commands.Add(uint64(n))
+	if p.senderRun++; to != p.sender {
+		p.sender, p.senderRun = to, 0
+	}
+	if p.senderRun >= loneSender && len(p.unsent) == 0 && !p.writing {
+		p.writeNow(requests)
+		return nil
+	}
 	for _, request := range requests {
 		p.queue(request)
 	}
 	return nil
+}
+
+// writeNow spares a lone sender the writer's wake-up. What the socket does not take is left to that, and so is an error.
+func (p *Pipe) writeNow(requests [][]byte) {
+	all := p.unsent
+	for _, request := range requests {
+		all = append(all, request...)
+	}
+	n, _ := p.conn.TryWrite(all)
+	p.batches++
+	if p.unsent = all[:0]; n < len(all) {
+		p.queue(all[n:])
+	}
 }
 
 func (p *Pipe) queue(data []byte) {
@@ -188,7 +215,7 @@ func (p *Pipe) write() {
 		}
 		p.mu.Lock()
 		batch, p.unsent = p.unsent, batch[:0]
-		p.batches++
+		p.batches, p.writing = p.batches+1, true
 		if len(batch) > maxUnsent {
 			p.troubles.And(^backlogged)
 		}
@@ -201,6 +228,9 @@ func (p *Pipe) write() {
 			p.end(err)
 			return
 		}
+		p.mu.Lock()
+		p.writing = false
+		p.mu.Unlock()
 	}
 }
 
@@ -233,15 +263,16 @@ func (p *Pipe) read() error {
 	}
 }
 
-// deliverBuffered hands out the replies that have arrived. A receiver's replies
-// mostly lie together, so it is flushed when another's begin.
+// deliverBuffered hands out the replies that have arrived, and only then flushes their
+// receivers. So each makes one write, however its replies lie among the others'.
 func (p *Pipe) deliverBuffered() error {
-	var unflushed Receiver
 	var answered uint64
 	defer func() {
-		if unflushed != nil {
-			unflushed.Flush()
+		for i, to := range p.unflushed {
+			to.Flush()
+			p.unflushed[i] = nil
 		}
+		p.unflushed = p.unflushed[:0]
 		p.progress(answered)
 	}()
 	for {
@@ -258,19 +289,16 @@ func (p *Pipe) deliverBuffered() error {
 			}
 			continue
 		}
-		if p.current.replies == 0 {
-			if !p.nextWaiter() {
-				return errUnasked
-			}
-			if unflushed != nil && unflushed != p.current.to {
-				unflushed.Flush()
-			}
+		if p.current.replies == 0 && !p.nextWaiter() {
+			return errUnasked
+		}
+		if n := len(p.unflushed); n == 0 || p.unflushed[n-1] != p.current.to {
+			p.unflushed = append(p.unflushed, p.current.to)
 		}
 		if piece.First != piece.Last {
 			p.inReply.Store(piece.First)
 		}
-		unflushed = p.current.to
-		unflushed.Receive(piece)
+		p.current.to.Receive(piece)
 		if piece.Last {
 			p.current.replies--
 			answered++

@@ -150,6 +150,12 @@ func deliver(to Receiver, reply []byte) {
 // Resend implements merge.Outlet.
 func (r *round) Resend(caller int, request []byte) {
 	cmd, writes := r.batch.Request(r.settled), r.lane.Writes
+	if !cmd.Writes() {
+		if to := r.callers[caller]; r.lane.Send(to, 1, request) != nil {
+			to.Fail()
+		}
+		return
+	}
 	to := &resent{Receiver: r.callers[caller], writes: writes, keyHash: cmd.KeyHash, owed: cmd.Replies()}
 	if r.lane.Compose(to, func(uint64) ([][]byte, int) {
 		writes.BeginWrite(to.keyHash)
