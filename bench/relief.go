@@ -111,7 +111,7 @@ func (w relief) run(r *rig, rounds int) (share, rate float64, err error) {
 			rates = append(rates, float64(sent)/time.Since(began).Seconds())
 			after, err = w.work(r.control)
 		}
-		shares, before = append(shares, (after-before)/float64(sent)), after
+		shares, before = append(shares, (after-before-1)/float64(sent)), after // less our own INFO
 	}
 	if err != nil {
 		return 0, 0, err

@@ -15,13 +15,14 @@ members. A page view is EXISTS, HINCRBY and HGETALL on one hash, counted as thre
 from the benchmark's own generator, and the rest from redis-benchmark, whose latencies move in steps of 8 µs.
 Each run includes connecting its clients, and what reached Redis includes a proxy's own commands.
 
+In the 500 µs rows, a relay on the load's core holds each of Redis's replies for that long, also when there is no proxy.
 In the cluster rows, heatsink is in front of three primaries, which all share the load's core.`
 
 type speedReport struct{ rates, cluster, baseline, costs *table }
 
 func speedSection() section {
 	report := speedReport{
-		rates:    newTable("Commands a second", "Redis:", "twemproxy:", "heatsink:", "To twemproxy:", "To Redis:", "Target"),
+		rates:    newTable("Commands a second", "Redis:", "twemproxy:", "heatsink:", "To twemproxy:", "To Redis:", "CPU to twemproxy:", "Target"),
 		cluster:  newTable("Commands a second", "Redis, one node:", "heatsink, one node:", "heatsink, three nodes:", "To heatsink on one:", "To Redis:"),
 		baseline: newTable("Commands a second", "Baseline:", "heatsink:", "To baseline:", "Baseline CPU, µs/op:", "heatsink CPU, µs/op:"),
 		costs: newTable("Work", "Server", "p50, µs:", "p99, µs:", "Proxy CPU, µs/op:", "Redis CPU, µs/op:",
@@ -40,6 +41,13 @@ func speedSection() section {
 func (report speedReport) measure(r *rig, w workload) error {
 	if err := seed(r.control, w.keys); err != nil {
 		return err
+	}
+	if w.delayed {
+		stop, err := r.delayRedis()
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	alone, network, on := *r.redis, "tcp", r.front
 	if w.unix {
@@ -73,7 +81,7 @@ func (report speedReport) measure(r *rig, w workload) error {
 			return err
 		}
 	}
-	report.addRates(w, trials[0].seen.rate, trials[1].seen.rate, trials[2].seen.rate)
+	report.addRates(w, trials[0].seen.rate, trials[1].seen, trials[2].seen)
 	return report.addCosts(trials[0], trials[1:])
 }
 
@@ -104,17 +112,21 @@ func (report speedReport) interleave(r *rig, trials []*trial, upstream *server, 
 	return nil
 }
 
-func (report speedReport) addRates(w workload, redis, twemproxy, heatsink []float64) {
+func (report speedReport) addRates(w workload, redis []float64, theirs, ours figures) {
+	twemproxy, heatsink, cpu := theirs.rate, ours.rate, medianRatio(ours.serverCPU, theirs.serverCPU)
 	toTwemproxy, toRedis := medianRatio(heatsink, twemproxy), medianRatio(heatsink, redis)
 	var target string
 	if w.overTwemproxy > 0 {
-		target = verdict(fmt.Sprintf("%.1f× twemproxy", w.overTwemproxy), toTwemproxy >= w.overTwemproxy)
+		target = verdict(fmt.Sprintf("%.2f× twemproxy", w.overTwemproxy), toTwemproxy >= w.overTwemproxy)
 	}
 	if w.overRedis > 0 {
 		target += "; " + verdict(fmt.Sprintf("%.1f× Redis", w.overRedis), toRedis >= w.overRedis)
 	}
+	if w.ofTwemproxysCPU > 0 {
+		target += "; " + verdict(fmt.Sprintf("%.2f of its CPU", w.ofTwemproxysCPU), cpu <= w.ofTwemproxysCPU)
+	}
 	report.rates.add(w.name, whole(median(redis)), whole(median(twemproxy)), whole(median(heatsink)),
-		times(toTwemproxy), times(toRedis), target)
+		times(toTwemproxy), times(toRedis), hundredths(cpu), target)
 }
 
 func (report speedReport) addCosts(alone *trial, proxies []*trial) error {

@@ -28,6 +28,7 @@ type workload struct {
 
 	// The least ratios of heatsink's rate to the others' that we aim for.
 	overTwemproxy, overRedis float64
+	ofTwemproxysCPU          float64 // the most, for a command
 }
 
 const (
@@ -41,8 +42,8 @@ const (
 
 func speedWorkloads() []workload {
 	return []workload{
-		{name: "cold GET", command: getAny, keys: coldKeys, cold: true, overTwemproxy: 1},
-		{name: "cold GET, -P 16", command: getAny, keys: coldKeys, cold: true, pipeline: 16, overTwemproxy: 1.5},
+		{name: "cold GET", command: getAny, keys: coldKeys, cold: true, overTwemproxy: 1.25},
+		{name: "cold GET, -P 16", command: getAny, keys: coldKeys, cold: true, pipeline: 16, overTwemproxy: 1.5, ofTwemproxysCPU: 0.28},
 		{name: "hot GET, -P 16", command: getHot, pipeline: 16, overTwemproxy: 3, overRedis: 1},
 		{name: "hot INCR, -P 16", command: incrHot, pipeline: 16, overTwemproxy: 1.8},
 		{name: "hot INCR", command: incrHot},
@@ -52,12 +53,15 @@ func speedWorkloads() []workload {
 		{name: "hot ZRANGE", command: "ZRANGE ranking 0 99"},
 		{name: "Zipf 1.2, 5% writes, -P 16", script: zipfMix, keys: coldKeys, pipeline: 16},
 		{name: "page view", script: pageView},
-		{name: "page view, -P 3", script: pageView, pipeline: 3},
-		{name: "Unix socket, cold GET", command: getAny, keys: coldKeys, cold: true, unix: true},
-		{name: "one client, cold GET", command: getAny, keys: coldKeys, cold: true, clients: 1},
+		{name: "page view, -P 3", script: pageView, pipeline: 3, overTwemproxy: 1.25},
+		{name: "Unix socket, cold GET", command: getAny, keys: coldKeys, cold: true, unix: true, overTwemproxy: 1, ofTwemproxysCPU: 1},
+		{name: "one client, cold GET", command: getAny, keys: coldKeys, cold: true, clients: 1, overTwemproxy: 1, ofTwemproxysCPU: 1},
 		{name: "one client, hot GET", command: getHot, clients: 1},
 		{name: "one client, hot INCR", command: incrHot, clients: 1},
-		{name: "1,000 clients, cold GET", command: getAny, keys: coldKeys, cold: true, clients: 1000, stretch: 3},
+		{name: "1,000 clients, cold GET", command: getAny, keys: coldKeys, cold: true, clients: 1000, stretch: 3, overTwemproxy: 1, ofTwemproxysCPU: 1},
+		{name: "500 µs to Redis, cold GET", command: getAny, keys: coldKeys, cold: true, delayed: true},
+		{name: "500 µs to Redis, one client, cold GET", command: getAny, keys: coldKeys, cold: true, clients: 1, delayed: true},
+		{name: "500 µs to Redis, 20 keys, 5% SET", script: hotMix(5), keys: 20, delayed: true},
 		{name: "unpinned, cold GET, -P 16", command: getAny, keys: coldKeys, cold: true, pipeline: 16, unpinned: true},
 		{name: "unpinned, hot GET, -P 16", command: getHot, pipeline: 16, unpinned: true},
 	}

@@ -28,7 +28,7 @@ type lane struct {
 
 	// queued has each key's latest read, by the key's hash, and is only for Compose. So none is shared past another
 	// read of its key, which could show that the key has expired.
-	queued [512]*sharedRead
+	queued [2048]*sharedRead
 }
 
 // BeginWrite implements upstream.Writes.
