@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"heatsink/internal/redis/sock"
 )
 
 const (
@@ -39,11 +41,8 @@ func relayLate(near net.Conn, to address) {
 		return
 	}
 	defer far.Close()
-	alarm, err := newAlarm()
-	if err != nil {
-		return
-	}
-	defer alarm.Close()
+	var timer sock.Timer
+	defer timer.Close()
 	go func() {
 		_, _ = io.Copy(struct{ io.Writer }{far}, struct{ io.Reader }{near}) // a splice would take two calls as well, and a pipe
 		far.Close()
@@ -62,13 +61,10 @@ func relayLate(near net.Conn, to address) {
 		}
 	}()
 	for c := range underWay {
-		if err == nil {
-			err = alarm.sleep(time.Until(c.due))
+		if wait := time.Until(c.due); wait > 0 {
+			timer.Wait(wait, nil)
 		}
-		if err == nil {
-			_, err = near.Write(c.bytes)
-		}
-		if err != nil {
+		if _, err := near.Write(c.bytes); err != nil {
 			far.Close()
 		}
 	}

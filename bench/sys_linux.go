@@ -1,9 +1,7 @@
 package main
 
 import (
-	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,29 +34,4 @@ func raiseDescriptorLimit() (int, error) {
 // dieWithParent ends a child even if the benchmark is killed.
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-}
-
-// An alarm sleeps for less than a millisecond, which the runtime's timers cannot.
-type alarm struct {
-	*os.File
-	fd int
-}
-
-func newAlarm() (*alarm, error) {
-	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	return &alarm{os.NewFile(uintptr(fd), "alarm"), fd}, nil
-}
-
-func (a *alarm) sleep(d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	if err := unix.TimerfdSettime(a.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil); err != nil {
-		return err
-	}
-	_, err := a.Read(make([]byte, 8))
-	return err
 }

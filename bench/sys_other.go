@@ -4,9 +4,7 @@ package main
 
 import (
 	"errors"
-	"io"
 	"syscall"
-	"time"
 )
 
 var errNotLinux = errors.New("the benchmark runs only on Linux: it pins processes with taskset and reads /proc")
@@ -16,9 +14,3 @@ func allowedCores() (cores, error) { return nil, errNotLinux }
 func raiseDescriptorLimit() (int, error) { return 0, errNotLinux }
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
-
-type alarm struct{ io.Closer }
-
-func newAlarm() (*alarm, error) { return nil, errors.ErrUnsupported }
-
-func (*alarm) sleep(time.Duration) error { return errors.ErrUnsupported }

@@ -225,7 +225,7 @@ func (l *link) sharesInstead(cold int) bool {
 
 // sendFirst sends the first n staged requests as they are, or as many as it can.
 func (l *link) sendFirst(n int) (taken int, err error) {
-	err = l.lane.Compose(l, func(batch uint64) ([][]byte, int) {
+	err = l.lane.Compose(&l.visitor.Sender, l, func(batch uint64) ([][]byte, int) {
 		if taken = n; l.riders > 0 || slices.ContainsFunc(l.staged[:n], (*Request).onHotKey) {
 			taken = l.board(n, batch)
 		}

@@ -218,7 +218,7 @@ func (l *Lane) sendRound(r *round) {
 	r.stopTimer()
 	l.requests[0] = r.batch.AppendRequests(l.requests[0][:0])
 	paying, lingered := len(r.callers) > 1 && r.batch.Commands() >= 2*r.batch.Requests(), r.linger > 0
-	if l.Compose(r, func(uint64) ([][]byte, int) { return l.requests[:], r.begin() }) != nil {
+	if l.Compose(nil, r, func(uint64) ([][]byte, int) { return l.requests[:], r.begin() }) != nil {
 		return // Run is on its way out, and fails the round
 	}
 	l.gathering = slices.DeleteFunc(l.gathering, func(other *round) bool { return other == r })
@@ -233,6 +233,7 @@ const activeWindow = 10 * time.Millisecond
 
 // Visitor is one client, to a Lane. The zero Visitor is new.
 type Visitor struct {
+	Sender
 	window int64
 
 	round  *round // that it joined last

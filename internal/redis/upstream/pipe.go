@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -17,11 +16,6 @@ const (
 	maxUnsent = 4 << 20
 	// keptUnsent is the most room for requests that is kept after a burst.
 	keptUnsent = 256 << 10
-	// A batch is written after maxLooks for more commands, or at fullBatch bytes.
-	maxLooks  = 8
-	fullBatch = 4 << 10
-	// loneSender is how many sends in a row show that nobody else would join a batch.
-	loneSender = 8
 )
 
 // Why a Pipe ends, other than by an error of its connection.
@@ -58,11 +52,8 @@ type Pipe struct {
 	waiters fifo.Queue[waiter]
 	sent    uint64 // requests so far
 	batches uint64 // that the writer has taken
-	writing bool   // the writer has the socket
 	err     error
-
-	sender    Receiver // the latest
-	senderRun int      // its sends in a row, less one
+	crowd   crowd
 
 	// Reader goroutine only.
 	replies   *resp.ReplyReader
@@ -114,12 +105,13 @@ func (p *Pipe) InReply() bool { return p.inReply.Load() }
 
 // Send queues a copy of requests that have n replies. On an error, nothing was or will be sent.
 func (p *Pipe) Send(to Receiver, n int, requests ...[]byte) error {
-	return p.Compose(to, func(uint64) ([][]byte, int) { return requests, n })
+	return p.Compose(nil, to, func(uint64) ([][]byte, int) { return requests, n })
 }
 
 // Compose is Send for requests that depend on what comes before them. Nothing else is queued while
 // compose runs. It is given a number that changes whenever what is queued leaves for Redis.
-func (p *Pipe) Compose(to Receiver, compose func(batch uint64) (requests [][]byte, replies int)) error {
+// from is nil for requests that must not wait for other clients'.
+func (p *Pipe) Compose(from *Sender, to Receiver, compose func(batch uint64) (requests [][]byte, replies int)) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.err != nil {
@@ -132,30 +124,14 @@ func (p *Pipe) Compose(to Receiver, compose func(batch uint64) (requests [][]byt
 	p.waiters.Push(waiter{to: to, replies: n})
 	p.sent += uint64(n)
 	p.node.Commands.Add(uint64(n))
-	if p.senderRun++; to != p.sender {
-		p.sender, p.senderRun = to, 0
-	}
-	if p.senderRun >= loneSender && len(p.unsent) == 0 && !p.writing {
-		p.writeNow(requests)
-		return nil
-	}
 	for _, request := range requests {
 		p.queue(request)
 	}
+	if p.crowd.count(from); p.crowd.awaited && p.gathered() {
+		p.crowd.awaited = false
+		clock.Wake(p.wake)
+	}
 	return nil
-}
-
-// writeNow spares a lone sender the writer's wake-up. What the socket does not take is left to that, and so is an error.
-func (p *Pipe) writeNow(requests [][]byte) {
-	all := p.unsent
-	for _, request := range requests {
-		all = append(all, request...)
-	}
-	n, _ := p.conn.TryWrite(all)
-	p.batches++
-	if p.unsent = all[:0]; n < len(all) {
-		p.queue(all[n:])
-	}
 }
 
 func (p *Pipe) queue(data []byte) {
@@ -206,48 +182,28 @@ func (p *Pipe) Run() error {
 
 func (p *Pipe) write() {
 	var batch []byte
-	var yielder sock.Yielder
-	defer yielder.Close()
+	var g gatherer
+	defer g.close()
 	for range p.wake {
-		p.letOthersJoin(&yielder)
+		g.letOthersJoin(p) // it may take a wake-up, so all that one can be for is looked at below
 		if cap(batch) > keptUnsent {
 			batch = nil
 		}
 		p.mu.Lock()
 		batch, p.unsent = p.unsent, batch[:0]
-		p.batches, p.writing = p.batches+1, true
+		p.batches, p.crowd.awaited, p.crowd.urgent = p.batches+1, false, false
 		if len(batch) > maxUnsent {
 			p.troubles.And(^backlogged)
 		}
 		err := p.err
 		p.mu.Unlock()
-		if err == nil {
+		if err == nil && len(batch) > 0 {
 			_, err = p.conn.Write(batch)
 		}
 		if err != nil {
 			p.end(err)
 			return
 		}
-		p.mu.Lock()
-		p.writing = false
-		p.mu.Unlock()
-	}
-}
-
-// letOthersJoin runs the clients whose commands have already reached the sidecar,
-// so that one system call here, and one in Redis, carries them all. It stops as
-// soon as a look finds no more, and does not look at all for a lone client.
-func (p *Pipe) letOthersJoin(yielder *sock.Yielder) {
-	runtime.Gosched()
-	for looks, before := 0, 0; looks < maxLooks; looks++ {
-		p.mu.Lock()
-		size, senders := len(p.unsent), p.waiters.Len()
-		p.mu.Unlock()
-		if size == before || size >= fullBatch || senders < 2 {
-			return
-		}
-		before = size
-		yielder.Yield()
 	}
 }
 

@@ -157,7 +157,7 @@ func (r *round) Resend(caller int, request []byte) {
 		return
 	}
 	to := &resent{Receiver: r.callers[caller], writes: writes, keyHash: cmd.KeyHash, owed: cmd.Replies()}
-	if r.lane.Compose(to, func(uint64) ([][]byte, int) {
+	if r.lane.Compose(nil, to, func(uint64) ([][]byte, int) {
 		writes.BeginWrite(to.keyHash)
 		return [][]byte{request}, to.owed
 	}) != nil {
