@@ -18,7 +18,7 @@ const (
 
 // delayRedis puts a relay in front of the rig's Redis, which holds each reply for networkDelay.
 // It runs in this program, and so on the load's core.
-func (r *rig) delayRedis() (stop func() error, err error) {
+func (r *rig) delayRedis() (relay io.Closer, err error) {
 	listener, err := net.Listen("tcp", loopback+":0")
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (r *rig) delayRedis() (stop func() error, err error) {
 			go relayLate(near, redis)
 		}
 	}()
-	return listener.Close, nil
+	return listener, nil
 }
 
 // relayLate returns when either side has closed. A failure closes the near side, which fails the row.

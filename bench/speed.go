@@ -43,11 +43,11 @@ func (report speedReport) measure(r *rig, w workload) error {
 		return err
 	}
 	if w.delayed {
-		stop, err := r.delayRedis()
+		relay, err := r.delayRedis()
 		if err != nil {
 			return err
 		}
-		defer stop()
+		defer relay.Close()
 	}
 	alone, network, on := *r.redis, "tcp", r.front
 	if w.unix {

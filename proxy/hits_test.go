@@ -78,15 +78,15 @@ func TestAnInvalidationDuringAFillKillsIt(t *testing.T) {
 	c.expect(newValue)
 }
 
-// join returns once a new client's read is waiting for a fill.
-func (s *sidecar) join(read string) *client {
+// join returns once a new client's GET hot is waiting for a fill.
+func (s *sidecar) join() *client {
 	s.t.Helper()
 	waiting := func() int {
 		stacks := make([]byte, 256<<10)
 		return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("(*client).awaitFill("))
 	}
 	c, before := s.dial(), waiting()
-	c.send(read)
+	c.send("GET hot")
 	peer.Await(s.t, "the read to wait", func() bool { return waiting() > before })
 	return c
 }
@@ -95,16 +95,16 @@ func TestAWriteCostsOneReadAndOnePTTL(t *testing.T) {
 	redis, s, writer := cached(t, "hot")
 	writer.send("SET hot new")
 	write := redis.Expect("SET hot new")
-	duringWrite := s.join("GET hot")
+	duringWrite := s.join()
 	write.Reply(peer.OK)
 	writer.expect(peer.OK)
 
 	arming := redis.Expect("PTTL hot")
-	duringArming := s.join("GET hot")
+	duringArming := s.join()
 	arming.Say(peer.Invalidate("hot")) // of that write
 	arming.Reply(noTTL)
 	read := redis.Expect("GET hot")
-	duringRead := s.join("GET hot")
+	duringRead := s.join()
 	read.Reply(newValue)
 	writer.send("GET hot")
 	for _, c := range []*client{duringWrite, duringArming, duringRead, writer} {
@@ -116,7 +116,7 @@ func TestAWriteCostsOneReadAndOnePTTL(t *testing.T) {
 func sentFill(t *testing.T, ttl string) (*peer.Node, *sidecar, *client, *peer.Exchange) {
 	t.Helper()
 	redis, s, _ := cached(t, "hot0")
-	first := s.join("GET hot")
+	first := s.join()
 	redis.Expect("PTTL hot").Reply(ttl)
 	return redis, s, first, redis.Expect("GET hot")
 }
@@ -124,7 +124,7 @@ func sentFill(t *testing.T, ttl string) (*peer.Node, *sidecar, *client, *peer.Ex
 func TestAReadDoesNotJoinOneFromBeforeAWrite(t *testing.T) {
 	redis, s, first, old := sentFill(t, noTTL)
 	s.dial().ask(redis, "SET hot new", peer.OK)
-	second := s.join("GET hot")
+	second := s.join()
 	redis.Expect("PTTL hot").Reply(noTTL)
 	old.Reply(oldValue)
 	redis.Expect("GET hot").Reply(newValue)
@@ -146,7 +146,7 @@ func TestAReadDoesNotJoinOneFromBeforeAHandOver(t *testing.T) {
 
 func TestAReadThatJoinsLateDoesNotOutliveTheTTL(t *testing.T) {
 	redis, s, first, old := sentFill(t, ":0\r\n")
-	second := s.join("GET hot")
+	second := s.join()
 	old.Reply(oldValue)
 	first.expect(oldValue)
 	redis.Expect("GET hot").Reply(newValue)

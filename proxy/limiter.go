@@ -56,18 +56,18 @@ func (c *client) followLimiter(r *request) (taken bool, err error) {
 	if l.steps == 0 {
 		*l = limiter{raw: l.raw[:0], held: true}
 	}
-	raw := append(l.raw, r.Raw...)
+	l.raw = append(l.raw, r.Raw...)
 	if l.steps == limiterSteps {
-		return c.finishLimiter(r, raw)
+		return c.finishLimiter(r)
 	}
-	id := c.server.cfg.Cache.Hash(raw)
+	id := c.server.cfg.Cache.Hash(l.raw)
 	if l.held && (c.permitLeft(id) <= 0 || !c.mayHold()) {
 		err = c.sendHeld()
 	}
 	if l.steps == 1 {
 		l.key = r.keys[0]
 	}
-	l.raw, l.step[l.steps] = raw, limiterStep{r.spec, len(raw), id}
+	l.step[l.steps] = limiterStep{r.spec, len(l.raw), id}
 	l.steps++
 	return l.held, err
 }
@@ -123,8 +123,8 @@ func (l *limiter) request(i int) *request {
 	return r
 }
 
-// finishLimiter takes EXEC. raw is the whole transaction.
-func (c *client) finishLimiter(exec *request, raw []byte) (taken bool, err error) {
+// finishLimiter takes EXEC.
+func (c *client) finishLimiter(exec *request) (taken bool, err error) {
 	l, run := &c.limiter, new(limiterRun)
 	life := merge.PermitLife(l.key.policy.Linger)
 	for i := 0; i < limiterSteps && c.login.scope != nil; i++ {
@@ -141,7 +141,7 @@ func (c *client) finishLimiter(exec *request, raw []byte) (taken bool, err error
 	r.handOver, r.note, run.onLane = exec.handOver, &note{limiter: run}, true
 	s := c.submit(r, false, nil)
 	s.MayMerge(r.Command, false)
-	s.Enclose(raw, l.step[0].end)
+	s.Enclose(l.raw, l.step[0].end)
 	s.Linger(l.key.policy.Linger, c.batch.now)
 	c.server.mergeable.add(l.key.hash)
 	c.batch.tally.lane += limiterSteps + 1

@@ -109,7 +109,7 @@ func TestAReadBehindItsClientsWriteIsNoHit(t *testing.T) {
 func TestAClientGetsHitsAgainOnceItsWriteIsAnswered(t *testing.T) {
 	redis, s, c := cached(t, "hot")
 	c.ask(redis, "SET hot new", peer.OK)
-	reader := s.join("GET hot")
+	reader := s.join()
 	redis.Expect("PTTL hot").Reply(noTTL)
 	redis.Expect("GET hot").Reply(newValue)
 	reader.expect(newValue)

@@ -111,11 +111,12 @@ func (l *link) send() {
 	for i := len(l.staged) - 1; i >= 0 && l.staged[i].held == 0; i-- {
 		c.keep(l.staged[i])
 	}
-	if l.own != nil {
+	switch {
+	case l.own != nil:
 		l.afterSend()
-	} else if err != nil && l.sent.Len() == 0 { // or else the lane is about to Fail
+	case err != nil && l.sent.Len() == 0: // or else the lane is about to Fail
 		l.lose(err)
-	} else if l.riders > 0 && !l.inReply {
+	case l.riders > 0 && !l.inReply:
 		if l.serveRiders(false); l.riders == 0 && len(l.staged) > 0 {
 			l.send()
 		}
