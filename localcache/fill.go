@@ -20,7 +20,8 @@ type Read struct {
 	IgnoresWrites bool
 	Tracked       bool // Redis will announce every change to the key
 	Unasked       bool // no client has sent it yet, so it neither needs nor takes credit
-	ActsAsWrite   bool // it may be sent only in place of a client's, so it must be Awaited
+	ActsAsWrite   bool // Redis may hold it up with the writes
+	MayWrite      bool // it may be sent only in place of a client's, so it must be Awaited
 	Awaited       bool // its client will wait for the fill, and send no read of its own
 }
 
@@ -30,16 +31,18 @@ type Read struct {
 // A read that joins before Send gets the reply whatever happens, as if it had sent its own.
 // One that joins later is a hit on an entry whose reply has yet to come.
 type Fill struct {
-	maxAge, stale, ttl        time.Duration
-	unasked, led, actsAsWrite bool
-	over                      context.Context // when it has ended, or is late
-	end                       context.CancelFunc
-	writesBefore              uint64
+	maxAge, stale, ttl                  time.Duration
+	unasked, led, actsAsWrite, mayWrite bool
+	over                                context.Context // when it has ended, or is late
+	end                                 context.CancelFunc
+	ended                               chan struct{}
+	writesBefore                        uint64
 
 	// Changed under the View's mutex, until it has ended.
 	entry   *Entry
 	awaited bool
 	sent    bool
+	wanted  bool // at Send
 	keeps   bool // its key had no write in flight at Begin, and none began before Armed
 	replied bool
 }
@@ -52,7 +55,7 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 		c.dropped.Add(1)
 		return nil
 	}
-	if k.keepUntil(now); r.ActsAsWrite && !r.Awaited {
+	if k.keepUntil(now); r.MayWrite && !r.Awaited {
 		return nil
 	}
 	// An untracked entry serves only until the next hand-over, so it needs reads between two.
@@ -98,7 +101,7 @@ func (v *View) claim(r Read, k *keyState, epoch, evictions uint64, now time.Dura
 		v.cache.dropped.Add(1)
 		return nil
 	}
-	f := &Fill{maxAge: r.MaxAge, stale: r.Stale, ttl: math.MaxInt64, unasked: r.Unasked, actsAsWrite: r.ActsAsWrite, led: r.Awaited, awaited: r.Awaited, entry: &Entry{
+	f := &Fill{maxAge: r.MaxAge, stale: r.Stale, ttl: math.MaxInt64, unasked: r.Unasked, actsAsWrite: r.ActsAsWrite, mayWrite: r.MayWrite, ended: make(chan struct{}), led: r.Awaited, awaited: r.Awaited, entry: &Entry{
 		id: id, view: v, key: k, request: bytes.Clone(r.Request), usage: &usage{name: string(r.Key), key: k},
 		epoch: epoch, evictions: evictions, ignoresWrites: r.IgnoresWrites, tracked: r.Tracked, sentAt: now,
 	}}
@@ -163,7 +166,8 @@ func (f *Fill) Send() (wanted bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	f.sent, f.entry.handOvers = true, v.cache.HandOvers()
-	return f.awaited && f.over.Err() == nil || f.mayServe() && !f.actsAsWrite
+	f.wanted = f.awaited && f.over.Err() == nil || f.mayServe() && !f.mayWrite
+	return f.wanted
 }
 
 // Charge records that Redis is sent so many commands more, or fewer, than a PTTL and the read.
@@ -243,6 +247,7 @@ func (f *Fill) Forbid(why Verdict) {
 
 func (f *Fill) release() {
 	v := f.entry.view
+	close(f.ended)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.underWay--; v.filling[f.entry.id] == f {

@@ -31,8 +31,20 @@ func (v *View) Join(request []byte, handOvers uint64) Waiter {
 // Joined is false for the zero Waiter.
 func (w Waiter) Joined() bool { return w.fill != nil }
 
-// Over is closed when the Fill has ended, or is late.
-func (w Waiter) Over() <-chan struct{} { return w.fill.over.Done() }
+// Wait returns when the Fill has ended, or is late. A read that may write is waited
+// for once it has been sent, or its client would send it a second time.
+func (w Waiter) Wait() {
+	f := w.fill
+	if <-f.over.Done(); !f.mayWrite {
+		return
+	}
+	f.entry.view.mu.Lock()
+	sent := f.wanted
+	f.entry.view.mu.Unlock()
+	if sent {
+		<-f.ended
+	}
+}
 
 // Entry returns what answers the read, or nil if Redis must. It need not be fresh for any other read.
 func (w Waiter) Entry(now time.Duration) *Entry {

@@ -34,6 +34,7 @@ type batch struct {
 	staleOnError bool   // clients are carried through an outage
 	handOvers    uint64 // the count that the next read must reflect
 	place        uint64 // of the command among all its client's, with a gap between batches
+	waited       bool   // for a fill
 	plainRun     int    // plain commands in a row that stayed on a dedicated connection
 	tally        tally
 }
@@ -96,7 +97,7 @@ func (c *client) readCommands() (err error) {
 
 func (c *client) beginBatch() {
 	b := &c.batch
-	b.rules, b.place = c.server.rules.Load(), b.place+1
+	b.rules, b.place, b.waited = c.server.rules.Load(), b.place+1, false
 	b.staleOnError = b.rules.ServesStale() && !c.server.Observing()
 	if c.noteArrival(); !b.cut {
 		b.number++

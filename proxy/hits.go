@@ -71,14 +71,15 @@ func (c *client) lookUp(raw []byte, r *request, i int) (hit *localcache.Entry) {
 		hit, ready = tracking.View.Get(raw, c.batch.handOvers, now)
 		r.needsBarrier = r.needsBarrier || hit != nil && !ready
 	}
-	actsAsWrite := r.spec.Flags.Has(command.ActsAsWrite)
+	mayWrite := r.spec.Name == "pfcount" // which would fail a WATCH, so the sidecar sends none of its own
 	switch worthless := r.alone && !c.worthABarrier(key); {
 	case worthless && hit == nil:
 		c.server.cfg.Cache.Decline(key.hash, localcache.HandedOver, now)
-	case !worthless && (hit == nil || !actsAsWrite && hit.ClaimRefill(now)):
+	case !worthless && (hit == nil || !mayWrite && hit.ClaimRefill(now)):
 		read := readOf(raw, name, key.hash, key.policy)
-		read.Others, read.ActsAsWrite = len(r.keys)-1, actsAsWrite
-		read.Awaited = hit == nil && len(r.keys) == 1 && (c.lone(r) || actsAsWrite && q.unanswered == 0 && key.policy.Load == nil)
+		read.Others, read.ActsAsWrite, read.MayWrite = len(r.keys)-1, r.spec.Flags.Has(command.ActsAsWrite), mayWrite
+		read.Awaited = hit == nil && len(r.keys) == 1 &&
+			(c.lone(r) || mayWrite && q.unanswered == 0 && !c.batch.waited && key.policy.Load == nil)
 		if read.Awaited && tracking != nil {
 			r.fill = tracking.View.Join(raw, c.batch.handOvers)
 		}
@@ -98,8 +99,9 @@ func readOf(request, key []byte, hash uint64, p *rules.Policy) localcache.Read {
 
 // awaitFill answers a read from the fill that it has started or joined, and reports whether it could.
 func (c *client) awaitFill(r *request) bool {
+	c.batch.waited = true
 	c.flush()
-	c.unlocked(func() { <-r.fill.Over() })
+	c.unlocked(r.fill.Wait)
 	entry := r.fill.Entry(c.batch.now)
 	if entry == nil || c.phase >= lost {
 		return false

@@ -116,3 +116,11 @@ func TestACommandForAnotherNodeEndsTheLinger(t *testing.T) {
 	first.Expect("INCRBY " + lingering + " 1").Reply(one)
 	c.expect(one, two)
 }
+
+func TestAHitEndsTheLingerOfEveryWriteBeforeIt(t *testing.T) {
+	redis, _, c := cached(t, "hot")
+	c.send("INCRBY "+lingering+" 1", "INCRBY "+lingering+" -1", "GET hot")
+	redis.Expect("INCRBY " + lingering + " 1").Reply(one)
+	redis.Expect("INCRBY " + lingering + " -1").Reply(two)
+	c.expect(one, two, oldValue)
+}

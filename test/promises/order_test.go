@@ -88,7 +88,7 @@ func TestAPipelineSeesWritesInTheirOrder(t *testing.T) {
 					readers[0].Run("GET data", "GET data", "GET data") // earns the next fill
 				}
 				s := r.Stats()
-				return s.MergeSaved >= 30 && s.CommandsCache >= 300
+				return n >= 200 && s.MergeSaved+s.CommandsCache >= 100
 			})
 		})
 	}

@@ -40,8 +40,8 @@ func TestReportListsTheBusiestHotKeys(t *testing.T) {
 
 func TestFillsCountAgainstTheShare(t *testing.T) {
 	l := measure(admin.Stats{
-		ProxyStats: admin.ProxyStats{CommandsCache: 700, CommandsLane: 250, CommandsOwn: 50},
-		CacheStats: admin.CacheStats{Fills: 10}, MergeSaved: 130,
+		ProxyStats: admin.ProxyStats{CommandsCache: 700, CommandsLane: 250, CommandsOwn: 50, FillCommands: 30},
+		MergeSaved: 130,
 	})
 	if l.reached() != 200 || l.percentKeptOff() != 80 {
 		t.Errorf("%d commands reached Redis and %v%% did not, want 200 and 80%%", l.reached(), l.percentKeptOff())

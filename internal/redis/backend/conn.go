@@ -183,12 +183,13 @@ func (c *Conn) advance() {
 	if c.advancing = false; c.unsent.Len() > 0 {
 		c.Hurry()
 	} else if f := &c.flight; f.delays || f.lingers && len(c.again) > 0 {
-		f.lingers, f.delays = false, false
+		staged := false // and so may yet linger
 		for _, l := range c.links {
-			if l.gathered {
+			if staged = staged || len(l.staged) > 0; l.gathered {
 				l.lane.StopLingering(&l.visitor)
 			}
 		}
+		f.lingers, f.delays = staged, staged
 	}
 }
 

@@ -226,7 +226,11 @@ func (l *link) sharesInstead(cold int) bool {
 
 // sendFirst sends the first n staged requests as they are, or as many as it can.
 func (l *link) sendFirst(n int) (taken int, err error) {
-	err = l.lane.Compose(&l.visitor.Sender, l, func(batch uint64) ([][]byte, int) {
+	from := &l.visitor.Sender
+	if l.conn.client == nil { // a Runner's callers have been gathered already
+		from = nil
+	}
+	err = l.lane.Compose(from, l, func(batch uint64) ([][]byte, int) {
 		if taken = n; l.riders > 0 || slices.ContainsFunc(l.staged[:n], (*Request).onHotKey) {
 			taken = l.board(n, batch)
 		}

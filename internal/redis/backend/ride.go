@@ -17,8 +17,12 @@ import (
 // Redis is asked after all. To keep the order, the reads behind it are asked again too, and no write
 // is sent behind a read that rides.
 
-// maxStops is how often the writes of one pipeline wait for riders. Then no more reads ride before a write.
-const maxStops = 2
+const (
+	// maxStops is how often the writes of one pipeline wait for riders. Then no more reads ride before a write.
+	maxStops = 2
+	// maxRiders bounds the copies of one reply, since only a reply that Redis sends is paced.
+	maxRiders = 32
+)
 
 // lane is an upstream.Lane, with what the cache knows of it.
 type lane struct {
@@ -104,7 +108,7 @@ func (l *link) seat(r *Request, batch uint64, now time.Duration, mayRide bool) {
 		return
 	}
 	s := l.lane.queued[r.KeyHash%uint64(len(l.lane.queued))]
-	if r.riding = mayRide && s != nil && s.batch == batch && s.place.Equal(r.place) && bytes.Equal(s.request, r.raw); r.riding {
+	if r.riding = mayRide && s != nil && s.batch == batch && s.riders < maxRiders && s.place.Equal(r.place) && bytes.Equal(s.request, r.raw); r.riding {
 		s.riders++
 	} else {
 		s = &sharedRead{place: r.place, batch: batch, sentAt: now}
@@ -163,7 +167,10 @@ func (l *link) askAgain(r *Request) {
 		r.place.Wasted(repeated)
 	}
 	c.backend.RepeatedReads.Add(uint64(repeated))
-	r.Hit = nil
+	if r.Hit = nil; l.gathered { // only reads, whose replies will be dropped
+		l.gathered = false
+		l.lane.Hurry(&l.visitor)
+	}
 	again := func(r *Request) { c.sendAgain(r, r.detour()) }
 	l.withdraw(again, again)
 }

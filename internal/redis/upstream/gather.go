@@ -24,6 +24,9 @@ const (
 	// minQuorum is the fewest clients that are worth a wait, and crowdWait the longest.
 	minQuorum = 8
 	crowdWait = 400 * time.Microsecond
+	// A wait that ends in a lull shows that there are fewer callers than connections, as in a pool. None follows for crowdPause.
+	lull       = crowdWait / 4
+	crowdPause = 50 * time.Millisecond
 )
 
 // Sender is one client, to a Pipe that counts them. The zero Sender is new.
@@ -31,11 +34,12 @@ type Sender struct{ period uint64 }
 
 // crowd counts a Pipe's clients, in periods of crowdSends.
 type crowd struct {
-	sends     uint64
-	senders   int           // in this period
-	began     time.Duration // this period
-	quorum    int           // by the last one
-	busyUntil time.Duration
+	sends                  uint64
+	senders                int           // in this period
+	began                  time.Duration // this period
+	quorum                 int           // by the last one
+	busyUntil, pausedUntil time.Duration
+	joinedAt               time.Duration // the latest, while the writer waits
 
 	awaited bool // the writer is waiting for the quorum
 	urgent  bool // something is queued that must not wait
@@ -45,6 +49,9 @@ func (c *crowd) count(s *Sender) {
 	if s == nil {
 		c.urgent = true
 		return
+	}
+	if c.awaited {
+		c.joinedAt = clock.Now()
 	}
 	if period := c.sends/crowdSends + 1; s.period != period {
 		s.period = period
@@ -64,6 +71,26 @@ func (p *Pipe) gathered() bool {
 	return p.crowd.urgent || p.waiters.Len() >= p.crowd.quorum || len(p.unsent) >= fullBatch || p.err != nil
 }
 
+// beginWait returns how long the writer waits for the quorum, or 0.
+func (p *Pipe) beginWait(now time.Duration) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c, wait := &p.crowd, min(crowdWait, p.node.MergeWait)
+	if wait == 0 || c.quorum < minQuorum || p.gathered() || now >= c.busyUntil || now < c.pausedUntil {
+		return 0
+	}
+	c.awaited, c.joinedAt = true, now
+	return wait
+}
+
+func (p *Pipe) endWait(now time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := &p.crowd; c.awaited && now-c.joinedAt >= lull {
+		c.pausedUntil = now + crowdPause
+	}
+}
+
 // gatherer is what the writer needs for that. Its zero value is ready.
 type gatherer struct {
 	yielder sock.Yielder
@@ -77,13 +104,9 @@ func (g *gatherer) close() {
 
 func (g *gatherer) letOthersJoin(p *Pipe) {
 	runtime.Gosched()
-	p.mu.Lock()
-	c, wait := &p.crowd, min(crowdWait, p.node.MergeWait)
-	waits := wait > 0 && c.quorum >= minQuorum && !p.gathered() && clock.Now() < c.busyUntil
-	c.awaited = waits
-	p.mu.Unlock()
-	if waits {
+	if wait := p.beginWait(clock.Now()); wait > 0 {
 		g.timer.Wait(wait, p.wake)
+		p.endWait(clock.Now())
 		return
 	}
 	for looks, before := 0, 0; looks < maxLooks; looks++ { // until a look finds no more, and never for a lone client

@@ -24,7 +24,7 @@ const (
 
 // Lane is a Pipe that a scope's clients share for plain commands.
 //
-// Cold commands go through Send, and never wait. Hot ones go through Gather,
+// Cold commands go through Send, and never wait for a round. Hot ones go through Gather,
 // into a round that is merged. One round is in flight while the next gathers.
 // If the last round merged well, the next also waits, for at most MergeWait,
 // until half of the clients seen lately are in it.
@@ -144,7 +144,7 @@ func (l *Lane) add(v *Visitor, cmds []merge.Command, now time.Duration) (taken i
 	case r.batch.Full():
 		l.sendRound(r)
 	default:
-		for i := range taken {
+		for i := range cmds { // those that were not taken wait for its replies
 			r.sendBy(cmds[i].Due, now)
 		}
 	}

@@ -16,6 +16,8 @@ const (
 	maxUnsent = 4 << 20
 	// keptUnsent is the most room for requests that is kept after a burst.
 	keptUnsent = 256 << 10
+	// maxUnflushed bounds the receivers that hold replies, and so a buffer, at one time.
+	maxUnflushed = 32
 )
 
 // Why a Pipe ends, other than by an error of its connection.
@@ -224,11 +226,7 @@ func (p *Pipe) read() error {
 func (p *Pipe) deliverBuffered() error {
 	var answered uint64
 	defer func() {
-		for i, to := range p.unflushed {
-			to.Flush()
-			p.unflushed[i] = nil
-		}
-		p.unflushed = p.unflushed[:0]
+		p.flush()
 		p.progress(answered)
 	}()
 	for {
@@ -249,6 +247,9 @@ func (p *Pipe) deliverBuffered() error {
 			return errUnasked
 		}
 		if n := len(p.unflushed); n == 0 || p.unflushed[n-1] != p.current.to {
+			if n == maxUnflushed {
+				p.flush()
+			}
 			p.unflushed = append(p.unflushed, p.current.to)
 		}
 		if piece.First != piece.Last {
@@ -260,6 +261,14 @@ func (p *Pipe) deliverBuffered() error {
 			answered++
 		}
 	}
+}
+
+func (p *Pipe) flush() {
+	for i, to := range p.unflushed {
+		to.Flush()
+		p.unflushed[i] = nil
+	}
+	p.unflushed = p.unflushed[:0]
 }
 
 func (p *Pipe) nextWaiter() bool {
