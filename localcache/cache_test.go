@@ -1,6 +1,7 @@
 package localcache
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -274,6 +275,9 @@ func TestAPermitIsForItsKeysAndEndsWithAChangeOfTheACL(t *testing.T) {
 	if asked.Grant(); !permitted(7) || permitted(7+uint64(len(permits))) {
 		t.Fatal("the permit is not for exactly its keys")
 	}
+	if b.AskPermit(&permits, 7+uint64(len(permits)), 1).Grant(); !permitted(7) {
+		t.Fatal("one other permit has pushed it out")
+	}
 	if b.BeginWriteAll(); permitted(7) || b.AskPermit(&permits, 7, 0) != nil {
 		t.Fatal("permitted while the ACL may be changing")
 	}
@@ -440,5 +444,22 @@ func TestAnEntryIsFreshAtItsPlaceOnlyIfAnOwnWriteEndedIt(t *testing.T) {
 		if e.FreshAt(place, 1) != want || e.FreshAt(place, maxAge) {
 			t.Errorf("after %s: want %t, and false at max_age", order, want)
 		}
+	}
+}
+
+func TestRestsThatDoNotPayAreTriedAgainRarelyAndManyAtATime(t *testing.T) {
+	var rests Rests
+	var tried, run, shortest int
+	for range 100_000 {
+		if rests.Pay() {
+			tried, run = tried+1, run+1
+			rests.Sent(2)
+			rests.Saved(1)
+		} else if run > 0 {
+			shortest, run = min(cmp.Or(shortest, run), run), 0
+		}
+	}
+	if tried > 1000 || shortest < 8 {
+		t.Errorf("%d were tried, at least %d at a time", tried, shortest)
 	}
 }

@@ -30,12 +30,24 @@ func (r *Reads) Alone(handOvers uint64) bool {
 }
 
 // Rests is the credit for asking Redis for only the rest of an MGET.
-type Rests struct{ credit credit }
+type Rests struct {
+	credit credit
+	aside  atomic.Bool
+}
 
-// Pay reports whether that is worth doing now.
+// Pay reports whether that is worth doing now. Once it is not, it is tried again only with
+// credit for many, since one by itself can never show that it would have company.
 func (r *Rests) Pay() bool {
-	r.credit.earn(missCredit)
-	return r.credit.left() > 0
+	if !r.aside.Load() {
+		if r.credit.left() > 0 {
+			return true
+		}
+		r.aside.Store(true)
+	}
+	if r.credit.earn(missCredit); r.credit.left() >= firstCredit {
+		r.aside.Store(false)
+	}
+	return false
 }
 
 // Saved records the commands that Redis has been spared. Half of the credit is left for the entries, which have fills to pay for.

@@ -139,9 +139,10 @@ func TestARateLimitersTransactionsMergeWhetherOrNotTheyArePipelined(t *testing.T
 			t.Parallel()
 			redis := on(t)
 			// The linger makes the rounds the same on a slow machine.
-			crowd, count := redis.Start("--threshold", "1", rig.Rules(t, `{match: "n", linger: 100ms}`)).Clients(12), 0
+			r := &relayed{Sidecar: redis.Start("--threshold", "1", rig.Rules(t, `{match: "n", linger: 200ms}`))}
+			crowd, count := r.Clients(8), 0
 			for _, depth := range []int{1, 4} {
-				redistest.Eventually(t, "four transactions to one", func() bool {
+				r.repeatUntil("four transactions to one", func() bool {
 					before := redis.Calls("exec")
 					var results []string
 					for commands := range slices.Chunk(limiter, depth) {

@@ -128,7 +128,8 @@ func TestRedisJudgesAllOfAnMGETThatHasColdKeys(t *testing.T) {
 func TestMGETOverSlotsLeavesOutTheHotKeysAndKeepsEachSlotWhole(t *testing.T) {
 	t.Parallel()
 	cluster := rig.Cluster(t, 3, 0)
-	c := cluster.Start(onlyHotKeys(t)).Client("MSET {a}hot 1 {b}cold 2 {c}hot 3 {b}cool 4")
+	r := &relayed{Sidecar: cluster.Start(onlyHotKeys(t))}
+	c := r.Client("MSET {a}hot 1 {b}cold 2 {c}hot 3 {b}cool 4")
 	if calls := cluster.Calls("mset"); calls != 3 {
 		t.Errorf("an MSET over three slots was %d commands", calls)
 	}
@@ -136,7 +137,7 @@ func TestMGETOverSlotsLeavesOutTheHotKeysAndKeepsEachSlotWhole(t *testing.T) {
 	for i := range 4 {
 		want += rig.Bulk(fmt.Sprint(i + 1))
 	}
-	redistest.Eventually(t, "one command for the one cold slot", func() bool {
+	r.repeatUntil("one command for the one cold slot", func() bool {
 		before := cluster.Calls("mget")
 		c.Expect("MGET {a}hot {b}cold {c}hot {b}cool", want)
 		return cluster.Calls("mget") == before+1
