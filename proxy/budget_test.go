@@ -18,8 +18,8 @@ func TestTheBudgetDisconnectsOnlyTheLargestHolderAndReturnsToZero(t *testing.T) 
 	forLarge := a.Expect("STRLEN a")
 	b.Expect("GET {b}large").Reply(most)
 	peer.Await(t, "a reply to be held", func() bool { return s.Stats().Buffered > totalBuffer*3/4 })
-	small.send("LLEN a", "GET {b}small")
-	forSmall := a.Expect("LLEN a")
+	small.send("DEL a", "GET {b}small") // on the write lanes, since by now a read lane may count as stalled
+	forSmall := a.Expect("DEL a")
 	b.Expect("GET {b}small").Reply(some)
 
 	large.expectClosed()
