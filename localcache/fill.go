@@ -211,7 +211,7 @@ func (f *Fill) Store(reply []byte, now time.Duration) {
 		e.refillAt -= life / 5
 	}
 	e.view.mu.Unlock()
-	if f.end(); !f.mayServe() {
+	if !f.mayServe() {
 		e.key.verdict.Store(uint32(WrittenOften))
 		return
 	}
@@ -233,7 +233,6 @@ func (f *Fill) Abandon(why Verdict) {
 		k.credit.exhaust() // a costly thing to find out: wait longer
 	}
 	f.release()
-	f.end()
 }
 
 // Forbid is Abandon for a read that the user may not make, whose last reply must
@@ -245,9 +244,11 @@ func (f *Fill) Forbid(why Verdict) {
 	f.Abandon(why)
 }
 
+// release wakes those who wait only now, so that their next read finds the entry.
 func (f *Fill) release() {
 	v := f.entry.view
-	close(f.ended)
+	defer f.end()
+	defer close(f.ended)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.underWay--; v.filling[f.entry.id] == f {
