@@ -1,6 +1,6 @@
 // Bench measures heatsink beside Redis and twemproxy, and prints Markdown.
 //
-//	go run ./bench                                everything, in about fifteen minutes
+//	go run ./bench                                everything, in about twenty minutes
 //	go run ./bench -only 'speed/hot' -rounds 3    some rows
 //	go run ./bench -only '^(pressure|pool)/'      some sections
 //	go run ./bench -only ^speed/ -baseline OLD    beside another heatsink binary

@@ -24,7 +24,7 @@ const (
 	hugeReply = 256 << 10
 
 	// slotSize is about what a slot takes. A client keeps keptSlots for its next commands.
-	slotSize  = 384
+	slotSize  = 512
 	keptSlots = 32
 	keptReply = 256
 )
