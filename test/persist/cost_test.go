@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"heatsink/internal/testutil/redistest"
+	"heatsink/internal/testutil/rig"
 )
 
 // A slow machine sends fewer, so this cannot fail for its speed.
@@ -26,12 +29,15 @@ func TestAHotCounterIsSummedAndMarkedRarely(t *testing.T) {
 	onEachDatabase(t, func(w *world) {
 		for i, rule := range []string{views(never), added(never)} {
 			s, key, began := w.start(rule), "views:"+strconv.Itoa(i+1), time.Now()
-			c := s.Dial()
+			c, sleeper := s.Dial(), redistest.Dial(w.T, w.Servers[0].Addr)
 			c.RunPipeline("INCR " + key)
 			w.Ask("CONFIG RESETSTAT")
 			const sent = 4000
 			for range sent / 200 {
+				// Increments gather during a round trip, which on loopback can be shorter than reading them takes.
+				sleeper.SendPipeline("DEBUG SLEEP 0.03")
 				c.RunPipeline(slices.Repeat([]string{"INCRBY " + key + " 1"}, 200)...)
+				sleeper.ExpectNext(rig.OK)
 			}
 			trips := w.Servers[0].Calls("incrby")
 			if w.T.Logf("%d increments in %d round trips", sent, trips); trips > sent/10 {
