@@ -66,7 +66,7 @@ func (v *View) StartFill(r Read, now time.Duration) *Fill {
 	}
 	k.credit.earn(max(missCredit/int32(1+r.Others), 1))
 
-	epoch, evictions := c.epoch.Load(), k.evictions.Load() // BeginWrite explains the order
+	epoch, evictions := c.epoch.Load(), k.evictions.Load() // before the look at writesAll, which BeginWriteAll raises first
 	if c.writesAll.Load() > 0 || evictions >= retired {
 		return nil
 	}

@@ -22,9 +22,6 @@ func Join(parts []*Entry, expiresAt time.Duration) *Entry {
 
 // Select returns the entry for some of a joined entry's keys, by their places in it.
 func (e *Entry) Select(places []int) *Entry {
-	if e.parts == nil {
-		return e
-	}
 	parts := make([]*Entry, len(places))
 	for i, place := range places {
 		parts[i] = e.parts[place]

@@ -31,7 +31,7 @@ func (c *Cache) Permitted(table *Permits, keys uint64) (at time.Duration, ok boo
 // to have. It returns nil while the ACL may be changing.
 func (c *Cache) AskPermit(table *Permits, keys uint64, at time.Duration) *Permit {
 	p := &Permit{table: table, keys: keys, epoch: c.epoch.Load(), at: at}
-	if c.writesAll.Load() > 0 { // BeginWrite explains the order
+	if c.writesAll.Load() > 0 { // after the epoch is noted, since BeginWriteAll raises this first
 		return nil
 	}
 	return p

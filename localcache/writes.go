@@ -20,14 +20,14 @@ type ownWrites struct {
 // before the write is sent.
 //
 // No entry can be fresh while the write is in flight, so nothing remains to be
-// done when its reply is released. The two sides go in opposite orders:
+// done when its reply is released. Nor can a fill miss it:
 //
-//	BeginWrite                 Fill.Begin
-//	1. count the write         a. note the generation
-//	2. end the generation      b. look for writes
+//	BeginWrite                 Fill
+//	1. count the write         a. Begin looks for writes
+//	2. end the generation      b. Armed notes the generation
 //
-// If 1 comes before b, the fill is not kept. If not, a came before 2, and the
-// fill is dead on arrival.
+// If 1 comes before a, or 2 between a and b, the fill is not kept. If 2 comes
+// after b, the fill is dead on arrival.
 func (c *Cache) BeginWrite(hash uint64) { c.BeginWriteOn(hash, NoLane) }
 
 // BeginWriteOn is BeginWrite for a write that is being queued on a lane, with nothing in between.

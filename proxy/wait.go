@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/redcon"
@@ -10,7 +9,6 @@ import (
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 )
 
@@ -131,13 +129,12 @@ func (c *client) countApart(r *request, need backend.Fence, zero []byte) (count 
 func (c *client) waitOnCluster(r *request, need backend.Fence) (handled bool, err error) {
 	m, nodes := c.server.cfg.Topology.Map(), c.backend.Written()
 	for _, node := range nodes {
-		slots := m.FirstSlots()
-		at := slices.IndexFunc(slots, func(slot int) bool { return m.Shard(slot).Primary == node })
-		if at < 0 {
+		tag, isPrimary := m.TagOn(node)
+		if !isPrimary {
 			c.backend.ForgetWrites(node)
 			return true, c.answer(r, redcon.AppendError(nil, cannotWait+"their node is no longer a primary"))
 		}
-		if key := fenceName + ":{" + topology.Tag(slots[at]) + "}"; c.backend.Unfenced(node)&need != 0 {
+		if key := fenceName + ":{" + tag + "}"; c.backend.Unfenced(node)&need != 0 {
 			refusal := c.fence(node, need, key)
 			if refusal != nil && !strings.HasPrefix(string(refusal), "-NOAUTH") && !upstream.IsOutage(refusal) {
 				refusal = redcon.AppendError(nil, cannotWait+"Redis refused a write to "+key)

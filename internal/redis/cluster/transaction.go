@@ -10,7 +10,6 @@ import (
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/resp"
-	"heatsink/internal/redis/topology"
 	"heatsink/internal/redis/upstream"
 )
 
@@ -205,14 +204,12 @@ func (s *Session) tryQueued(fresh []step) (calls []*backend.Call, err error) {
 // keptOn gives a WATCH of another node's key one of this node's. Inside MULTI it is refused
 // whatever it names, but a redirect would be another error, and would fail the transaction.
 func (s *Session) keptOn(node *upstream.Node, request []byte) []byte {
-	args, m := resp.Args(request), s.Topology.Map()
+	args := resp.Args(request)
 	if len(args) < 2 || command.Lookup(args).Effect != command.Watch || s.Conn.PrimaryOf(args[1]) == node {
 		return request
 	}
-	for _, slot := range m.FirstSlots() {
-		if m.Shard(slot).Primary == node {
-			return resp.AppendCommand(nil, "WATCH", "{"+topology.Tag(slot)+"}")
-		}
+	if tag, ok := s.Topology.Map().TagOn(node); ok {
+		return resp.AppendCommand(nil, "WATCH", "{"+tag+"}")
 	}
 	return request
 }

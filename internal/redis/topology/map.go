@@ -41,6 +41,16 @@ func (m *Map) Shard(slot int) *Shard {
 	return m.Shards[m.places[slot]-1]
 }
 
+// TagOn returns a hash tag of a slot that node is the primary of, if there is one.
+func (m *Map) TagOn(node *upstream.Node) (tag string, ok bool) {
+	for _, slot := range m.FirstSlots() {
+		if m.Shard(slot).Primary == node {
+			return Tag(slot), true
+		}
+	}
+	return "", false
+}
+
 // FirstSlots returns the lowest slot of each primary, in ascending order.
 func (m *Map) FirstSlots() (slots []int) {
 	seen := make(map[*Shard]bool)
