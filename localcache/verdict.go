@@ -5,7 +5,8 @@ import "time"
 // Verdict says whether a key's reads are cached, and if not, why.
 type Verdict uint32
 
-// The verdicts. The last five are given by the caller, to Abandon or Decline.
+// The verdicts. The last five are given by the caller, to Abandon or Decline. Their numbers
+// are stored in the history, so a new one goes last.
 const (
 	NotRead      Verdict = iota // no cacheable read has been seen
 	Cached                      // its fills pay for themselves
@@ -18,6 +19,31 @@ const (
 	HandedOver                  // its reads follow hand-overs, so each needs a command anyway
 	Stateful                    // its readers' connections have state that keeps them off the cache
 )
+
+// Reason says why a hot key is not cached, or is "" for Cached.
+func (v Verdict) Reason() string {
+	switch v {
+	case NotRead:
+		return "it has had no cacheable read since it turned hot"
+	case WrittenOften:
+		return "it is written about as often as it is read"
+	case ReadRarely:
+		return "the same read is not repeated often enough at this sidecar"
+	case Refused:
+		return "Redis answers its read with an error"
+	case NoTTL:
+		return "Redis refuses PTTL, so its expiry is not known"
+	case TooLarge:
+		return "its reply is larger than a sixteenth of cache-size"
+	case NoRoom:
+		return "the cache is full; raise cache-size"
+	case HandedOver:
+		return "its reads follow hand-overs, such as locks, pops and scripts, so each needs Redis anyway"
+	case Stateful:
+		return "its readers are in WATCH or MULTI, or subscribed, or have a CLIENT setting such as TRACKING or NO-TOUCH"
+	}
+	return ""
+}
 
 // Verdict says how a key's reads fare.
 func (c *Cache) Verdict(key []byte) Verdict {

@@ -158,27 +158,7 @@ func (s *Server) Treatment(key []byte) Treatment {
 		t.Reason = "its rule has cache: false"
 		return t
 	}
-	switch s.cfg.Cache.Verdict(key) {
-	case localcache.Cached:
-		t.Cached = true
-	case localcache.NotRead:
-		t.Reason = "it has had no cacheable read since it turned hot"
-	case localcache.WrittenOften:
-		t.Reason = "it is written about as often as it is read"
-	case localcache.ReadRarely:
-		t.Reason = "the same read is not repeated often enough at this sidecar"
-	case localcache.Refused:
-		t.Reason = "Redis answers its read with an error"
-	case localcache.NoTTL:
-		t.Reason = "Redis refuses PTTL, so its expiry is not known"
-	case localcache.TooLarge:
-		t.Reason = "its reply is larger than a sixteenth of cache-size"
-	case localcache.NoRoom:
-		t.Reason = "the cache is full; raise cache-size"
-	case localcache.HandedOver:
-		t.Reason = "its reads follow hand-overs, such as locks, pops and scripts, so each needs Redis anyway"
-	case localcache.Stateful:
-		t.Reason = "its readers are in WATCH or MULTI, or subscribed, or have a CLIENT setting such as TRACKING or NO-TOUCH"
-	}
+	verdict := s.cfg.Cache.Verdict(key)
+	t.Cached, t.Reason = verdict == localcache.Cached, verdict.Reason()
 	return t
 }

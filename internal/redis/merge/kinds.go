@@ -56,6 +56,14 @@ var (
 	elementForms = []form{{union, func(args [][]byte) bool { return len(args) > 2 }, 2}, {kind: first, fits: options(3, "")}}
 )
 
+// Merges reports whether a write has any form that merges by default, and any that does so approximately.
+func Merges(spec *command.Spec) (exactly, approximately bool) {
+	for _, f := range writeForms[spec.Name] {
+		exactly, approximately = exactly || f.kind < union, approximately || f.kind >= union
+	}
+	return exactly || spec.Increment != command.NoIncrement, approximately
+}
+
 func kindOf(spec *command.Spec, args [][]byte, approximate bool) (k kind, own int) {
 	switch {
 	case spec.Flags.Has(command.Repeatable):

@@ -1,0 +1,66 @@
+package insight
+
+import (
+	"math/rand/v2"
+	"sync/atomic"
+)
+
+const (
+	// samplesPerSecond is what the pace aims at. Up to that rate every command is recorded.
+	samplesPerSecond = 4096
+	// In a second that has had its samples, the pace halves after each burstStep more.
+	burstStep = 1024
+	// A command is as likely to be sampled as one small command for each 1<<unitBits bytes
+	// of it. So a big key is seen though it is rare, and sums of bytes are steady.
+	unitBits = 10
+
+	golden = 0x9e3779b9 // of 1<<32
+)
+
+// Sampler picks the commands of one client that are recorded. It steps by the golden ratio, which
+// spreads them more evenly than chance would, and keeps time with no pattern. Its owner guards it.
+type Sampler struct {
+	oneIn *atomic.Uint64
+	phase uint32
+}
+
+// NewSampler returns a Sampler that follows the Recorder's pace.
+func (r *Recorder) NewSampler() Sampler { return Sampler{&r.pace.oneIn, rand.Uint32()} }
+
+// Weight returns how many commands the next one stands for, or 0 if it is not to be
+// recorded. bytes is its size with its reply's.
+func (s *Sampler) Weight(bytes int) float64 {
+	s.phase += golden
+	oneIn, units := s.oneIn.Load(), uint64(bytes)>>unitBits+1
+	if uint64(s.phase)*oneIn>>32 >= units {
+		return 0
+	}
+	return max(float64(oneIn)/float64(units), 1)
+}
+
+// pace holds the samples near samplesPerSecond, whatever the traffic.
+type pace struct {
+	oneIn atomic.Uint64 // small commands; read for every command
+
+	_ [64]byte // the rest is under the Recorder's mutex, and changes with each sample
+
+	second  int64
+	samples int
+	demand  uint64 // the samples that this second would have had at a pace of one in one
+}
+
+func (p *pace) count(samples int) {
+	oneIn, before := p.oneIn.Load(), p.samples
+	p.samples, p.demand = before+samples, p.demand+uint64(samples)*oneIn
+	if p.samples > samplesPerSecond+burstStep && p.samples/burstStep > before/burstStep {
+		p.oneIn.Store(min(2*oneIn, 1<<24))
+	}
+}
+
+// begin sets the pace for a second by the one before it.
+func (p *pace) begin(second int64) {
+	if second != p.second {
+		p.oneIn.Store(p.demand/samplesPerSecond + 1)
+		p.second, p.samples, p.demand = second, 0, 0
+	}
+}
