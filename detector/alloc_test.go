@@ -31,7 +31,7 @@ func allocsOfAccesses() float64 {
 			a := detector.Access{Key: name[:], Hash: exact.Hash(pick(i, keys)), Write: i%7 == 0}
 			p := detector.Policy{Threshold: 2 + int(i/50_000), Window: sec, Hold: 2 * sec}
 			r := d.Observe(a, p, time.Duration(i)*30*time.Microsecond)
-			d.Replied(r, 1<<(i%20), r.Hot())
+			d.Replied(r, 1<<(i%20), hitIf(r.Hot()))
 		}
 	})
 }

@@ -67,7 +67,7 @@ func benchmark(b *testing.B, key func(i uint64) uint64, reply bool) {
 		for i := from; i < to; i++ {
 			a.Hash = exact.Hash(key(i) + 1)
 			if r := d.Observe(a, p, time.Duration(i)*time.Microsecond); reply {
-				d.Replied(r, 256, r.Hot())
+				d.Replied(r, 256, hitIf(r.Hot()))
 			}
 		}
 	}

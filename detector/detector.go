@@ -20,7 +20,7 @@ import (
 )
 
 // MaxKeyLen is the length of the longest key that is counted. A longer key is
-// never hot and never listed.
+// never hot, and is listed by package insight.
 const MaxKeyLen = 1024
 
 const (
@@ -78,8 +78,10 @@ type Detector struct {
 func New() *Detector {
 	d := &Detector{pins: make(map[keyID]pin)}
 	entries := new([shardCount][shardEntries]entry) // one by one, each would be rounded up to whole pages
+	shards := new([shardCount]shard)
 	for i := range d.shards {
-		d.shards[i] = newShard(&entries[i])
+		d.shards[i] = &shards[i]
+		d.shards[i].init(&entries[i])
 	}
 	return d
 }
@@ -111,23 +113,35 @@ func (d *Detector) Observe(a Access, p Policy, now time.Duration) Ref {
 	return r
 }
 
-// Replied counts the reply to an access: its size, and whether it was a local
-// hit. The bytes are dated to the key's latest access.
-func (d *Detector) Replied(r Ref, bytes int, local bool) {
+// Source is where a reply has come from.
+type Source uint8
+
+// The sources.
+const (
+	FromRedis Source = iota
+	FromCache
+	Spared // from another command's reply, or from a rule
+)
+
+// Replied counts the reply to an access. The bytes are dated to the key's latest access.
+func (d *Detector) Replied(r Ref, bytes int, from Source) {
 	if r.tracked || bytes >= bulkyBytes {
-		d.replied(r, bytes, local)
+		d.replied(r, bytes, from)
 	}
 }
 
 // replied is apart from Replied so that the test for a cold key is inlined.
-func (d *Detector) replied(r Ref, bytes int, local bool) {
+func (d *Detector) replied(r Ref, bytes int, from Source) {
 	if r.id == 0 {
 		return
 	}
 	s := d.shard(r.id)
 	t := traffic{bytes: uint64(max(bytes, 0))}
-	if local {
+	switch from {
+	case FromCache:
 		t.hits = 1
+	case Spared:
+		t.spared = 1
 	}
 	if r.tracked && s.tallies[r.slot].add(r.id, t) {
 		return
@@ -136,4 +150,16 @@ func (d *Detector) replied(r Ref, bytes int, local bool) {
 	s.mu.Lock()
 	s.replied(r.id, t)
 	s.mu.Unlock()
+}
+
+// Sent counts commands that the sidecar has given Redis on a key's account. hash is as in Access.
+func (d *Detector) Sent(hash uint64, db, commands int) {
+	id := identify(hash, db)
+	s := d.shard(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slot, ok := s.find(id); ok {
+		s.settle(&s.entries[slot])
+		s.entries[slot].meter.kept -= float32(commands)
+	}
 }

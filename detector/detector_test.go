@@ -171,7 +171,7 @@ func TestTimeSlightlyOutOfOrderLosesNoAccess(t *testing.T) {
 func TestZeroRefRefersToNothing(t *testing.T) {
 	d := detector.New()
 	var r detector.Ref
-	d.Replied(r, 1<<20, true)
+	d.Replied(r, 1<<20, detector.FromCache)
 	if r.Hot() || len(d.Snapshot(0)) != 0 {
 		t.Errorf("hot = %v, snapshot = %+v", r.Hot(), d.Snapshot(0))
 	}

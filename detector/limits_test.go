@@ -111,12 +111,12 @@ func TestConcurrentAccessesAreAllCountedOnce(t *testing.T) {
 					t.Error("the shared key cooled")
 					return
 				}
-				d.Replied(r, 10, true)
+				d.Replied(r, 10, detector.FromCache)
 
 				// These keep taking each other's entries.
 				a, n := access(w*each+i), 1+int(i/1000)
 				for range n {
-					d.Replied(d.Observe(a, sensitive(), now), 0, false)
+					d.Replied(d.Observe(a, sensitive(), now), 0, detector.FromRedis)
 				}
 			}
 		})

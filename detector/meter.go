@@ -14,9 +14,9 @@ type meter struct {
 	latest  time.Duration
 	periods [meterPeriods]volume
 
-	// The two sides of the hit ratio. They fade as new reads come, not as time
-	// passes, so the ratio of a burst can still be read after it.
-	hits, reads float32
+	// The parts of the ratios. They fade as new accesses come, not as time
+	// passes, so the ratios of a burst can still be read after it.
+	reads, writes, hits, kept float32
 }
 
 // volume is traffic in a period, or per second.
@@ -36,12 +36,13 @@ func (m *meter) add(t traffic, at time.Duration) {
 	m.latest = at
 
 	v := &m.periods[current%meterPeriods]
-	if v.reads == 0 && t.reads > 0 {
-		m.hits /= 2
-		m.reads /= 2
+	if v.reads+v.writes == 0 && t.accesses() > 0 {
+		m.reads, m.writes, m.hits, m.kept = m.reads/2, m.writes/2, m.hits/2, m.kept/2
 	}
-	m.hits += float32(t.hits)
 	m.reads += float32(t.reads)
+	m.writes += float32(t.writes)
+	m.hits += float32(t.hits)
+	m.kept += float32(t.hits + t.spared)
 	v.reads += float32(t.reads)
 	v.writes += float32(t.writes)
 	v.bytes += float32(t.bytes)
@@ -61,11 +62,13 @@ func (m *meter) total(now time.Duration) (volume, time.Duration) {
 	return sum, now - max(m.since, time.Duration(first<<periodBits))
 }
 
-func (m *meter) hitRatio() float64 {
-	if m.reads == 0 {
+func (m *meter) hitRatio() float64 { return ratio(m.hits, m.reads) }
+
+func ratio(part, whole float32) float64 {
+	if part <= 0 || whole == 0 {
 		return 0
 	}
-	return float64(min(m.hits/m.reads, 1))
+	return float64(min(part/whole, 1))
 }
 
 // perSecond spreads an amount over at least a second: two reads a microsecond

@@ -22,6 +22,10 @@ type KeyStats struct {
 	WritesPerSec float64
 	BytesPerSec  float64 // requests and replies
 	HitRatio     float64 // local hits among the latest reads, however long ago
+
+	// Shares of the latest accesses, however long ago.
+	Cached float64 // answered from the cache
+	Kept   float64 // that Redis was spared in any way, less what was Sent
 }
 
 // Stats describes the detector.
@@ -72,6 +76,8 @@ func (d *Detector) list(now time.Duration, others bool) []KeyStats {
 			WritesPerSec: float64(perSecond(v.writes, over)),
 			BytesPerSec:  float64(perSecond(v.bytes, over)),
 			HitRatio:     e.meter.hitRatio(),
+			Cached:       ratio(e.meter.hits, e.meter.reads+e.meter.writes),
+			Kept:         ratio(e.meter.kept, e.meter.reads+e.meter.writes),
 		})
 	}
 	return keys

@@ -19,7 +19,7 @@ func TestSteadyTrafficReadsAsItsRate(t *testing.T) {
 		for i := 1; i <= 30_000; i++ {
 			now := time.Minute + time.Duration(i)*sec/6000
 			a.Write = i%6 == 0
-			d.Replied(d.Observe(a, p, now), 960, i%6 > 1)
+			d.Replied(d.Observe(a, p, now), 960, hitIf(i%6 > 1))
 			if i >= 6000 && i%3000 == 0 {
 				k := listed(t, d, a, now)
 				wantAbout(t, name+": reads", k.ReadsPerSec, 5000, 0.05)
@@ -35,7 +35,7 @@ func TestIdleHotKeyLosesItsRatesButKeepsItsHitRatio(t *testing.T) {
 	d, a := detector.New(), access(1)
 	for i := range time.Duration(50_000) {
 		r := d.Observe(a, standard(), i*10*time.Microsecond)
-		d.Replied(r, 100, r.Hot())
+		d.Replied(r, 100, hitIf(r.Hot()))
 	}
 	k := listed(t, d, a, 25*sec)
 	if !k.Hot || k.ReadsPerSec != 0 || k.BytesPerSec != 0 {
@@ -50,7 +50,7 @@ func TestIdleHotKeyLosesItsRatesButKeepsItsHitRatio(t *testing.T) {
 func TestHitRatioFollowsRecentReads(t *testing.T) {
 	d, a := detector.New(), access(1)
 	for now := time.Duration(0); now < 15*sec; now += ms {
-		d.Replied(d.Observe(a, standard(), now), 100, now < 10*sec)
+		d.Replied(d.Observe(a, standard(), now), 100, hitIf(now < 10*sec))
 	}
 	if k := listed(t, d, a, 15*sec); k.HitRatio > 0.01 {
 		t.Errorf("hit ratio = %g after 5 s of misses", k.HitRatio)
@@ -90,7 +90,7 @@ func TestKeyWithLargeRepliesIsListedAmidColdTraffic(t *testing.T) {
 	for i := time.Duration(1); i <= 7; i++ {
 		r := d.Observe(a, p, i*sec/3)
 		crowd(i * sec / 3)
-		d.Replied(r, 1<<20, false)
+		d.Replied(r, 1<<20, detector.FromRedis)
 	}
 	k := listed(t, d, a, 8*sec/3)
 	wantAbout(t, "bytes", k.BytesPerSec, 3<<20, 0.25)
@@ -100,8 +100,8 @@ func TestKeyWithLargeRepliesIsListedAmidColdTraffic(t *testing.T) {
 func TestHugeReplyIsCountedInFull(t *testing.T) {
 	d, a := detector.New(), access(1)
 	for range 3 {
-		d.Replied(d.Observe(a, standard(), 0), 512<<20, false)
-		d.Replied(d.Observe(a, standard(), 0), 20<<20, false)
+		d.Replied(d.Observe(a, standard(), 0), 512<<20, detector.FromRedis)
+		d.Replied(d.Observe(a, standard(), 0), 20<<20, detector.FromRedis)
 	}
 	wantAbout(t, "bytes", listed(t, d, a, 0).BytesPerSec, 3*532<<20, 0)
 }
@@ -116,7 +116,7 @@ func TestLateReplyIsNotCountedForAnotherKey(t *testing.T) {
 		burst(d, access(1000+key), p, 3, time.Minute)
 	}
 	for _, r := range late {
-		d.Replied(r, 500, true)
+		d.Replied(r, 500, detector.FromCache)
 	}
 	for _, k := range d.Snapshot(time.Minute) {
 		if k.BytesPerSec != 0 || k.HitRatio != 0 {
@@ -130,4 +130,11 @@ func TestNameIsCopiedNotBorrowed(t *testing.T) {
 	burst(d, a, standard(), 5, 0)
 	clear(a.Key)
 	listed(t, d, access(1), 0)
+}
+
+func hitIf(hit bool) detector.Source {
+	if hit {
+		return detector.FromCache
+	}
+	return detector.FromRedis
 }

@@ -38,14 +38,13 @@ type shard struct {
 	bulky      bulky
 }
 
-func newShard(entries *[shardEntries]entry) *shard {
-	s := &shard{entries: entries, sieve: new(sieve)}
+func (s *shard) init(entries *[shardEntries]entry) {
+	s.entries, s.sieve = entries, new(sieve)
 	names := new([shardEntries][shortName]byte)
 	for i := range s.entries {
 		s.entries[i] = entry{tally: &s.tallies[i], name: names[i][:0]}
 		s.ranking[i].slot = uint16(i)
 	}
-	return s
 }
 
 // observe counts the access a, whose traffic is t.

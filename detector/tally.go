@@ -8,7 +8,8 @@ import (
 // traffic is an amount of use of one key.
 type traffic struct {
 	reads, writes uint64
-	hits          uint64 // reads answered locally
+	hits          uint64 // reads answered from the cache
+	spared        uint64 // other accesses that Redis was not sent
 	bytes         uint64
 }
 
@@ -26,17 +27,18 @@ type tally struct {
 // The fields of tally.word, from the lowest bit. The top bit of each count is
 // a guard: a sum that sets one does not fit.
 const (
-	countBits = 10
-	bytesBits = 26
+	countBits = 9
+	bytesBits = 22
 
 	writesShift     = countBits
 	hitsShift       = 2 * countBits
-	bytesShift      = 3 * countBits
+	sparedShift     = 3 * countBits
+	bytesShift      = 4 * countBits
 	generationShift = bytesShift + bytesBits
 
 	countGuard = 1 << (countBits - 1)
 	bytesGuard = 1 << (bytesBits - 1)
-	guards     = countGuard | countGuard<<writesShift | countGuard<<hitsShift | bytesGuard<<bytesShift
+	guards     = countGuard | countGuard<<writesShift | countGuard<<hitsShift | countGuard<<sparedShift | bytesGuard<<bytesShift
 	countsMask = 1<<generationShift - 1
 )
 
@@ -47,7 +49,7 @@ func (c *tally) isOpen(now time.Duration) bool { return int64(now) < c.openUntil
 // add counts one access or reply. It fails if the tally is full or no longer
 // belongs to id.
 func (c *tally) add(id keyID, t traffic) bool {
-	delta := t.reads | t.writes<<writesShift | t.hits<<hitsShift | t.bytes<<bytesShift
+	delta := t.reads | t.writes<<writesShift | t.hits<<hitsShift | t.spared<<sparedShift | t.bytes<<bytesShift
 	for t.bytes < bytesGuard {
 		old := c.word.Load()
 		if (old+delta)&guards != 0 || c.id() != id {
@@ -70,6 +72,7 @@ func (c *tally) take() traffic {
 		reads:  w % countGuard,
 		writes: w >> writesShift % countGuard,
 		hits:   w >> hitsShift % countGuard,
+		spared: w >> sparedShift % countGuard,
 		bytes:  w >> bytesShift % bytesGuard,
 	}
 }

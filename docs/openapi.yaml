@@ -58,10 +58,57 @@ paths:
       parameters:
         - {name: by, in: query, schema: {type: string, enum: [ops, reads, writes, bytes], default: ops}}
         - {name: limit, in: query, description: "Without it, every hot key and up to 20 others.", schema: {type: integer, minimum: 1}}
-        - {name: scope, in: query, schema: {type: string, enum: [local, fleet]}}
-        - {name: since, in: query, description: "The keys that have been hot within this time, at their peak.", schema: {type: string, example: 7d}}
+        - &scope {name: scope, in: query, schema: {type: string, enum: [local, fleet]}}
+        - &since {name: since, in: query, description: "The start of a range of the past: how long ago, or a time.", schema: {type: string, example: 7d}}
+        - &until {name: until, in: query, description: Its end., schema: {type: string, example: "2030-01-01T12:00:00Z"}}
       responses:
         "200": {description: Busiest first., content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/KeyReports"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/key:
+    get:
+      operationId: explainKey
+      summary: One key's commands, clients, timeline and advice
+      parameters:
+        - {name: name, in: query, schema: {type: string}}
+        - {name: name_base64, in: query, schema: {type: string, format: byte}}
+        - {name: db, in: query, schema: {$ref: "schemas.yaml#/components/schemas/DB"}}
+        - *scope
+        - *since
+        - *until
+      responses:
+        "200": {description: "The key, with no accesses if it was not busy.", content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/KeyDetail"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/families:
+    get:
+      operationId: listFamilies
+      summary: All keys, by pattern
+      parameters: [&limit {name: limit, in: query, schema: {type: integer, minimum: 1, default: 50}}, *scope, *since, *until]
+      responses:
+        "200": {description: Busiest first., content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/Families"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/bigkeys:
+    get:
+      operationId: listBigKeys
+      summary: The largest replies and writes
+      parameters: [*limit, *scope, *since, *until]
+      responses:
+        "200": {description: Largest first., content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/BigKeys"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/timeline:
+    get:
+      operationId: getTimeline
+      summary: The load over time
+      parameters: [*scope, *since, *until]
+      responses:
+        "200": {description: Oldest first., content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/advice:
+    get:
+      operationId: listAdvice
+      summary: Why keys are not relieved
+      parameters: [*scope, *since, *until]
+      responses:
+        "200": {description: Most pressing first., content: {application/json: {schema: {$ref: "schemas.yaml#/components/schemas/AdviceList"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/pins:
     get:

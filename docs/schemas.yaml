@@ -11,6 +11,7 @@ components:
     Share: {type: number, minimum: 0, maximum: 1}
     Duration: {type: string, example: 1m30s}
     Time: {type: string, format: date-time}
+    Truncated: {type: boolean, description: "The name is over 1,024 bytes, and is cut short."}
     Mode: {type: string, enum: [active, observe]}
     Warning: {type: string, readOnly: true, description: "In a 202, why the fleet may not know of the change. In a 200, that it ends with the process."}
     Temporary: {type: boolean, readOnly: true, description: "True in a 200 whose change ends with the process, for want of a working --state-dir."}
@@ -76,6 +77,148 @@ components:
         slots: {$ref: "#/components/schemas/Count"}
         commands: {$ref: "#/components/schemas/Count"}
         share: {$ref: "#/components/schemas/Share"}
+    KeyDetail:
+      type: object
+      additionalProperties: false
+      required: [key, db, family, accesses, share, ops_per_sec, bytes_per_sec, peak_ops_per_sec, kept_off_redis, commands, clients, reply_bytes, timeline, advice]
+      properties:
+        key: {type: string}
+        key_base64: {$ref: "#/components/schemas/Base64"}
+        db: {$ref: "#/components/schemas/DB"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
+        family: {type: string}
+        accesses: {$ref: "#/components/schemas/Rate"}
+        share: {$ref: "#/components/schemas/Share"}
+        ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        bytes_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_at: {$ref: "#/components/schemas/Time"}
+        kept_off_redis: {$ref: "#/components/schemas/Share"}
+        commands: {type: array, items: {$ref: "#/components/schemas/CommandShare"}}
+        clients: {type: array, items: {$ref: "#/components/schemas/ClientShare"}}
+        reply_bytes: {$ref: "#/components/schemas/ReplyBytes"}
+        timeline: {type: array, items: {$ref: "#/components/schemas/Point"}}
+        advice: {type: array, items: {$ref: "#/components/schemas/Advice"}}
+    ReplyBytes:
+      type: object
+      additionalProperties: false
+      required: [mean, max]
+      properties:
+        mean: {$ref: "#/components/schemas/Rate"}
+        max: {$ref: "#/components/schemas/Count"}
+    CommandShare:
+      type: object
+      additionalProperties: false
+      required: [name, share, kept_off_redis]
+      properties:
+        name: {type: string}
+        share: {$ref: "#/components/schemas/Share"}
+        kept_off_redis: {$ref: "#/components/schemas/Share"}
+    ClientShare:
+      type: object
+      additionalProperties: false
+      required: [name, address, user, share, commands]
+      properties:
+        name: {type: string}
+        address: {type: string}
+        user: {type: string}
+        share: {$ref: "#/components/schemas/Share"}
+        commands: {type: array, items: {$ref: "#/components/schemas/CommandShare"}}
+    Client:
+      type: object
+      additionalProperties: false
+      required: [name, address, user]
+      properties:
+        name: {type: string}
+        address: {type: string}
+        user: {type: string}
+    Families:
+      type: object
+      additionalProperties: false
+      required: [families]
+      properties:
+        families: {type: array, items: {$ref: "#/components/schemas/Family"}}
+    Family:
+      type: object
+      additionalProperties: false
+      required: [pattern, by_rule, keys, accesses, share, ops_per_sec, bytes_per_sec, peak_ops_per_sec, kept_off_redis, commands, clients]
+      properties:
+        pattern: {type: string}
+        by_rule: {type: boolean}
+        keys: {$ref: "#/components/schemas/Rate"}
+        accesses: {$ref: "#/components/schemas/Rate"}
+        share: {$ref: "#/components/schemas/Share"}
+        ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        bytes_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_at: {$ref: "#/components/schemas/Time"}
+        kept_off_redis: {$ref: "#/components/schemas/Share"}
+        commands: {type: array, items: {$ref: "#/components/schemas/CommandShare"}}
+        clients: {type: array, items: {$ref: "#/components/schemas/ClientShare"}}
+    BigKeys:
+      type: object
+      additionalProperties: false
+      required: [keys]
+      properties:
+        keys: {type: array, items: {$ref: "#/components/schemas/BigKey"}}
+    BigKey:
+      type: object
+      additionalProperties: false
+      required: [key, db, max_bytes, command, client, seen_at]
+      properties:
+        key: {type: string}
+        key_base64: {$ref: "#/components/schemas/Base64"}
+        db: {$ref: "#/components/schemas/DB"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
+        max_bytes: {$ref: "#/components/schemas/Count"}
+        command: {type: string}
+        client: {$ref: "#/components/schemas/Client"}
+        seen_at: {$ref: "#/components/schemas/Time"}
+    Timeline:
+      type: object
+      additionalProperties: false
+      required: [timeline]
+      properties:
+        timeline: {type: array, items: {$ref: "#/components/schemas/Point"}}
+    Point:
+      type: object
+      additionalProperties: false
+      required: [time, seconds, ops_per_sec, sent_per_sec, peak_ops_per_sec]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        seconds: {$ref: "#/components/schemas/Count"}
+        ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        sent_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        busiest: {$ref: "#/components/schemas/Spike"}
+    Spike:
+      type: object
+      additionalProperties: false
+      required: [key, db, peak_ops_per_sec, peak_at]
+      properties:
+        key: {type: string}
+        key_base64: {$ref: "#/components/schemas/Base64"}
+        db: {$ref: "#/components/schemas/DB"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
+        peak_ops_per_sec: {$ref: "#/components/schemas/Rate"}
+        peak_at: {$ref: "#/components/schemas/Time"}
+    AdviceList:
+      type: object
+      additionalProperties: false
+      required: [advice]
+      properties:
+        advice: {type: array, items: {$ref: "#/components/schemas/Advice"}}
+    Advice:
+      type: object
+      additionalProperties: false
+      required: [text, rule]
+      properties:
+        key: {type: string}
+        key_base64: {$ref: "#/components/schemas/Base64"}
+        db: {$ref: "#/components/schemas/DB"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
+        text: {type: string}
+        rule: {type: string, description: "YAML for the list of rules, or empty."}
     KeyReports:
       type: object
       additionalProperties: false
@@ -85,11 +228,12 @@ components:
     KeyReport:
       type: object
       additionalProperties: false
-      required: [key, db, node, hot, source, reads_per_sec, writes_per_sec, bytes_per_sec, hit_ratio, action, reason]
+      required: [key, db, node, hot, source, reads_per_sec, writes_per_sec, bytes_per_sec, hit_ratio, kept_off_redis, action, reason]
       properties:
         key: {type: string}
         key_base64: {$ref: "#/components/schemas/Base64"}
         db: {$ref: "#/components/schemas/DB"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
         node: {type: string}
         hot: {type: boolean}
         source: {type: string, enum: [local, fleet, pin]}
@@ -97,10 +241,12 @@ components:
         writes_per_sec: {$ref: "#/components/schemas/Rate"}
         bytes_per_sec: {$ref: "#/components/schemas/Rate"}
         hit_ratio: {$ref: "#/components/schemas/Share"}
+        kept_off_redis: {$ref: "#/components/schemas/Share"}
         action: {type: string, enum: [cached, merged, split, none]}
         reason: {type: string}
         first_hot_at: {$ref: "#/components/schemas/Time"}
         last_hot_at: {$ref: "#/components/schemas/Time"}
+        peak_at: {$ref: "#/components/schemas/Time"}
         times_hot: {$ref: "#/components/schemas/Count"}
     Pins:
       type: object

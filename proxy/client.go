@@ -79,6 +79,7 @@ type client struct {
 	queue    queue
 	out      output
 	matches  rules.Tally
+	tracing  tracing
 
 	active   bool          // it has sent commands that its first connection has not seen
 	keptAt   time.Duration // when that was last kept alive
@@ -93,6 +94,7 @@ func newClient(s *Server, conn *sock.Conn, id uint64) *client {
 	c.in.commands = resp.NewCommandReader(inputReader{c}, s.cfg.Limits)
 	c.out.blocks = &s.blocks
 	c.queue.window = firstWindow
+	c.tracing.sampler = s.insight.NewSampler()
 	return c
 }
 

@@ -6,8 +6,10 @@ import (
 	"github.com/tidwall/redcon"
 
 	"heatsink/internal/feature"
+	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/cluster"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/session"
 )
@@ -150,6 +152,7 @@ func (c *client) serveOnCluster(r *request) error {
 		c.awaitAll()
 	}
 	s, effect := c.expect(r), r.spec.Effect
+	s.path = PathOwn
 	c.beginWrites(s)
 	c.detachIfLong(r)
 	// A push that a node sends meanwhile came after the reply, unless the reply is there to follow it.
@@ -202,6 +205,9 @@ func (c *client) enclose(args []string) {
 	r.names, _ = r.spec.AppendKeys(nil, cmd.Args, cmd.Argc)
 	c.txn.enclosed++
 	c.server.backend.RunnerCommands.Add(1)
+	if name, found := backend.Subject(r.names); found {
+		c.server.sentFor(dbkey.Key{DB: c.login.db, Name: name})
+	}
 	if c.cluster != nil {
 		_ = c.serveOnCluster(r)
 	} else {

@@ -250,6 +250,9 @@ func (c *client) describe(cmd *resp.Command, spec *command.Spec) *request {
 		key.ref = cfg.Detector.Observe(
 			detector.Access{Key: name.Name, Hash: key.hash, DB: c.login.db, Write: name.Written, Bytes: size},
 			detector.Policy{Threshold: p.Threshold, Window: p.Window, Hold: p.Hold}, c.batch.now)
+		if !key.ref.Hot() {
+			c.server.insight.Notice(name.Name)
+		}
 	}
 	return r
 }
@@ -328,7 +331,6 @@ func (c *client) markHot(r *request, s *slot) {
 	if s.KeyHash = key.hash; !s.MayMerge(r.Command, p.Approximate) {
 		return
 	}
-	c.server.mergeable.add(key.hash)
 	switch {
 	case key.written:
 		s.Linger(p.Linger, c.batch.now)
@@ -370,8 +372,14 @@ func (c *client) answer(r *request, reply []byte) error {
 	if r.note != nil {
 		*r.note = note{}
 	}
-	c.expect(r).fill(reply)
+	c.expectFromRule(r).fill(reply)
 	return nil
+}
+
+func (c *client) expectFromRule(r *request) *slot {
+	s := c.expect(r)
+	s.path, s.spared = PathRule, true
+	return s
 }
 
 // fresh is Entry.Fresh as of the batch's clock.

@@ -4,9 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"heatsink/detector"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/localcache"
 )
 
@@ -155,6 +157,7 @@ func (c *client) awaitBarriers(r *request, handOvers uint64, needs func(key int)
 			over, first := tracking.Barrier(name.Name, handOvers, upTo)
 			if barriers = append(barriers, over); first {
 				sent++
+				c.server.sentFor(dbkey.Key{DB: c.login.db, Name: string(name.Name)})
 			}
 		}
 	}
@@ -183,6 +186,9 @@ func (c *client) giveHit(r *request, hit *localcache.Entry) {
 	}
 	c.batch.tally.cache++
 	c.countHit(hit, r.keys)
+	if weight := c.tracing.sampler.Weight(len(hit.Reply())); weight > 0 {
+		c.recordHit(r, hit.Reply(), weight)
+	}
 	c.queue.lastBatch = c.batch.number
 	if c.out.share(hit.Reply()); c.out.size >= blockSize {
 		c.flush()
@@ -192,7 +198,7 @@ func (c *client) giveHit(r *request, hit *localcache.Entry) {
 func (c *client) countHit(hit *localcache.Entry, keys []keyUse) {
 	size := shareOf(len(hit.Reply()), len(keys))
 	for i := range keys {
-		c.server.cfg.Detector.Replied(keys[i].ref, size, true)
+		c.server.cfg.Detector.Replied(keys[i].ref, size, detector.FromCache)
 	}
 	if !keys[0].paid {
 		hit.Served()

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 
+	"heatsink/detector"
 	"heatsink/internal/testutil/peer"
 )
 
@@ -25,7 +26,7 @@ func (c *client) miss(redis *peer.Node, key string) *peer.Exchange {
 func (s *sidecar) awaitCached(key string) {
 	s.t.Helper()
 	peer.Await(s.t, "a fill to be stored", func() bool {
-		if !s.Treatment([]byte(key)).Cached {
+		if !s.Treatment(detector.KeyStats{Key: key}).Cached {
 			return false
 		}
 		stacks := make([]byte, 256<<10)

@@ -179,9 +179,11 @@ func (c *client) streamRest() (err error) {
 			return err
 		}
 		c.Await(0, func() bool { return !c.backend.Backlogged() })
-		if s := c.in.streaming; last && s != nil {
-			c.beginWrites(s)
-			c.in.streaming = nil
+		if s := c.in.streaming; s != nil {
+			if s.traceRest(len(piece)); last {
+				c.beginWrites(s)
+				c.in.streaming = nil
+			}
 		}
 		if !c.backend.Stream(piece, last) {
 			return errEnded

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/detector"
 	"heatsink/internal/redis/command"
 	"heatsink/internal/redis/merge"
 	"heatsink/internal/redis/resp"
@@ -143,7 +144,8 @@ func (c *client) finishLimiter(exec *request) (taken bool, err error) {
 	s.MayMerge(r.Command, false)
 	s.Enclose(l.raw, l.step[0].end)
 	s.Linger(l.key.policy.Linger, c.batch.now)
-	c.server.mergeable.add(l.key.hash)
+	s.trace.keys[0].place = 0
+	s.trace.add(traced{spec: l.step[2].spec, db: int32(c.login.db), place: 1, request: l.step[2].end - l.step[1].end, written: true}, r.Args[1])
 	c.batch.tally.lane += limiterSteps + 1
 	*l = limiter{}
 	return true, nil
@@ -155,6 +157,9 @@ func (run *limiterRun) answered(s *slot, start []byte) []byte {
 		if permit != nil && resp.HasPrefix(start, "*2\r\n:") {
 			permit.Grant()
 		}
+	}
+	if run.onLane && s.spared { // its expiry, which has no slot
+		s.client.server.cfg.Detector.Replied(s.keys[0].ref, 0, detector.Spared)
 	}
 	if run.onLane && resp.IsError(start) {
 		return bytes.Clone(s.Outcome(start))

@@ -37,10 +37,7 @@ func (c *client) answerLater(r *request, reply feature.Pending, shared bool) err
 		return c.answerBehindPushes(r, reply)
 	}
 	c.batch.tally.rule++
-	p := &pending{Pending: reply, slot: c.expect(r)}
-	if len(r.keys) == 1 && r.keys[0].ref.Hot() { // features batch what they answer later
-		c.server.mergeable.add(r.keys[0].hash)
-	}
+	p := &pending{Pending: reply, slot: c.expectFromRule(r)}
 	if p.held, _ = reply.(feature.Held); p.held != nil {
 		f.held++
 		go func() { // close waits for its slot

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/command"
@@ -24,7 +25,7 @@ const (
 	hugeReply = 256 << 10
 
 	// slotSize is about what a slot takes. A client keeps keptSlots for its next commands.
-	slotSize  = 512
+	slotSize  = 640
 	keptSlots = 32
 	keptReply = 256
 )
@@ -67,6 +68,7 @@ type slot struct {
 	keys   []keyUse
 	oneKey [1]keyUse // the first room for those
 	note   *note     // only for some commands
+	trace  trace
 
 	size   int      // of the reply so far
 	short  []byte   // what is parked: the first small pieces
@@ -89,6 +91,9 @@ type slotState struct {
 	begun     bool
 	done      bool
 	lost      bool
+
+	path   Path
+	spared bool // Redis was not sent it
 }
 
 func (c *client) newSlot() *slot {
@@ -99,6 +104,7 @@ func (c *client) newSlot() *slot {
 	} else if s, _ = c.server.slots.Get().(*slot); s == nil {
 		s = new(slot)
 		s.keys = s.oneKey[:0]
+		s.trace.shrink()
 	}
 	s.client, s.next, s.batch, s.size, s.slotState = c, nil, c.batch.number, 0, slotState{}
 	q.len++
@@ -112,6 +118,9 @@ func (c *client) recycle(s *slot) {
 	}
 	if s.note = nil; cap(s.keys) > keptSlots {
 		s.keys = s.oneKey[:0]
+	}
+	if s.trace.isLarge() {
+		s.trace.shrink()
 	}
 	s.Reset()
 	if q.len--; q.freeCount < keptSlots {
@@ -127,7 +136,7 @@ func (c *client) expect(r *request) *slot {
 	q, s := &c.queue, c.newSlot()
 	s.command, s.muted, s.Spec, s.note = true, r.muted, r.spec, r.note
 	s.keys, s.handOver, s.sideEffects = append(s.keys[:0], r.keys...), r.handOver, r.sideEffects
-	if q.tail == nil {
+	if c.traceInto(&s.trace, r); q.tail == nil {
 		q.head = s
 	} else {
 		q.tail.next = s
@@ -162,6 +171,7 @@ func (c *client) track(s *slot, dedicated bool) {
 	s.inRedis, s.dedicated = true, dedicated
 	if c.queue.inRedis++; dedicated {
 		c.queue.dedicated++
+		s.path = PathOwn
 	}
 }
 
@@ -209,7 +219,7 @@ func (c *client) endWrites(s *slot) {
 func (s *slot) Receive(piece resp.Piece) {
 	c := s.client
 	if piece.First && !s.begun {
-		s.begun = true
+		s.begun, s.spared = true, piece.Spared
 		c.queue.begun++
 	}
 	c.receive(s, piece, s.Hit != nil)
@@ -224,6 +234,9 @@ func (c *client) receive(s *slot, piece resp.Piece, shared bool) {
 	if piece.First && len(piece.Bytes) > 0 && (s.handOver != command.NoHandOver || s.note != nil || c.session.Access != session.Granted && s.command) {
 		c.beginReply(s, piece.Bytes)
 	}
+	if !piece.First || !piece.Last {
+		c.measure(s, piece)
+	}
 	if s.size += len(piece.Bytes); !s.muted && !s.replaced {
 		c.put(s, piece.Bytes, shared)
 	}
@@ -231,7 +244,7 @@ func (c *client) receive(s *slot, piece resp.Piece, shared bool) {
 		if s.whole {
 			c.patchResults(s)
 		}
-		c.complete(s)
+		c.complete(s, piece)
 	}
 }
 
@@ -270,25 +283,31 @@ func (c *client) unpark(s *slot, f func([]byte)) {
 	s.short, s.chunks = s.short[:0], nil
 }
 
-// complete closes a slot whose reply is in.
-func (c *client) complete(s *slot) {
+// complete closes a slot whose reply is in, given the last piece of it.
+func (c *client) complete(s *slot, last resp.Piece) {
 	q, server := &c.queue, c.server
 	switch s.done = true; {
 	case s.Hit != nil:
 		c.batch.tally.cache++
 		c.countHit(s.Hit, s.keys)
+		s.path, s.spared = PathCache, true
+		c.sample(s, last)
 		c.endCommand(s)
 	case s.command:
 		if s.hadHit {
 			c.batch.tally.lane++
 		}
-		size := shareOf(s.size, len(s.keys))
+		size, from := shareOf(s.size, len(s.keys)), detector.FromRedis
+		if s.spared {
+			from = detector.Spared
+		}
 		for i := range s.keys {
 			key := &s.keys[i]
-			if server.cfg.Detector.Replied(key.ref, size, false); size >= largeReply {
+			if server.cfg.Detector.Replied(key.ref, size, from); size >= largeReply {
 				server.noteLarge(key, size)
 			}
 		}
+		c.sample(s, last)
 		c.endCommand(s)
 	}
 	if s == q.head {

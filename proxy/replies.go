@@ -50,6 +50,7 @@ func (c *client) beginReply(s *slot, start []byte) {
 	}
 	if queued {
 		n.after = nil
+		c.traceQueued(s)
 		c.txn.noteQueued(n.patch)
 	}
 	if n.session.Spec != nil {
@@ -103,7 +104,7 @@ func (s *slot) Fail(err error) {
 	}
 	s.lost = true
 	c.Lost()
-	c.complete(s)
+	c.complete(s, resp.Piece{})
 }
 
 // notSent follows the error for a command that Redis has not had. The commands behind it must not

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"heatsink/internal/redis/backend"
-	"heatsink/localcache"
 )
 
 // Stats is what a Server holds and has done.
@@ -135,30 +134,4 @@ func (s *Server) Tracking() (on bool, problem string) {
 		}
 	})
 	return on, problem
-}
-
-// Treatment is what a Server does for a hot key.
-type Treatment struct {
-	Cached, Merged bool
-	Reason         string // why it is not cached
-}
-
-// Treatment says what is done for key while it is hot.
-func (s *Server) Treatment(key []byte) Treatment {
-	if s.Observing() {
-		return Treatment{Reason: "observe mode"}
-	}
-	policy := s.Rules().For(key)
-	t := Treatment{Merged: policy.Merge && s.mergeable.has(s.cfg.Cache.Hash(key))}
-	if !policy.Cache && policy.Sharded() && policy.Invalidate {
-		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
-		return t
-	}
-	if !policy.Cache {
-		t.Reason = "its rule has cache: false"
-		return t
-	}
-	verdict := s.cfg.Cache.Verdict(key)
-	t.Cached, t.Reason = verdict == localcache.Cached, verdict.Reason()
-	return t
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/redis/backend"
 	"heatsink/internal/redis/resp"
@@ -67,19 +68,25 @@ func (c *client) askForRest(r *request) bool {
 	reply, read := redcon.AppendArray(make([]byte, 0, 2*size), len(r.parts)), own.keys
 	for i, part := range r.parts {
 		var value []byte
+		from := detector.FromRedis
 		if part == nil {
 			value, read = read[0].value, read[1:]
 		} else {
-			value = part.Element()
+			value, from = part.Element(), detector.FromCache
 			part.ServedAmong(2 * (len(r.parts) - len(own.keys))) // Rests has had the other half
 		}
 		reply = append(reply, value...)
-		c.server.cfg.Detector.Replied(r.keys[i].ref, len(value), part != nil)
+		c.server.cfg.Detector.Replied(r.keys[i].ref, len(value), from)
 	}
 	c.batch.tally.lane++
 	own.keys[0].conns.Node.Saved.Add(1)
-	r.keys, r.note = r.keys[:0], nil // they have been counted
-	c.expect(r).fill(reply)
+	r.note = nil
+	s := c.expect(r)
+	for i, part := range r.parts {
+		s.trace.keys[i].spared = part != nil
+	}
+	s.keys = s.keys[:0] // they have been counted
+	s.fill(reply)
 	return true
 }
 

@@ -27,6 +27,7 @@ import (
 	"heatsink/internal/clock"
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/feature"
 	batching "heatsink/internal/feature/batch"
 	"heatsink/internal/redis/backend"
@@ -97,13 +98,14 @@ type Server struct {
 	blocks   sync.Pool // of *block
 	slots    sync.Pool // of *slot
 	counts   counters
+	insight  *insight.Recorder
+	latency  [paths]histogram
 	budget   budget
 	slowLog  rate.Sometimes
 	redials  *rate.Limiter
 
 	huge      keySet // keys whose replies would hold up a lane
 	large     keySet // hot keys whose replies cost Redis far more than a barrier
-	mergeable keySet // hot keys that have had a command that can merge, or that a feature batches
 	redisDown atomic.Bool
 
 	listeners []net.Listener // set by Run, before the first client
@@ -118,8 +120,9 @@ type Server struct {
 func New(cfg Config) *Server {
 	s := &Server{cfg: cfg, clients: make(map[*client]struct{}), refusing: make(chan struct{}, maxRefusing)}
 	s.backend = backend.New(backend.Config{
-		Topology: cfg.Topology, Cache: cfg.Cache, Log: cfg.Log, MaxScopes: cfg.MaxScopes, Pool: cfg.Pool, Appeared: s.warmNew,
+		Topology: cfg.Topology, Cache: cfg.Cache, Log: cfg.Log, MaxScopes: cfg.MaxScopes, Pool: cfg.Pool, Appeared: s.warmNew, Sent: s.sentFor,
 	})
+	s.insight = insight.NewRecorder(time.Now().Unix(), s.Rules, cfg.Cache.Verdict)
 	s.breakers.byNode, s.modules = make(map[*upstream.Node]breaker), newModules()
 	s.budget.limit, s.budget.alarmed = int64(cfg.TotalBuffer), make(chan struct{}, 1)
 	s.redials = rate.NewLimiter(rate.Every(redialInterval), 1)
@@ -142,6 +145,9 @@ func (s *Server) SetRules(set *rules.Set) {
 	s.cfg.Topology.SetReplicaAge(replicaAge(set))
 	s.cfg.Cache.InvalidateAll()
 }
+
+// Insight returns what records a sample of the commands.
+func (s *Server) Insight() *insight.Recorder { return s.insight }
 
 // Observing reports whether keys are only counted, and nothing is cached or merged.
 func (s *Server) Observing() bool { return s.observe.Load() }

@@ -9,10 +9,12 @@ import (
 	"heatsink/internal/control/admin"
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/hotset"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/control/items"
 	"heatsink/internal/control/keeper"
 	"heatsink/internal/control/mode"
 	"heatsink/internal/control/prewarm"
+	"heatsink/internal/control/traffic"
 	"heatsink/internal/feature"
 	"heatsink/internal/feature/mostread"
 )
@@ -24,6 +26,8 @@ type controls struct {
 	items     *items.Replica
 	hot       *hotset.Set
 	mostRead  *mostread.Lists
+	history   *insight.History
+	traffic   *traffic.Log
 	mode      *mode.Switch
 	keeper    *keeper.Keeper // nil without a state directory
 	prewarmer *prewarm.Runner
@@ -43,10 +47,10 @@ func (a *App) makeControls() {
 		Flag: a.cfg.Observe, Items: a.items, Observing: func() bool { return a.proxy.Observing() }, Enforce: a.enforceMode,
 		Events: &a.events, Log: a.log,
 	})
-	if a.cfg.StateDir != "" {
+	if a.history = insight.NewHistory(a.cfg.StateDir != ""); a.cfg.StateDir != "" {
 		a.keeper = keeper.New(keeper.Config{
 			Dir: a.cfg.StateDir, Fleet: a.cfg.Fleet.Name, Items: a.items, Hot: a.hot, Mode: a.mode, MostRead: a.mostRead,
-			Rules: inForce, Events: &a.events, Log: a.log,
+			Traffic: a.history, Rules: inForce, Events: &a.events, Log: a.log,
 		})
 	}
 }
@@ -57,6 +61,7 @@ func (a *App) wireControls() {
 	if a.member = a.newMember(); a.member.pusher != nil {
 		a.BeforeReady("the fleet's hot set and settings", a.member.awaitJoined)
 	}
+	a.traffic = a.newTrafficLog()
 	a.mode.Begin(a.member.pusher != nil)
 	if a.keeper != nil {
 		a.keeper.Restore()
@@ -72,13 +77,19 @@ func (a *App) runControls(ctx context.Context) {
 	for _, w := range a.warmUps {
 		running.Go(func() { a.runWarmUp(ctx, w) })
 	}
+	// The last of the traffic must reach the state directory and the fleet.
+	untilLogged, logged := context.WithCancel(context.WithoutCancel(ctx))
+	running.Go(func() {
+		defer logged()
+		a.traffic.Run(ctx)
+	})
 	if a.keeper != nil {
-		running.Go(func() { a.keeper.Run(ctx) })
+		running.Go(func() { a.keeper.Run(untilLogged) })
 	}
 	if m := a.member; m.pusher != nil {
-		running.Go(func() { m.pusher.Run(ctx) })
+		running.Go(func() { m.pusher.Run(untilLogged) })
 		if m.topology != nil {
-			running.Go(func() { m.topology.Run(ctx) })
+			running.Go(func() { m.topology.Run(untilLogged) })
 		}
 	}
 }

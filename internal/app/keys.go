@@ -1,8 +1,8 @@
 package app
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,15 +10,20 @@ import (
 	"heatsink/detector"
 	"heatsink/internal/clock"
 	"heatsink/internal/control/admin"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/topology"
 )
 
-// Keys returns the detector's keys, each with what is done for it.
+// Keys returns the detector's keys and the busy ones that are too long for it, each with what is done for it.
 func (a *App) Keys() []admin.KeyReport {
-	var reports []admin.KeyReport
-	for _, k := range a.detector.Snapshot(clock.Now()) {
-		reports = append(reports, a.treated(keyReport(k)))
+	snapshot := a.detector.Snapshot(clock.Now())
+	reports := make([]admin.KeyReport, 0, len(snapshot))
+	for _, k := range snapshot {
+		reports = append(reports, a.treated(keyReport(k), k))
+	}
+	for _, long := range a.longKeys() {
+		reports = append(reports, a.treated(long, detector.KeyStats{}))
 	}
 	return reports
 }
@@ -33,14 +38,18 @@ func keyReport(k detector.KeyStats) admin.KeyReport {
 		WritesPerSec: k.WritesPerSec,
 		BytesPerSec:  k.BytesPerSec,
 		HitRatio:     k.HitRatio,
+		Kept:         k.Kept,
 	}
 }
 
-// treated adds where the key lives, and what this sidecar does for it.
-func (a *App) treated(report admin.KeyReport) admin.KeyReport {
-	report.Node = a.nodeOf(report.Key.Name)
-	if report.Hot {
-		t := a.proxy.Treatment([]byte(report.Key.Name))
+// treated adds where the key lives, and what this sidecar does for it, given its traffic here.
+func (a *App) treated(report admin.KeyReport, here detector.KeyStats) admin.KeyReport {
+	if insight.IsCut(report.Key) {
+		report.Reason = fmt.Sprintf("its name is longer than %d bytes", detector.MaxKeyLen)
+		return report
+	}
+	if here.Key, report.Node = report.Key.Name, a.nodeOf(report.Key.Name); report.Hot {
+		t := a.proxy.Treatment(here)
 		if report.Reason = t.Reason; t.Cached {
 			report.Action = admin.ActionCached
 		} else if t.Merged {
@@ -79,89 +88,42 @@ func (a *App) FleetKeys(ctx context.Context) ([]admin.KeyReport, error) {
 		reads := max(l.Accesses-l.Writes, 0)
 		reports[l.Key] = admin.KeyReport{
 			Key: l.Key, Hot: l.Hot, Fleet: true,
-			ReadsPerSec: reads, WritesPerSec: l.Writes, BytesPerSec: l.Bytes, HitRatio: min(l.Hits/reads, 1),
+			ReadsPerSec: reads, WritesPerSec: l.Writes, BytesPerSec: l.Bytes, HitRatio: min(l.Hits/reads, 1), Kept: min(l.Hits/l.Accesses, 1),
 		}
 	}
-	for _, k := range a.detector.HotSet(clock.Now()) {
+	f := lastSeconds(fleetLag)
+	if err := a.Findings(ctx, admin.ScopeFleet, f); err != nil {
+		return nil, err
+	}
+	for key, k := range f.Keys {
+		if report, listed := reports[key]; listed {
+			report.Kept = k.LatestKept()
+			reports[key] = report
+		} else if insight.IsCut(key) && k.Last.At >= f.Since {
+			reports[key] = measuredKey(key, k, k.Last.Amount)
+		}
+	}
+	hot := a.detector.HotSet(clock.Now())
+	for _, k := range hot {
 		if here := keyReport(k); here.Pinned {
 			report := reports[here.Key]
 			report.Key, report.Hot, report.Pinned = here.Key, true, true
 			reports[here.Key] = report
 		}
 	}
-	return a.allTreated(reports), nil
+	return a.allTreated(reports, hot), nil
 }
 
-func (a *App) allTreated(reports map[dbkey.Key]admin.KeyReport) []admin.KeyReport {
+func (a *App) allTreated(reports map[dbkey.Key]admin.KeyReport, hot []detector.KeyStats) []admin.KeyReport {
+	here := make(map[dbkey.Key]detector.KeyStats, len(hot))
+	for _, k := range hot {
+		here[dbkey.Key{DB: k.DB, Name: k.Key}] = k
+	}
 	list := slices.Collect(maps.Values(reports))
 	for i := range list {
-		list[i] = a.treated(list[i])
+		list[i] = a.treated(list[i], here[list[i].Key])
 	}
 	return list
-}
-
-// PastKeys returns the keys that have been hot within since, with their peak
-// traffic. Of a key in both histories, the fleet's traffic is given.
-func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since time.Duration) ([]admin.KeyReport, error) {
-	now, fleet := time.Now(), a.member.pusher
-	if scope == admin.ScopeFleet && fleet == nil {
-		return nil, admin.ErrNoFleet
-	}
-	reports := map[dbkey.Key]admin.KeyReport{}
-	if scope != admin.ScopeFleet {
-		for _, r := range a.hot.Since(now.Add(-since)) {
-			reports[r.Key()] = admin.KeyReport{
-				Key: r.Key(), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, Times: r.Times},
-				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes,
-			}
-		}
-	}
-	if scope != admin.ScopeLocal && fleet != nil {
-		records, err := fleet.History(ctx, since)
-		if err != nil {
-			return nil, unanswered(err)
-		}
-		for _, r := range records {
-			key := r.Key
-			reports[key] = admin.KeyReport{
-				Key: key, Fleet: true, Past: join(admin.Past{First: now.Add(-r.First), Last: now.Add(-r.Last), Times: r.Times}, reports[key].Past),
-				ReadsPerSec: max(r.Accesses-r.Writes, 0), WritesPerSec: r.Writes, BytesPerSec: r.Bytes,
-			}
-		}
-	}
-	for _, k := range a.detector.HotSet(clock.Now()) {
-		if report, listed := reports[dbkey.Key{DB: k.DB, Name: k.Key}]; listed {
-			report.Hot, report.HitRatio = true, k.HitRatio
-			reports[report.Key] = report
-		}
-	}
-	return a.allTreated(reports), nil
-}
-
-func join(past admin.Past, other *admin.Past) *admin.Past {
-	if other != nil {
-		times := []time.Time{past.First, past.Last, other.First, other.Last}
-		past.First, past.Last = slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
-		past.Times = max(past.Times, other.Times)
-	}
-	return &past
-}
-
-// RecentlyHot returns the keys that traffic has made hot within since, busiest
-// first: here, before a restart with a state directory, and in the fleet. If the
-// fleet cannot be read, it returns the others with the error.
-func (a *App) RecentlyHot(ctx context.Context, since time.Duration) (keys []dbkey.Key, err error) {
-	reports, err := a.PastKeys(ctx, "", since)
-	if err != nil {
-		reports, _ = a.PastKeys(ctx, admin.ScopeLocal, since) // which cannot fail
-	}
-	slices.SortFunc(reports, func(x, y admin.KeyReport) int {
-		return cmp.Compare(y.ReadsPerSec+y.WritesPerSec, x.ReadsPerSec+x.WritesPerSec)
-	})
-	for _, r := range reports {
-		keys = append(keys, r.Key)
-	}
-	return keys, err
 }
 
 // Pins returns the pins in force.

@@ -74,6 +74,7 @@ func (a *App) Stats() admin.Stats {
 		ReloadsOK:     a.reloadsOK.Load(),
 		ReloadsFailed: a.reloadsFailed.Load(),
 	}
+	s.UnrelievedOps = uint64(a.unrelievedOps())
 	s.Stampedes.FallbacksFull += s.Stampedes.Displaced
 	s.MergeSaved, s.MergeResent = a.topology.Totals()
 	if a.member.pusher != nil {

@@ -53,6 +53,12 @@ var reads = []exchange{
 	{"GET /api/v1/hotkeys?by=bytes&limit=5", 200, "key_base64"},
 	{"GET /api/v1/hotkeys?since=1h&scope=local", 200, "times_hot"},
 	{"GET /api/v1/hotkeys?by=colour", 400, "error"},
+	{"GET /api/v1/key?name_base64=aG90%2Fw%3D%3D&db=0", 200, `"address"`},
+	{"GET /api/v1/key?name=unseen&since=2h&until=1h", 200, `"commands":[]`},
+	{"GET /api/v1/families?limit=5", 200, "pattern"},
+	{"GET /api/v1/bigkeys?since=7d", 200, "max_bytes"},
+	{"GET /api/v1/timeline?since=1h", 200, "busiest"},
+	{"GET /api/v1/advice", 200, "text"},
 	{"GET /api/v1/pins", 200, "expires_at"},
 	{"GET /api/v1/prewarm", 200, `"absent"`},
 	{"GET /api/v1/origins", 200, "built"},
@@ -96,6 +102,7 @@ func start(t *testing.T, flags ...string) *checker {
 	s := rig.Single(t).Start(append(flags, "--config", file)...)
 	redistest.Eventually(t, "the sidecar to be ready", s.Ready)
 	s.Heat(s.Dial(), "GET", "hot\xff")
+	s.Dial().Do("SET", "big", strings.Repeat("x", 1<<20))
 
 	loader := openapi3.Loader{IsExternalRefsAllowed: true, ReadFromURIFunc: openapi3.ReadFromFile}
 	doc, err := loader.LoadFromFile("../../docs/openapi.yaml")

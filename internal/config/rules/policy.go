@@ -76,6 +76,9 @@ func (p *Policy) asksForFeatures() bool {
 	return p.Sharded() || p.UsesOrigin() || p.Refresh.Mode != "" || p.Lease > 0 || p.Jitter > 0 || p.RateLimit > 0
 }
 
+// HotRate returns the accesses a second that make a key hot.
+func (p *Policy) HotRate() float64 { return float64(p.Threshold) / p.Window.Seconds() }
+
 // Sharded reports whether part of a key's value may be in sub-keys.
 func (p *Policy) Sharded() bool { return p.Split > 0 || p.Stock > 0 }
 

@@ -17,8 +17,10 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/events"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/control/prewarm"
 	"heatsink/internal/redis/dbkey"
+	"heatsink/proxy"
 )
 
 // Sidecar is what the API reports on and controls. Its methods are called
@@ -31,6 +33,8 @@ type Sidecar interface {
 	Problem() error
 	Status() Status
 	Stats() Stats
+	// Latencies returns those of the paths, in their order.
+	Latencies() []proxy.Latency
 	// Nodes returns the Redis servers in use, each address once, in any order.
 	Nodes() []Node
 
@@ -38,7 +42,9 @@ type Sidecar interface {
 	Keys() []KeyReport
 	// FleetKeys is Keys for the whole fleet, and PastKeys for the keys that have been hot.
 	FleetKeys(ctx context.Context) ([]KeyReport, error)
-	PastKeys(ctx context.Context, scope Scope, since time.Duration) ([]KeyReport, error)
+	PastKeys(ctx context.Context, scope Scope, since, until time.Time) ([]KeyReport, error)
+	// Findings adds the traffic of its range to f.
+	Findings(ctx context.Context, scope Scope, f *insight.Findings) error
 	// Evict ends the keys' cached replies, if they have any.
 	Evict(keys []dbkey.Key) error
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"heatsink/internal/redis/dbkey"
+	"heatsink/proxy"
 
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
@@ -40,6 +41,8 @@ func (f *fake) Stats() Stats      { return f.stats }
 func (f *fake) Nodes() []Node     { return slices.Clone(f.nodes) }
 func (f *fake) Keys() []KeyReport { return slices.Clone(f.keys) }
 func (f *fake) Pins() []Pin       { return slices.Clone(f.pins) }
+
+func (f *fake) Latencies() []proxy.Latency { return make([]proxy.Latency, 4) }
 
 func (f *fake) Evict(keys []dbkey.Key) error {
 	f.evicted = append(f.evicted, keys...)

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"heatsink/pusher"
@@ -61,40 +59,36 @@ const (
 
 // Past is when a key has been hot.
 type Past struct {
-	First time.Time `json:"first_hot_at"`
-	Last  time.Time `json:"last_hot_at"`
-	Times int       `json:"times_hot"`
+	First  time.Time `json:"first_hot_at"`
+	Last   time.Time `json:"last_hot_at"`
+	PeakAt time.Time `json:"peak_at,omitzero"`
+	Times  int       `json:"times_hot"`
 }
 
-// keysFor returns the keys that scope and since ask for.
+// keysFor returns the keys that scope, since and until ask for.
 func (a api) keysFor(r *http.Request, query url.Values) (keys []KeyReport, refused *refusal) {
-	scope := Scope(query.Get("scope"))
-	since, err := parseSince(query.Get("since"))
+	asked, refused := parseRange(query, time.Now())
+	var err error
 	switch {
-	case scope != "" && scope != ScopeLocal && scope != ScopeFleet:
-		return nil, badRequest("scope: want local or fleet")
-	case query.Has("since") && (err != nil || since <= 0):
-		return nil, badRequest("since: want a duration such as 30m, 24h or 7d")
-	case query.Has("since"):
-		keys, err = a.sidecar.PastKeys(r.Context(), scope, since)
-	case scope == ScopeFleet:
+	case refused != nil:
+		return nil, refused
+	case !asked.live:
+		keys, err = a.sidecar.PastKeys(r.Context(), asked.scope, asked.since, asked.until)
+	case asked.scope == ScopeFleet:
 		keys, err = a.sidecar.FleetKeys(r.Context())
 	default:
-		return a.sidecar.Keys(), nil
+		keys = a.sidecar.Keys()
 	}
-	if errors.Is(err, ErrNoFleet) {
-		return nil, badRequest("%v", err)
-	}
-	if err != nil {
-		return nil, refuse(http.StatusServiceUnavailable, "%v; scope=local does without the fleet", err)
-	}
-	return keys, nil
+	return keys, fleetRefusal(err)
 }
 
-func parseSince(text string) (time.Duration, error) {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		n, err := strconv.ParseUint(days, 10, 16)
-		return time.Duration(n) * 24 * time.Hour, err
+// fleetRefusal returns nil for a nil error.
+func fleetRefusal(err error) *refusal {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrNoFleet):
+		return badRequest("%v", err)
 	}
-	return time.ParseDuration(text)
+	return refuse(http.StatusServiceUnavailable, "%v; scope=local does without the fleet", err)
 }

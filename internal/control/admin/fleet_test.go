@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/control/prewarm"
 	"heatsink/internal/redis/dbkey"
 )
@@ -29,9 +30,14 @@ func (f *fake) FleetKeys(context.Context) ([]KeyReport, error) {
 	return slices.Clone(f.summed), f.unread
 }
 
-func (f *fake) PastKeys(ctx context.Context, scope Scope, since time.Duration) ([]KeyReport, error) {
-	f.scope, f.since = scope, since
+func (f *fake) PastKeys(ctx context.Context, scope Scope, since, until time.Time) ([]KeyReport, error) {
+	f.scope, f.since = scope, until.Sub(since)
 	return f.FleetKeys(ctx)
+}
+
+func (f *fake) Findings(ctx context.Context, scope Scope, into *insight.Findings) error {
+	_, err := f.PastKeys(ctx, scope, time.Unix(into.Since, 0), time.Unix(into.Until, 0))
+	return err
 }
 
 func (f *fake) Settings() map[string]string { return map[string]string{"hold": "30s"} }

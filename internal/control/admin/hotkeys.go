@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/dbkey"
 )
 
@@ -23,6 +24,7 @@ type KeyReport struct {
 	WritesPerSec float64
 	BytesPerSec  float64
 	HitRatio     float64 // the share of its reads answered from the cache
+	Kept         float64 // the share of its accesses that Redis was spared, less the sidecar's own commands for it
 
 	Action Action
 	Reason string // why a hot key is not cached
@@ -43,7 +45,7 @@ const (
 const defaultOthers = 20
 
 type keyReportJSON struct {
-	keyJSON
+	insight.Name
 	Node         string  `json:"node"`
 	Hot          bool    `json:"hot"`
 	Source       string  `json:"source"`
@@ -51,6 +53,7 @@ type keyReportJSON struct {
 	WritesPerSec float64 `json:"writes_per_sec"`
 	BytesPerSec  float64 `json:"bytes_per_sec"`
 	HitRatio     float64 `json:"hit_ratio"`
+	KeptOffRedis float64 `json:"kept_off_redis"`
 	Action       Action  `json:"action"`
 	Reason       string  `json:"reason"`
 	*Past
@@ -66,10 +69,11 @@ func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
 		source = "fleet"
 	}
 	if p := k.Past; p != nil {
-		k.Past = &Past{p.First.UTC().Round(time.Millisecond), p.Last.UTC().Round(time.Millisecond), p.Times}
+		short := func(t time.Time) time.Time { return t.UTC().Round(time.Millisecond) }
+		k.Past = &Past{short(p.First), short(p.Last), short(p.PeakAt), p.Times}
 	}
 	return keyReportJSON{
-		keyJSON:      keyToJSON(k.Key, codec),
+		Name:         insight.NameOf(k.Key, codec),
 		Node:         k.Node,
 		Hot:          k.isHot(),
 		Source:       source,
@@ -77,6 +81,7 @@ func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
 		WritesPerSec: round(k.WritesPerSec),
 		BytesPerSec:  round(k.BytesPerSec),
 		HitRatio:     round(k.HitRatio),
+		KeptOffRedis: round(k.Kept),
 		Action:       cmp.Or(k.Action, ActionNone),
 		Reason:       k.Reason,
 		Past:         k.Past,
@@ -120,16 +125,15 @@ func (a api) hotKeys(w http.ResponseWriter, r *http.Request) *refusal {
 	if limit > 0 {
 		keys, others = keys[:min(limit, len(keys))], limit
 	}
-	listed := []keyReportJSON{}
-	for _, k := range keys {
-		if !k.isHot() && k.Past == nil {
-			if others--; others < 0 {
-				continue
-			}
+	keys = slices.DeleteFunc(keys, func(k KeyReport) bool {
+		if k.isHot() || k.Past != nil {
+			return false
 		}
-		listed = append(listed, k.toJSON(a.codec()))
-	}
-	return writeJSON(w, map[string][]keyReportJSON{"keys": listed})
+		others--
+		return others < 0
+	})
+	codec := a.codec()
+	return writeList(w, "keys", len(keys), func(i int) keyReportJSON { return keys[i].toJSON(codec) })
 }
 
 func (a api) evict(w http.ResponseWriter, r *http.Request) *refusal {

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"reflect"
 	"strings"
 	"unicode/utf8"
 
+	"heatsink/internal/control/insight"
 	"heatsink/internal/text"
 )
 
@@ -45,6 +45,26 @@ func writeJSON(w http.ResponseWriter, body any) *refusal {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(body) // fails only if the caller has gone
+	return nil
+}
+
+// writeList writes an object with one list, which it never holds whole.
+func writeList[T any](w http.ResponseWriter, name string, n int, item func(i int) T) *refusal {
+	w.Header().Set("Content-Type", "application/json")
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	fmt.Fprintf(w, "{%q:[", name)
+	for i := range n {
+		if line.Reset(); i > 0 {
+			line.WriteByte(',')
+		}
+		_ = encoder.Encode(item(i)) // it is plain data
+		if _, err := w.Write(bytes.TrimSpace(line.Bytes())); err != nil {
+			return nil // the caller has gone
+		}
+	}
+	fmt.Fprintln(w, "]}")
 	return nil
 }
 
@@ -90,11 +110,4 @@ func explain(err error) string {
 	return "bad JSON: " + strings.TrimPrefix(err.Error(), "json: ")
 }
 
-// round keeps four decimals. What JSON cannot hold, such as the hit ratio of no
-// reads, becomes 0.
-func round(x float64) float64 {
-	if x = math.Round(x*1e4) / 1e4; math.IsNaN(x) || math.IsInf(x, 0) {
-		return 0
-	}
-	return x
-}
+func round(x float64) float64 { return insight.Round(x) }

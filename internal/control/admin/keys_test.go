@@ -35,14 +35,14 @@ func TestHotKeysJSON(t *testing.T) {
 		{Key: dbkey.Key{DB: 2, Name: "\xff<"}, Pinned: true, HitRatio: math.NaN(), Reason: "not read"},
 		{
 			Key: dbkey.Key{DB: 0, Name: "product:7"}, Node: "db:7000", Hot: true, Action: ActionCached,
-			ReadsPerSec: 5210, WritesPerSec: 2, BytesPerSec: 1333760, HitRatio: 0.99900001,
+			ReadsPerSec: 5210, WritesPerSec: 2, BytesPerSec: 1333760, HitRatio: 0.99900001, Kept: 0.98,
 		},
 	}
 	expect(t, call(h, "GET /api/v1/hotkeys"), 200, `{"keys":[`+
 		`{"key":"product:7","db":0,"node":"db:7000","hot":true,"source":"local","reads_per_sec":5210,"writes_per_sec":2,`+
-		`"bytes_per_sec":1333760,"hit_ratio":0.999,"action":"cached","reason":""},`+
+		`"bytes_per_sec":1333760,"hit_ratio":0.999,"kept_off_redis":0.98,"action":"cached","reason":""},`+
 		`{"key":"\ufffd<","key_base64":"/zw=","db":2,"node":"","hot":true,"source":"pin","reads_per_sec":0,"writes_per_sec":0,`+
-		`"bytes_per_sec":0,"hit_ratio":0,"action":"none","reason":"not read"}]}`)
+		`"bytes_per_sec":0,"hit_ratio":0,"kept_off_redis":0,"action":"none","reason":"not read"}]}`)
 }
 
 func TestHotKeysComeBusiestFirst(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"heatsink/proxy"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -37,6 +39,7 @@ func (collector) Describe(out chan<- *prometheus.Desc) {
 	for _, f := range figures {
 		out <- f.desc
 	}
+	out <- latencyDesc
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
@@ -44,7 +47,20 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, f := range figures {
 		out <- prometheus.MustNewConstMetric(f.desc, f.kind, float64(f.read(&stats)), f.labelValues...)
 	}
+	for path, latency := range c.sidecar.Latencies() {
+		buckets, count := map[float64]uint64{}, uint64(0)
+		for i, bound := range proxy.LatencyBounds() {
+			count += latency.Buckets[i]
+			buckets[bound] = count
+		}
+		count += latency.Buckets[len(latency.Buckets)-1]
+		out <- prometheus.MustNewConstHistogram(latencyDesc, count, latency.Seconds, buckets, proxy.Path(path).String())
+	}
 }
+
+// latencyDesc is never changed.
+var latencyDesc = prometheus.NewDesc("heatsink_command_duration_seconds",
+	"Time from a command's arrival until its reply is ready, by path, from a sample. Blocking commands are left out.", []string{"path"}, nil)
 
 // figure is one tagged field of Stats: a sample in /metrics, and a number in the status.
 type figure struct {

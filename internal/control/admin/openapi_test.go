@@ -84,6 +84,7 @@ func TestOpenAPINamesEveryFieldAndAllowsNoOthers(t *testing.T) {
 	}
 	files, _ := filepath.Glob("*.go")                 // the pattern is well formed
 	files = append(files, "../../../pusher/lists.go") // a peer's details
+	files = append(files, "../insight/name.go", "../insight/report.go", "../insight/shares.go")
 	field := regexp.MustCompile(`json:"(\w+)|writeJSON\(w, map\[.*\{"(\w+)":`)
 	for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		source, err := os.ReadFile(file)

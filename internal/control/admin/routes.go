@@ -39,10 +39,12 @@ type handler func(http.ResponseWriter, *http.Request) *refusal
 type api struct {
 	sidecar Sidecar
 	streams chan struct{} // holds one for each open event stream
+	listing chan struct{} // and one for each list of keys that is being made or sent
 }
 
 func routes(sidecar Sidecar) []route {
-	a := api{sidecar, make(chan struct{}, maxStreams)}
+	a := api{sidecar, make(chan struct{}, maxStreams), make(chan struct{}, maxListing)}
+	ranged := func(more ...string) []string { return append(more, "scope", "since", "until") }
 	var all []route
 	index := func(w http.ResponseWriter, _ *http.Request) *refusal { return writeText(w, describe(all)) }
 
@@ -54,7 +56,12 @@ func routes(sidecar Sidecar) []route {
 		{"GET /readyz", public, nil, a.readyz, "it is listening, warm and not stopping"},
 		{"GET /metrics", scrape, nil, metrics(sidecar), "Prometheus metrics"},
 		{"GET /api/v1/status", private, nil, a.status, "mode, upstream, nodes, tracking and figures"},
-		{"GET /api/v1/hotkeys", private, []string{"by", "limit", "scope", "since"}, a.hotKeys, "busiest keys; ?by=ops|reads|writes|bytes&limit=N&scope=fleet&since=24h"},
+		{"GET /api/v1/hotkeys", private, ranged("by", "limit"), a.inTurn(a.hotKeys), "busiest keys; ?by=ops|reads|writes|bytes&limit=N&scope=fleet&since=24h"},
+		{"GET /api/v1/key", private, ranged("name", "name_base64", "db"), a.inTurn(a.key), "one key's commands, clients, timeline and advice; ?name=k&db=0&since=1h"},
+		{"GET /api/v1/families", private, ranged("limit"), a.inTurn(a.families), "all keys, by pattern; ?since=2h&until=1h&scope=fleet"},
+		{"GET /api/v1/bigkeys", private, ranged("limit"), a.inTurn(a.bigKeys), "the largest replies and writes"},
+		{"GET /api/v1/timeline", private, ranged(), a.inTurn(a.timeline), "the load over time, with its busiest key"},
+		{"GET /api/v1/advice", private, ranged(), a.inTurn(a.advice), "why keys are not relieved, and the rules that would help"},
 		{"GET /api/v1/pins", private, nil, a.listPins, "keys made hot by hand"},
 		{"POST /api/v1/pins", private, nil, a.pin, `pin a key: {"key": "k", "db": 0, "ttl": "10m"}`},
 		{"DELETE /api/v1/pins", private, []string{"key", "key_base64", "db"}, a.unpin, "remove a pin; ?key=k&db=0"},

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"heatsink/detector"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/feature/counter"
 	"heatsink/internal/feature/load"
 	"heatsink/internal/feature/persist"
@@ -33,6 +34,7 @@ type Stats struct {
 
 	// These come from parts that have no Stats of their own.
 	UpstreamUp    bool   `gauge:"upstream_up" help:"1 if Redis is reachable, else 0."`
+	UnrelievedOps uint64 `gauge:"unrelieved_key_ops" help:"The most accesses a second that Redis gets for one key, of the keys that have less than half kept off it."`
 	MergeSaved    uint64 `counter:"merge_saved_commands" help:"Lane commands that merging kept from Redis."`
 	MergeResent   uint64 `counter:"merge_resent_sums" help:"Summed increments that Redis refused, whose parts were then sent singly."`
 	ReloadsOK     uint64 `counter:"rule_reloads" label:"result=ok" help:"Reloads of the rules."`
@@ -66,13 +68,18 @@ func (s Stats) CommandsAdded() uint64 {
 	return s.FillCommands + s.Barriers + s.HitReports + s.PermitChecks + s.MergeResent + s.SentByRules
 }
 
-// KeptOffRedis returns the share of client commands that were answered from the
-// cache or by a rule, or merged into another, less those added, from 0 to 1.
+// Commands returns those that clients have sent.
+func (s Stats) Commands() uint64 {
+	return s.CommandsCache + s.CommandsLane + s.CommandsOwn + s.CommandsRule
+}
+
+// CommandsKept returns the client commands that were answered from the cache or by a rule,
+// or merged into another, less those added.
+func (s Stats) CommandsKept() float64 {
+	return float64(s.CommandsCache+s.CommandsRule+s.MergeSaved) - float64(s.CommandsAdded())
+}
+
+// KeptOffRedis returns their share, from 0 to 1, though the counters are not read at one instant.
 func (s Stats) KeptOffRedis() float64 {
-	all := s.CommandsCache + s.CommandsLane + s.CommandsOwn + s.CommandsRule
-	if all == 0 {
-		return 0
-	}
-	kept := float64(s.CommandsCache+s.CommandsRule+s.MergeSaved) - float64(s.CommandsAdded())
-	return min(max(0, kept/float64(all)), 1) // the counters are not read at one instant
+	return insight.Amount{Accesses: float64(s.Commands()), Kept: s.CommandsKept()}.KeptShare()
 }

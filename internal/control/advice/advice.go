@@ -76,7 +76,7 @@ func (a Adviser) For(key dbkey.Key, k *insight.Key, s *insight.Summary) []insigh
 
 func (a Adviser) about(key dbkey.Key, k *insight.Key, big *insight.Big) []insight.Advice {
 	list, s := []insight.Advice{}, subject{a, k, key, a.Rules.For([]byte(key.Name))}
-	if busy := k.Peak.Accesses >= min(busyOps, s.hotRate()) || k.Peak.Bytes >= busyBytes && k.Peak.Accesses > 2; busy && k.Total.KeptShare() < relieved {
+	if busy := k.Peak.Accesses >= min(busyOps, s.policy.HotRate()) || k.Peak.Bytes >= busyBytes && k.Peak.Accesses > 2; busy && k.Total.KeptShare() < relieved {
 		list = append(list, s.relief())
 	}
 	if big != nil && big.Bytes >= bulky {
@@ -91,9 +91,6 @@ func java(these string) insight.Advice {
 	return insight.Advice{Text: these + " serialized by Java, so no rule can match the text. Start heatsink with --key-codec java, " +
 		"or give a rule key_codec: java. That changes nothing in Redis."}
 }
-
-// hotRate is the accesses a second that make the key hot.
-func (s subject) hotRate() float64 { return float64(s.policy.Threshold) / s.policy.Window.Seconds() }
 
 // rule returns advice to set fields, each a line of YAML. A key that has a rule keeps it,
 // since a second one before it would take all the rest of that rule away.
@@ -123,7 +120,7 @@ func (s subject) relief() insight.Advice {
 		return insight.Advice{Text: "heatsink is in observe mode, so all of this key's load reaches Redis. To act on it, run heatsink mode active."}
 	}
 	spec, why := s.culprit()
-	if s.Peak.Accesses < s.hotRate() && s.Total.Kept <= 0 && mayBeRelieved(spec) {
+	if s.Peak.Accesses < s.policy.HotRate() && s.Total.Kept <= 0 && mayBeRelieved(spec) {
 		return s.rule(fmt.Sprintf("%s The key is not hot: it peaked at %.0f accesses a second, and its threshold is %d in %s.",
 			why, s.Peak.Accesses, s.policy.Threshold, s.policy.Window),
 			"treat it as hot", "Like any hot key, it can then miss a write made elsewhere until Redis has announced that.",

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -10,15 +11,21 @@ import (
 	"heatsink/internal/redis/dbkey"
 )
 
-// Capacity is how many keys are remembered, which is more than can be hot at
-// once. At the limit, those that were hot longest ago are forgotten.
-const Capacity = 16384
+const (
+	// Capacity is how many keys are remembered, which is more than can be hot at
+	// once. At the limit, those that were hot longest ago are forgotten, except for the worst.
+	Capacity = 16384
+	// The worst are the keys with the highest peaks, of those that were hot within worstLife.
+	worst     = Capacity / 4
+	worstLife = 7 * 24 * time.Hour
+)
 
 // Rates is a key's traffic a second.
 type Rates struct {
 	Reads  float64 `json:"reads"`
 	Writes float64 `json:"writes"`
 	Bytes  float64 `json:"bytes"`
+	Kept   float64 `json:"kept,omitempty"` // the share that was kept off Redis
 }
 
 // Ops returns the reads and writes together.
@@ -40,6 +47,8 @@ type Record struct {
 	Last  time.Time `json:"last"`
 	Times int       `json:"times"` // that it turned hot
 	Peak  Rates     `json:"peak"`  // when it had the most operations
+
+	PeakAt time.Time `json:"peak_at,omitzero"`
 }
 
 // Key returns the key that the record is of.
@@ -77,7 +86,7 @@ func (h *History) Update(hot []Sighting, now time.Time) (promoted []Sighting, de
 		}
 		h.hot[s.Key], r.Last, r.Fleet = h.looks, now, s.Fleet
 		if s.Rates.Ops() > r.Peak.Ops() {
-			r.Peak = s.Rates
+			r.Peak, r.PeakAt = s.Rates, now
 		}
 	}
 	for key, look := range h.hot {
@@ -96,7 +105,15 @@ func (h *History) forget() {
 		return
 	}
 	latestFirst := slices.SortedFunc(maps.Values(h.records), func(a, b *Record) int { return b.Last.Compare(a.Last) })
-	for _, r := range latestFirst[Capacity-Capacity/8:] {
+	older, aged := latestFirst[Capacity-Capacity/8-worst:], latestFirst[0].Last.Add(-worstLife)
+	claim := func(r *Record) float64 {
+		if r.Last.Before(aged) {
+			return 0
+		}
+		return r.Peak.Ops()
+	}
+	slices.SortStableFunc(older, func(a, b *Record) int { return cmp.Compare(claim(b), claim(a)) })
+	for _, r := range older[worst:] {
 		delete(h.records, r.Key())
 	}
 }

@@ -85,7 +85,7 @@ func (s *Set) look() {
 	var hot []history.Sighting
 	for _, k := range keys {
 		if k.Hot || k.Fleet {
-			rates := history.Rates{Reads: k.ReadsPerSec, Writes: k.WritesPerSec, Bytes: k.BytesPerSec}
+			rates := history.Rates{Reads: k.ReadsPerSec, Writes: k.WritesPerSec, Bytes: k.BytesPerSec, Kept: k.Kept}
 			hot = append(hot, history.Sighting{Key: dbkey.Key{DB: k.DB, Name: k.Key}, Fleet: !k.Hot, Rates: rates})
 		}
 	}

@@ -35,7 +35,7 @@ func (f *Findings) Meets(p Period) bool { return p.End() > f.Since && p.Start <=
 
 // Add adds a period if it Meets the range. It keeps nothing that s could change.
 func (f *Findings) Add(p Period, s *Summary) {
-	if !f.Meets(p) {
+	if !f.Meets(p) || s.Empty() {
 		return
 	}
 	f.Summary.Add(s)
@@ -59,10 +59,10 @@ func (f *Findings) Add(p Period, s *Summary) {
 // Focused returns the traffic of the Focus.
 func (f *Findings) Focused() *Key { return &f.focused }
 
-// Rate returns a Load's traffic a second.
+// Rate returns a Load's traffic a second. A mean above the peak comes only from a second that is not over.
 func (f *Findings) Rate(l *Load) Amount {
-	if f.Live {
-		return l.Total.per(float64(max(f.Until-l.First, 1)))
+	if mean := l.Total.per(float64(max(f.Until-l.First, 1))); f.Live && mean.Accesses <= l.Peak.Accesses {
+		return mean
 	}
 	return l.Peak.Amount
 }

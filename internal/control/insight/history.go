@@ -161,7 +161,7 @@ func (h *History) makeRoom() {
 func (h *History) Read(f *Findings, now int64) {
 	h.mu.Lock()
 	tier := TierFor(f.Since, now)
-	if f.Since >= now-Recent().Keep && f.Since > h.restored {
+	if f.Since >= now-Recent().Keep-1 && f.Since > h.restored {
 		tier = Recent()
 	}
 	for p, s := range h.open {

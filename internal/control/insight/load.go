@@ -76,6 +76,14 @@ func (l *Load) add(other Load) {
 	}
 }
 
+// LatestKept is the KeptShare of the last second, unless that had too few accesses to tell.
+func (l *Load) LatestKept() float64 {
+	if l.Last.Accesses < 50 {
+		return l.Total.KeptShare()
+	}
+	return l.Last.KeptShare()
+}
+
 func (l *Load) compare(other *Load) int {
 	return cmp.Or(cmp.Compare(l.Peak.load(), other.Peak.load()), cmp.Compare(l.Total.load(), other.Total.load()))
 }

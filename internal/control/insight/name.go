@@ -16,17 +16,29 @@ const cutAt = 960
 
 var cutEnd = regexp.MustCompile(`…\(\d+ bytes, [0-9a-f]{16}\)$`)
 
-// KeyOf returns the key under which a name is counted. One that is too long for the detector
+// AppendName appends the name under which a key is counted. One that is too long for the detector
 // is cut short, and ends in its length and hash, which tell it from others.
-func KeyOf(db int, name []byte) dbkey.Key {
+func AppendName(dst, name []byte) []byte {
 	if len(name) <= detector.MaxKeyLen {
-		return dbkey.Key{DB: db, Name: string(name)}
+		return append(dst, name...)
 	}
+	return appendCut(dst, name)
+}
+
+func appendCut(dst, name []byte) []byte {
 	n := cutAt
 	for n > cutAt-utf8.UTFMax && !utf8.RuneStart(name[n]) {
 		n--
 	}
-	return dbkey.Key{DB: db, Name: fmt.Sprintf("%s…(%d bytes, %016x)", name[:n], len(name), hashOf(name))}
+	return fmt.Appendf(append(dst, name[:n]...), "…(%d bytes, %016x)", len(name), hashOf(name))
+}
+
+// KeyOf returns the key under which a name is counted.
+func KeyOf(db int, name []byte) dbkey.Key {
+	if len(name) > detector.MaxKeyLen {
+		name = appendCut(nil, name)
+	}
+	return dbkey.Key{DB: db, Name: string(name)}
 }
 
 // IsCut reports whether KeyOf has cut a key's name short.

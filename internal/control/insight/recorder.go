@@ -97,7 +97,7 @@ func (r *Recorder) Record(c *Command) {
 
 // Notice is for every access to a key that is not hot, sampled or not. It counts the keys of families.
 func (r *Recorder) Notice(key []byte) {
-	if hash := hashOf(key); hash>>32 < noticedBelow && r.noticed.Swap(hash) != hash {
+	if hash := hashOf(key); hash>>32 < noticedBelow && len(key) <= detector.MaxKeyLen && r.noticed.Swap(hash) != hash {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if f := r.familyOf(key); f != nil {

@@ -19,6 +19,7 @@ import (
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/held"
 	"heatsink/internal/control/hotset"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/control/items"
 	"heatsink/internal/control/mode"
 	"heatsink/internal/control/state"
@@ -31,6 +32,8 @@ const (
 	saveInterval = time.Second
 	// historyInterval is the same for the history, which is far larger.
 	historyInterval = time.Minute
+	// trafficInterval is the same for the history of traffic, of which only the latest periods change.
+	trafficInterval = 3 * time.Second
 	// maxDrift is how far the machine's clock may move against the items' before that is saved.
 	maxDrift = time.Second
 )
@@ -43,6 +46,7 @@ type Config struct {
 	Hot      *hotset.Set
 	Mode     *mode.Switch
 	MostRead *mostread.Lists
+	Traffic  *insight.History
 	Rules    func() *rules.Set
 	Events   *events.Log
 	Log      *zap.Logger
@@ -59,6 +63,7 @@ type Keeper struct {
 	savedHotSet uint64                     // the hot set's count of changes; belongs to Run
 	readsWait   backoff.ExponentialBackOff // between two saves of the most read keys; belongs to Run
 	readsDue    time.Duration              // when the next may be; belongs to Run
+	trafficDue  time.Duration              // belongs to Run
 	oldLists    atomic.Bool                // the file of keys still has pins or prewarmed keys
 
 	mu         sync.Mutex
@@ -95,6 +100,7 @@ func (k *Keeper) Restore() {
 	records, err := k.dir.History()
 	k.ignore(err)
 	k.cfg.Hot.RestoreHistory(records)
+	k.ignore(k.dir.Traffic(k.cfg.Traffic.Restore))
 
 	keys, err := k.dir.Keys()
 	k.ignore(err)
@@ -177,6 +183,7 @@ func (k *Keeper) open() error {
 	k.ignore(err)
 	k.mergeOldLists(keys)
 	k.restoreMostRead()
+	k.ignore(k.dir.Traffic(k.cfg.Traffic.Restore))
 	return nil
 }
 
@@ -260,6 +267,12 @@ func (k *Keeper) saveChanges() error {
 			return err
 		}
 	}
+	if now := clock.Now(); now >= k.trafficDue {
+		if err := k.cfg.Traffic.Save(k.dir.SaveTraffic); err != nil {
+			return err
+		}
+		k.trafficDue = now + trafficInterval - saveInterval/2
+	}
 	switch {
 	case k.oldLists.Load() || k.cfg.Hot.Changes() != k.savedHotSet:
 		return k.saveKeys()
@@ -274,7 +287,7 @@ func (k *Keeper) saveAll() error {
 	if err == nil {
 		err = errors.Join(k.saveKeys(), k.saveMostRead())
 	}
-	return errors.Join(err, k.redis.save(k.dir), k.dir.SaveHistory(k.cfg.Hot.Since(time.Time{})))
+	return errors.Join(err, k.redis.save(k.dir), k.dir.SaveHistory(k.cfg.Hot.Since(time.Time{})), k.cfg.Traffic.Save(k.dir.SaveTraffic))
 }
 
 func (k *Keeper) saveKeys() error {

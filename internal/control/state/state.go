@@ -147,10 +147,14 @@ func save[T any](d Dir, f format, data T) error {
 	if err != nil {
 		return err
 	}
+	return d.write(f.name, text)
+}
+
+func (d Dir) write(name string, content []byte) error {
 	if err := d.create(); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(d.path(f), text, 0o600, renameio.WithTempDir(string(d))); err != nil {
+	if err := renameio.WriteFile(filepath.Join(string(d), name), content, 0o600, renameio.WithTempDir(string(d))); err != nil {
 		return err
 	}
 	if dir, err := os.Open(string(d)); err == nil {

@@ -23,6 +23,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
 
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/session"
 	"heatsink/internal/redis/topology"
 	"heatsink/localcache"
@@ -47,6 +48,8 @@ type Config struct {
 	Pool bool
 	// Appeared is told of each scope at its first client. It must not wait or join one.
 	Appeared func(*Scope)
+	// Sent is told of each command of the sidecar's own that is on a key's account. It may be nil.
+	Sent func(dbkey.Key)
 }
 
 // Counts is what a Backend has done.
@@ -222,4 +225,11 @@ func (b *Backend) ForgetPermissions(now time.Duration) {
 			lane.ForgetPermissions(now)
 		}
 	})
+}
+
+// charge tells of a command that the sidecar has sent for a key of the scope's database.
+func (s *Scope) charge(key string) {
+	if sent := s.backend.cfg.Sent; sent != nil {
+		sent(dbkey.Key{DB: s.id.db, Name: key})
+	}
 }

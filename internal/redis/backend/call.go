@@ -21,13 +21,11 @@ type Call struct {
 	finished func() // may be nil
 }
 
-func (c *Conn) callOf(cmd *resp.Command, written func(key []byte)) *Call {
+func (c *Conn) callOf(cmd *resp.Command, named func([]command.Key)) *Call {
 	call, spec := &Call{conn: c}, command.Lookup(cmd.Args)
 	keys, _ := spec.AppendKeys(nil, cmd.Args, cmd.Argc)
-	for _, key := range keys {
-		if key.Written && written != nil {
-			written(key.Name)
-		}
+	if named != nil {
+		named(keys)
 	}
 	c.Describe(&call.Request, spec, cmd, keys)
 	call.To, call.Kept = call, true

@@ -92,9 +92,12 @@ func (t *Tracking) read(fills []*localcache.Fill) (reply []byte, err error) {
 			fill.Armed()
 		}
 	}
-	added := &t.on.scope.backend.FillCommands
+	added := func() {
+		t.on.scope.backend.FillCommands.Add(1)
+		t.on.scope.charge(first.Key())
+	}
 	limitTo := func(ttl time.Duration, exists bool, err error) error {
-		added.Add(1)
+		added()
 		for _, fill := range fills {
 			// While its slot moves, a missing key can be created on a node that knows nothing of the entry.
 			if fill.Limit(ttl); !exists && t.cluster && t.Untracked == nil {
@@ -123,7 +126,7 @@ func (t *Tracking) read(fills []*localcache.Fill) (reply []byte, err error) {
 		return nil, errUnwanted
 	}
 	if !first.Led() {
-		added.Add(1)
+		added()
 	}
 	if !keeps || t.Untracked == nil {
 		return lane.Fetch(first.Request(), limit)

@@ -153,7 +153,7 @@ func (l *link) serveRiders(replyBegun bool) {
 		l.sent.Pop()
 		l.riders--
 		c.land(r)
-		r.To.Receive(resp.Piece{Bytes: reply, First: true, Last: true})
+		r.To.Receive(resp.Piece{Bytes: reply, First: true, Last: true, Spared: true})
 	}
 }
 

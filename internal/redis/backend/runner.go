@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"heatsink/internal/redis/command"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/internal/redis/resp"
 	"heatsink/internal/redis/script"
 	"heatsink/internal/redis/session"
@@ -137,7 +138,16 @@ func (s *Scope) run(commands [][]string, do func(*Conn, []*Call) error) error {
 	var written []uint64
 	calls := make([]*Call, len(commands))
 	for i, args := range commands {
-		calls[i] = c.callOf(resp.NewCommand(args...), func(key []byte) { written = append(written, cache.Hash(key)) })
+		calls[i] = c.callOf(resp.NewCommand(args...), func(keys []command.Key) {
+			for _, key := range keys {
+				if key.Written {
+					written = append(written, cache.Hash(key.Name))
+				}
+			}
+			if key, found := Subject(keys); found {
+				s.charge(key)
+			}
+		})
 	}
 	for _, hash := range written {
 		cache.BeginWrite(hash)
@@ -151,6 +161,16 @@ func (s *Scope) run(commands [][]string, do func(*Conn, []*Call) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return do(c, calls)
+}
+
+// Subject returns the application's key that a feature's command is about, given the keys that it names.
+func Subject(keys []command.Key) (name string, found bool) {
+	for _, key := range keys {
+		if name, found = dbkey.Owner(string(key.Name)); found {
+			break
+		}
+	}
+	return name, found
 }
 
 // waiter is the Owner of a Runner's Conn.

@@ -123,6 +123,7 @@ func (t *Tracking) ReportHits(now time.Duration) {
 	for _, keys := range t.View.Reports(group, now) {
 		if t.Touch(keys) {
 			t.on.scope.backend.HitReports.Add(1)
+			t.on.scope.charge(keys[0])
 		}
 	}
 }

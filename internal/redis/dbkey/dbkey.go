@@ -23,6 +23,18 @@ func (k Key) Beside(prefix string) string {
 	return prefix + "{" + topology.Tag(k.Slot()) + "}:" + k.Name
 }
 
+// Owner returns the application's key that a name is, or is Beside, or is a sub-key of.
+func Owner(name string) (key string, found bool) {
+	if !strings.HasPrefix(name, "heatsink:") {
+		return name, true
+	}
+	prefix, key, _ := strings.Cut(name, "}:")
+	if fields := strings.SplitN(key, ":", 3); strings.HasPrefix(prefix, "heatsink:shard:") && len(fields) == 3 {
+		return fields[2], true // behind its epoch and number
+	}
+	return key, key != "" && strings.HasSuffix(prefix, "{"+topology.Tag(Key{Name: key}.Slot()))
+}
+
 // Member returns the key as a member of a set or a field of a hash: DB:NAME.
 func (k Key) Member() string { return strconv.Itoa(k.DB) + ":" + k.Name }
 

@@ -23,6 +23,7 @@ var ErrMalformedReply = errors.New("malformed reply")
 type Piece struct {
 	Bytes       []byte
 	First, Last bool
+	Spared      bool // Redis was not sent this command: the reply was made from another's
 }
 
 // ReplyReader frames what Redis sends. It counts the values that a reply still

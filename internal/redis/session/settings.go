@@ -102,3 +102,11 @@ func (s Settings) Commands(had Settings, protocol string) (commands [][]string) 
 	}
 	return commands
 }
+
+// Name returns the name that the client has given itself, or "".
+func (s Settings) Name() string {
+	if words := s["setname"]; len(words) > 0 {
+		return words[len(words)-1]
+	}
+	return ""
+}

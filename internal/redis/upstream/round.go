@@ -35,6 +35,8 @@ type round struct {
 	long    []byte // the pieces so far of the next one's replies
 	replies int    // that are whole among those
 	failed  bool
+
+	unspared int // how many more of the replies that are being settled stand for a command that was sent
 }
 
 func (l *Lane) newRound(linger time.Duration) *round {
@@ -125,6 +127,7 @@ func (r *round) settle(reply []byte) {
 	l.mu.Lock()
 	l.trust.Learn(&r.batch, r.settled, reply)
 	l.mu.Unlock()
+	r.unspared = r.batch.Request(r.settled).Replies()
 	switch saved := r.batch.Settle(r.settled, reply, r); {
 	case saved > 0:
 		l.node.Saved.Add(uint64(saved))
@@ -133,18 +136,18 @@ func (r *round) settle(reply []byte) {
 	}
 }
 
-// Reply implements merge.Outlet.
-func (r *round) Reply(caller int, reply []byte) { deliver(r.callers[caller], reply) }
-
-// deliver gives a Receiver a whole reply. A long one goes in the pieces that a Pipe
-// would have made of it, so that a slow client is found out as early.
-func deliver(to Receiver, reply []byte) {
-	first := true
+// Reply implements merge.Outlet. A long reply goes in the pieces that a Pipe would have made
+// of it, so that a slow client is found out as early. The first caller is the one that Redis has served.
+func (r *round) Reply(caller int, reply []byte) {
+	to, first, spared := r.callers[caller], true, r.unspared == 0
+	if !spared {
+		r.unspared--
+	}
 	for ; len(reply) > resp.WholeReply; reply, first = reply[resp.WholeReply:], false {
-		to.Receive(resp.Piece{Bytes: reply[:resp.WholeReply], First: first})
+		to.Receive(resp.Piece{Bytes: reply[:resp.WholeReply], First: first, Spared: spared})
 		to.Flush()
 	}
-	to.Receive(resp.Piece{Bytes: reply, First: first, Last: true})
+	to.Receive(resp.Piece{Bytes: reply, First: first, Last: true, Spared: spared})
 }
 
 // Resend implements merge.Outlet.

@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"heatsink/detector"
+	"heatsink/localcache"
+)
+
+// leastRelief is the share of a key's accesses that the cache or merging must spare Redis, to be named.
+const leastRelief = 0.05
+
+// Treatment is what a Server does for a hot key.
+type Treatment struct {
+	Cached, Merged bool
+	Reason         string // why it is not cached
+}
+
+// Treatment says what is done for a hot key, by what its latest accesses have saved.
+// One that has had none is cached if a reply is ready for them.
+func (s *Server) Treatment(k detector.KeyStats) Treatment {
+	if s.Observing() {
+		return Treatment{Reason: "observe mode"}
+	}
+	policy, verdict := s.Rules().For([]byte(k.Key)), s.cfg.Cache.Verdict([]byte(k.Key))
+	t := Treatment{Merged: k.Kept-k.Cached >= leastRelief, Reason: verdict.Reason()}
+	switch {
+	case !policy.Cache && policy.Sharded() && policy.Invalidate:
+		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
+	case !policy.Cache:
+		t.Reason = "its rule has cache: false"
+	case verdict != localcache.Cached:
+	case k.Cached >= leastRelief || k.ReadsPerSec+k.WritesPerSec+k.Cached+k.HitRatio == 0:
+		t.Cached = true
+	case k.WritesPerSec > k.ReadsPerSec || k.HitRatio > 0.5:
+		t.Reason = "it is mostly written"
+	default:
+		t.Reason = "few of its reads can be answered from the cache"
+	}
+	return t
+}
