@@ -8,7 +8,8 @@ import (
 // Real hashes seldom collide, so these ids are made to: they share a few homes
 // at the end of the index, where probes wrap, and many share their whole word.
 func TestIndexFindsCollidingKeysAfterRemovals(t *testing.T) {
-	s, random := newShard(new([shardEntries]entry)), rand.New(rand.NewPCG(1, 1))
+	s, random := new(shard), rand.New(rand.NewPCG(1, 1))
+	s.init(new([shardEntries]entry))
 	const slots = 40
 	for i := range uint64(5000) {
 		slot := uint16(random.IntN(slots))

@@ -99,7 +99,7 @@ func (s subject) rule(why, helps, givesUp string, fields ...string) insight.Advi
 	if match == "" {
 		match, where = s.Family, "Add this rule, after any others,"
 		if strings.HasPrefix(match, "*") || match == "" {
-			match = insight.Literal(strings.ToValidUTF8(rules.Java.TextOf(s.key.Name), ""))
+			match = insight.Literal(rules.Java.TextOf(s.key.Name))
 		}
 		if s.Rules.Codec() == rules.Plain && rules.Java.TextOf(s.key.Name) != s.key.Name {
 			fields = append([]string{"key_codec: java"}, fields...)

@@ -44,3 +44,27 @@ func TestAFullHistoryForgetsTheOldest(t *testing.T) {
 		t.Errorf("%d records; some older than those forgotten: %v", len(all), tooOld)
 	}
 }
+
+func TestTheWorstKeyOutlastsNewerOnesForAWeek(t *testing.T) {
+	h, next := New(nil), 0
+	promote := func(second int) {
+		for range 10 {
+			var hot []Sighting
+			for range Capacity / 4 {
+				hot, next = append(hot, Sighting{Key: dbkey.Key{Name: strconv.Itoa(next)}, Rates: Rates{Reads: 150}}), next+1
+			}
+			second++
+			h.Update(hot, at(second))
+		}
+	}
+	remembered := func() bool {
+		return slices.ContainsFunc(h.Since(time.Time{}), func(r Record) bool { return string(r.Name) == "spike" && r.PeakAt.Equal(at(0)) })
+	}
+	h.Update([]Sighting{{Key: dbkey.Key{Name: "spike"}, Rates: Rates{Reads: 30_000}}}, at(0))
+	if promote(0); !remembered() {
+		t.Error("it is forgotten within seconds")
+	}
+	if promote(8 * 24 * 3600); remembered() {
+		t.Error("it holds its place after a week")
+	}
+}

@@ -52,6 +52,8 @@ func (p Period) Expires() int64 { return p.End() + p.Keep }
 // History holds the traffic of the last minute by five seconds, of the last day by the minute, and of the last
 // week by the hour. At historyBytes it keeps less of the calmest periods. Any goroutine may call anything.
 type History struct {
+	room int // historyBytes
+
 	mu       sync.Mutex
 	codec    Codec
 	open     map[Period]*Summary // the recent ones, and the latest of each stored tier
@@ -70,7 +72,7 @@ type closed struct {
 
 // NewHistory returns an empty History. If it is to be saved, Save must be called now and then.
 func NewHistory(saved bool) *History {
-	h := &History{open: map[Period]*Summary{}, closed: map[Period]*closed{}}
+	h := &History{room: historyBytes, open: map[Period]*Summary{}, closed: map[Period]*closed{}}
 	if saved {
 		h.changed = map[Period]bool{}
 	}
@@ -143,7 +145,7 @@ func (h *History) remove(p Period) *Summary {
 // makeRoom leaves each period detail in proportion to its severity. Only when none can
 // be trimmed further does the calmest go.
 func (h *History) makeRoom() {
-	for h.bytes > historyBytes {
+	for h.bytes > h.room {
 		p := slices.MinFunc(slices.Collect(maps.Keys(h.closed)), func(a, b Period) int {
 			x, y := h.closed[a], h.closed[b]
 			return cmp.Or(

@@ -77,8 +77,20 @@ func isUUID(t []byte) bool {
 		len(bytes.TrimLeft(t[:uuidLen], hexDigits+"-")) == 0
 }
 
-// Literal returns the pattern that matches only text.
-func Literal(text string) string { return string(appendLiteral(nil, []byte(text))) }
+// Literal returns the narrowest pattern that matches text. A pattern is text, so it has ? for a byte that is not.
+func Literal(text string) string {
+	var pattern []byte
+	for len(text) > 0 {
+		r, n := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && n == 1 {
+			pattern = append(pattern, '?')
+		} else {
+			pattern = appendLiteral(pattern, []byte(text[:n]))
+		}
+		text = text[n:]
+	}
+	return string(pattern)
+}
 
 func appendLiteral(dst, text []byte) []byte {
 	for _, b := range text {

@@ -155,12 +155,12 @@ func worst[K comparable, V any](m map[K]*V, room int, length func(K) int, compar
 	return kept
 }
 
-// severity is the highest load that one key or family has made in a second.
+// severity is the peak of the load. That of one key counts ten times more, since one core of one server bears it.
 func (s *Summary) severity() (load float64) {
-	for _, f := range s.Families {
-		load = max(load, f.Peak.load())
+	for _, k := range s.Keys {
+		load = max(load, 10*k.Peak.load())
 	}
-	return load
+	return load + s.All.Peak.load()
 }
 
 // AsOfMoment dates all the peaks to one second, so that they add up with those of

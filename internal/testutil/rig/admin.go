@@ -92,6 +92,7 @@ type ListedKey struct {
 	Hot                               bool
 	Reads                             float64 `json:"reads_per_sec"`
 	Times                             int     `json:"times_hot"`
+	Kept                              float64 `json:"kept_off_redis"`
 }
 
 // Listed returns what /api/v1/hotkeys says of a key, or the zero value. query has
