@@ -64,6 +64,14 @@ groups:
         annotations:
           summary: "{{ $labels.node }} gets over three times the commands of the other primaries."
 
+      # A key that is hot everywhere is a little of each sidecar's load, so they are summed.
+      - alert: HeatsinkHotKeyNotRelieved
+        expr: sum by (job) (heatsink_unrelieved_key_ops >= 100) > 5000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis gets over 5,000 commands a second for a key that {{ $labels.job }} does not relieve."
+
       - alert: HeatsinkDescriptorsLow
         expr: process_open_fds / process_max_fds > 0.8 and heatsink_clients
         for: 5m

@@ -132,6 +132,24 @@ tests:
           - exp_labels: {severity: warning, job: skewed, node: bad}
             exp_annotations: {summary: "bad gets over three times the commands of the other primaries."}
 
+  - name: HeatsinkHotKeyNotRelieved
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_unrelieved_key_ops{instance="a", job="bad"}', values: 6000x10}
+      - {series: 'heatsink_unrelieved_key_ops{instance="a", job="bad-fleet"}', values: 3000x10}
+      - {series: 'heatsink_unrelieved_key_ops{instance="b", job="bad-fleet"}', values: 3000x10}
+      - {series: 'heatsink_unrelieved_key_ops{instance="a", job="busy"}', values: 4950x10}
+      - {series: 'heatsink_unrelieved_key_ops{instance="b", job="busy"}', values: 99x10}
+      - {series: 'heatsink_unrelieved_key_ops{instance="a", job="blip"}', values: 0x7 9000x3}
+    alert_rule_test:
+      - alertname: HeatsinkHotKeyNotRelieved
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: bad}
+            exp_annotations: {summary: "Redis gets over 5,000 commands a second for a key that bad does not relieve."}
+          - exp_labels: {severity: warning, job: bad-fleet}
+            exp_annotations: {summary: "Redis gets over 5,000 commands a second for a key that bad-fleet does not relieve."}
+
   - name: HeatsinkDescriptorsLow
     interval: 1m
     input_series:
