@@ -51,6 +51,11 @@ observe: true
 ## Sidecars with the same name share hot keys, pins, overrides and the mode.
 # fleet: shop
 
+## A key with this many accesses a second raises an alert, in the log and at a
+## webhook. See docs/alerts.md. The URL is a secret, which notify_file can hold.
+# alert_threshold: 5000
+# notify: https://chat.internal/hooks/TOKEN
+
 ## Hot keys. These are the defaults, and a rule can have its own.
 # threshold: 100
 # window: 1s

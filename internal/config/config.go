@@ -51,6 +51,8 @@ type Config struct {
 	TrustScriptKeys bool
 	MergeWait       time.Duration // 0 for no wait
 
+	Alerts Alerts
+
 	Fleet          Fleet
 	StateDir       string // "" for none
 	PrewarmTimeout time.Duration
@@ -168,7 +170,7 @@ func (p process) load() (*Config, error) {
 	}
 	c.UpstreamGiven = c.Where("upstream") != whereDefault
 
-	for _, settle := range []func() error{c.secureAdmin, c.settlePasswords, c.checkTLS, c.checkFleet} {
+	for _, settle := range []func() error{c.secureAdmin, c.settlePasswords, c.checkTLS, c.checkFleet, c.checkAlerts} {
 		if err := settle(); err != nil {
 			return nil, err
 		}

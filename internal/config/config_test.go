@@ -81,6 +81,7 @@ func TestDefaults(t *testing.T) {
 		CacheSize:     64 << 20,
 		MergeWait:     time.Millisecond,
 
+		Alerts:         Alerts{Threshold: 5000},
 		PrewarmTimeout: 30 * time.Second,
 
 		MaxClients: 10000, MaxScopes: 64, MaxArgs: 1<<31 - 1,

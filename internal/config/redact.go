@@ -34,7 +34,7 @@ func (c *Config) Redacted(defaults *rules.Policy) map[string]string {
 // kind is hidden until it is listed here.
 func redact(kind, text string) string {
 	plain := []string{kindSwitch, "N", "DURATION", "SIZE", "ADDRESS", "FILE", "DIR", "NAME", "LEVEL", "FORMAT"}
-	if text == "" || slices.Contains(plain, kind) {
+	if text == "" || kind == kindWebhook && strings.EqualFold(text, "off") || slices.Contains(plain, kind) {
 		return text
 	}
 	if up, err := parseUpstream(text); kind == "URL" && err == nil {

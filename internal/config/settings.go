@@ -86,7 +86,7 @@ func (c *Config) settings() table {
 			"plain, or java to match, show and give keys of Spring's default serializer as their text"},
 		{"merge-wait", "1ms", duration(&c.MergeWait, 0, time.Second),
 			"longest that hot commands wait for others to merge with; 0 for no wait"},
-	}, c.fleetSettings(), table{
+	}, c.alertSettings(), c.fleetSettings(), table{
 		{"max-clients", "10000", count(&c.MaxClients),
 			"most clients connected at once"},
 		{"max-scopes", "64", count(&c.MaxScopes),

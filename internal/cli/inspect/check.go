@@ -26,6 +26,7 @@ func Check(ctx context.Context, out io.Writer, cfg *config.Config) error {
 	} else {
 		c.checkRedis(ctx, keys)
 		c.checkFleet(ctx, keys)
+		c.checkWebhook(keys)
 	}
 	for _, o := range cfg.Origins {
 		c.checkOrigin(ctx, o)
@@ -95,6 +96,17 @@ func (c *checker) checkStateDir() {
 		c.fail("state_dir %s cannot be written by this user: %v", c.cfg.StateDir, err)
 	} else {
 		c.ok("state_dir %s can be written", c.cfg.StateDir)
+	}
+}
+
+// checkWebhook sends nothing, since a message could wake someone.
+func (c *checker) checkWebhook(keys *secrets.Secrets) {
+	switch threshold := c.cfg.Alerts.Threshold; {
+	case keys.Webhook() == "":
+	case threshold == 0:
+		c.warn("the webhook gets nothing, since alert_threshold is 0")
+	default:
+		c.ok("the webhook's URL is well formed, and gets alerts at %d accesses a second; nothing was sent to it", threshold)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package secrets holds the passwords, the admin token and the certificates,
-// and reads again on a reload those that come from files.
+// Package secrets holds the passwords, the admin token, the webhook's URL and the
+// certificates, and reads again on a reload those that come from files.
 //
 // All of them are in one snapshot that never changes. Reload swaps in a new one
 // only if every file is good, so any goroutine may call any method, and a file
@@ -27,6 +27,7 @@ type Secrets struct {
 
 type snapshot struct {
 	upstreamPassword, sentinelPassword, adminToken string
+	webhook                                        string
 	upstreamTLS, clientTLS                         *tls.Config // nil for plain
 
 	fleetPassword string
@@ -74,6 +75,9 @@ func (s *Secrets) Sentinel() (user, password string) {
 // never takes a token away.
 func (s *Secrets) AdminToken() string { return s.current.Load().adminToken }
 
+// Webhook returns the URL that gets alerts, or "" for none.
+func (s *Secrets) Webhook() string { return s.current.Load().webhook }
+
 // UpstreamTLS returns the settings for one new connection to Redis, or nil
 // without TLS. The caller owns them, and fills in ServerName if that is "".
 func (s *Secrets) UpstreamTLS() *tls.Config { return s.current.Load().upstreamTLS.Clone() }
@@ -87,6 +91,7 @@ func read(cfg *config.Config) (*snapshot, error) {
 		upstreamPassword: cfg.Upstream.Password,
 		sentinelPassword: cfg.Upstream.SentinelPassword,
 		adminToken:       cfg.AdminToken,
+		webhook:          cfg.Alerts.Webhook,
 	}
 	var err error
 	for _, line := range []struct {
@@ -97,6 +102,7 @@ func read(cfg *config.Config) (*snapshot, error) {
 		{"upstream-password-file", cfg.UpstreamPasswordFile, config.ReadPassword, &next.upstreamPassword},
 		{"sentinel-password-file", cfg.SentinelPasswordFile, config.ReadPassword, &next.sentinelPassword},
 		{"admin-token-file", cfg.AdminTokenFile, config.ReadToken, &next.adminToken},
+		{"notify-file", cfg.Alerts.WebhookFile, config.ReadWebhook, &next.webhook},
 	} {
 		if line.file == "" {
 			continue
