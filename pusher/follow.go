@@ -134,7 +134,8 @@ func (f *follower) beat(ctx context.Context) error {
 	for _, kind := range kinds {
 		args = append(args, revisionFields(kind)...)
 	}
-	reply, err := s.ask(ctx, newCall(s.beat, []table{s.state, s.peers, s.peerDetails}, args...), 4+2*len(kinds))
+	args = append(args, openField)
+	reply, err := s.ask(ctx, newCall(s.beat, []table{s.state, s.peers, s.peerDetails}, args...), 5+2*len(kinds))
 	if err != nil {
 		f.readOnly(ctx, r)
 		f.publishMode(ctx)
@@ -142,6 +143,7 @@ func (f *follower) beat(ctx context.Context) error {
 	}
 	now, stored, revisions := time.UnixMicro(number(reply[0])), position{reply[1], number(reply[2])}, reply[4:]
 	f.cfg.Items.SetClock(ctx, now)
+	f.incidentOpen.Store(reply[len(reply)-1] != "")
 	// After a loss the peers come back one by one, and a fleet that took itself
 	// for small would flood Redis.
 	f.peers.Store(max(number(reply[3]), f.peers.Load()/2))

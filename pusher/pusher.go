@@ -82,6 +82,7 @@ type Pusher struct {
 
 	peers                          atomic.Int64
 	reports, keysReported, repairs atomic.Uint64
+	incidentOpen                   atomic.Bool // see openField
 
 	mu       sync.Mutex
 	hot      map[dbkey.Key]time.Time // when each ends; at most MaxHot

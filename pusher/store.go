@@ -48,9 +48,7 @@ type store struct {
 }
 
 func newStore(fleet string, config direct.Config) *store {
-	home := func(name, kind string) table {
-		return table{fmt.Sprintf("heatsink:fleet:v%d:{%s}:%s", version, fleet, name), kind}
-	}
+	home := func(name, kind string) table { return homeTable(fleet, name, kind) }
 	return &store{
 		client: direct.New(config), config: config, fleet: fleet,
 		// Channels are the same in every database.
@@ -64,6 +62,11 @@ func newStore(fleet string, config direct.Config) *store {
 		roll: load("roll"), beat: load("beat"), leave: load("leave"), page: load("page"), read: load("read"),
 		write: load("write"), evict: load("evict"), mend: load("mend"),
 	}
+}
+
+// homeTable returns a table in the slot of the fleet's state.
+func homeTable(fleet, name, kind string) table {
+	return table{fmt.Sprintf("heatsink:fleet:v%d:{%s}:%s", version, fleet, name), kind}
 }
 
 func load(name string) *script.Script { return script.Compose(sources, script.Clock, "common", name) }

@@ -1,9 +1,9 @@
 -- Lists a sidecar as a peer, and tells it where the fleet stands.
 -- KEYS: state, peers, their details. ARGV: its id, its details, their life, most
--- peers, the epoch in which it has stored all its items, and then the fields of the
--- items' revisions.
+-- peers, the epoch in which it has stored all its items, and then fields of the
+-- state: those of the items' revisions, and the one that says an incident is open.
 -- Returns the time in microseconds, the epoch, the latest message's number, the
--- number of peers, and then those revisions.
+-- number of peers, and then what those fields hold.
 local LIFE = 600000
 ignoreMaxmemory(KEYS[1])
 redis.call('ZADD', KEYS[2], whole(now + ARGV[3]), ARGV[1])
