@@ -59,7 +59,7 @@ func (w *Watcher) follow(listed []pusher.Incident) {
 	}
 	// Of the rest, another sidecar has ended the shared ones. The others began here while
 	// out of touch, and the fleet has another incident for their key, or no room.
-	w.open = append(open, slices.DeleteFunc(w.open, func(o *incident) bool { return o.Shared })...)
+	w.open = slices.Concat(open, slices.DeleteFunc(w.open, func(o *incident) bool { return o.Shared }))
 }
 
 // leave hands the open incidents to the rest of the fleet, or else ends them.

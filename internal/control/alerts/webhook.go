@@ -137,10 +137,10 @@ func (h *webhook) post(ctx context.Context, body []byte) *failure {
 	}
 	response.Body.Close()
 
-	switch status := response.StatusCode; {
-	case status/100 == 2:
+	switch status := response.StatusCode; status / 100 {
+	case 2:
 		return nil
-	case status/100 == 3:
+	case 3:
 		return &failure{cause: fmt.Sprintf("it answered %d, and redirects are not followed", status), final: true}
 	default:
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16) // 0 if there is none
