@@ -346,7 +346,7 @@ func TestCommandsSayHowToSetATokenWhenRedisHasAPassword(t *testing.T) {
 }
 
 func TestRedisBenchmarkRunsClean(t *testing.T) {
-	p := start(t, redistest.Start(t).Addr)
+	p := start(t, redistest.Start(t).Addr, "--alert-threshold", "0") // or its hot keys would be logged
 	host, port, err := net.SplitHostPort(p.listen[0])
 	must(t, err)
 	for _, pipeline := range []string{"1", "16"} {

@@ -65,7 +65,7 @@ func run(o options) error {
 	if o.rounds < 1 || o.length < 10*time.Millisecond {
 		return errors.New("-rounds must be at least 1, and -seconds at least 0.01")
 	}
-	sections := selectRows(o.only, speedSection(), scalingSection(), offloadSection(), reliefSection(), freshnessSection(), memorySection(),
+	sections := selectRows(o.only, speedSection(), scalingSection(), offloadSection(), reliefSection(), freshnessSection(), memorySection(), diagnosisSection(),
 		pressureSection(), poolSection(), fleetSection(), prewarmSection(), persistSection())
 	if len(sections) == 0 {
 		return errors.New("-only matches no row; -list names them")

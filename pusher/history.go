@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -18,8 +17,8 @@ import (
 	"heatsink/internal/redis/script"
 )
 
-// The fleet's traffic is one string for each minute and hour, which every sidecar adds to. So
-// its size in Redis does not depend on the size of the fleet.
+// The fleet's traffic is one summary for each minute and hour, which every sidecar adds to. So its size in Redis
+// does not depend on the size of the fleet. Each is a hash with one field, since a fleet's user needs no right to strings.
 
 const (
 	// What a minute and an hour are trimmed to: 8.3 MiB for all.
@@ -60,7 +59,7 @@ func (h *History) TrafficInterval() int64 {
 }
 
 func (h *History) tableOf(p insight.Period) table {
-	return table{fmt.Sprintf("heatsink:fleet:v%d:{%s}:traffic:v%d:%d:%d", version, h.pusher.cfg.Name, insight.Version, p.Step, p.Start), "string"}
+	return table{fmt.Sprintf("heatsink:fleet:v%d:{%s}:traffic:v%d:%d:%d", version, h.pusher.cfg.Name, insight.Version, p.Step, p.Start), "hash"}
 }
 
 // AddTraffic adds the traffic of an interval, and reports whether that may have been done. It changes s.
@@ -80,7 +79,8 @@ func (h *History) AddTraffic(ctx context.Context, start int64, s *insight.Summar
 		for i, limit := range [...]int{minuteBytes, hourBytes} {
 			sum, digest := h.decode(&h.codec, stored[i]), sha1.Sum([]byte(stored[i]))
 			sum.Add(s)
-			args = append(args, hex.EncodeToString(digest[:]), string(h.codec.EncodeWithin(sum, limit)), strconv.FormatInt(periods[i].Keep+periods[i].Step, 10))
+			life := time.Duration(periods[i].Keep+periods[i].Step) * time.Second
+			args = append(args, hex.EncodeToString(digest[:]), string(h.codec.EncodeWithin(sum, limit)), script.Millis(life))
 		}
 		replies, err := store.do(ctx, newCall(h.swap, tables, args...))
 		if err != nil { // unless Redis has refused it, another attempt could count it twice

@@ -139,6 +139,8 @@ func (a *App) Run(ctx context.Context) error {
 	untilDrained, drained := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		defer drained()
+		awaitAlerts := startAlerts(ctx, a.alerts)
+		defer awaitAlerts()
 		a.proxy.Run(ctx, a.ports.clients...)
 		return nil
 	})

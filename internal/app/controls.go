@@ -7,6 +7,7 @@ import (
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/control/admin"
+	"heatsink/internal/control/alerts"
 	"heatsink/internal/control/events"
 	"heatsink/internal/control/hotset"
 	"heatsink/internal/control/insight"
@@ -31,6 +32,7 @@ type controls struct {
 	mode      *mode.Switch
 	keeper    *keeper.Keeper // nil without a state directory
 	prewarmer *prewarm.Runner
+	alerts    *alerts.Watcher
 	warmUps   []*warmUp
 
 	changingRules sync.Mutex
@@ -62,6 +64,7 @@ func (a *App) wireControls() {
 		a.BeforeReady("the fleet's hot set and settings", a.member.awaitJoined)
 	}
 	a.traffic = a.newTrafficLog()
+	a.alerts = a.newAlerts()
 	a.mode.Begin(a.member.pusher != nil)
 	if a.keeper != nil {
 		a.keeper.Restore()

@@ -70,6 +70,7 @@ func (a *App) Stats() admin.Stats {
 		Stampedes:     admin.StampedeStats{Stats: a.features.refresher.Stats(), LimiterStats: a.features.limiter.Stats()},
 		Loads:         a.features.loader.Stats(),
 		Persist:       a.features.persister.Stats(),
+		Alerts:        a.alerts.Stats(),
 		UpstreamUp:    a.health.status().Reachable,
 		ReloadsOK:     a.reloadsOK.Load(),
 		ReloadsFailed: a.reloadsFailed.Load(),

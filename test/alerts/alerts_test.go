@@ -21,7 +21,8 @@ func TestMain(m *testing.M) { rig.Main(m, 8) }
 
 type alert struct {
 	Text, Status, Incident, Key, Reason, Scope, Sidecar string
-	Base64                                              []byte `json:"key_base64"`
+	alerts.Details
+	Base64 []byte `json:"key_base64"`
 }
 
 // A hook is a webhook that refuses all paths but one.
@@ -100,7 +101,16 @@ func TestAKeyThatIsNotHotAlertsInObserveModeAndAStopEndsIt(t *testing.T) {
 	start, _ := h.expectIncident(t)
 	rig.Expect(t, "the key", string(start.Base64), key)
 	rig.Contains(t, start.Text, "`\\x3c!channel\\x3e\\x0a\\xff`")
+	rig.Expect(t, "the details", fmt.Sprint(*start.Command, start.Client.User, start.Client.Share, *start.KeptOffRedis), "{MGET 1}default1 0")
 	rig.Expect(t, "log lines", s.Logs.FilterMessageSnippet(start.Incident).Len(), 2)
+}
+
+func TestAKeyWithALongNameAlertsToo(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	s := rig.Single(t).Start(flags("--notify", h.url)...)
+	spike(t, strings.Repeat("k", 2000), h.rang, s.Ports)
+	rig.Contains(t, h.alerts()[0].Key, "kkk…(2000 bytes")
 }
 
 func TestTheURLIsNeverShownAndItsFileIsReloaded(t *testing.T) {

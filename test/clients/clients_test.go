@@ -27,7 +27,8 @@ func start(t *testing.T) (*rig.Sidecar, *redistest.Server) {
 
 func startOn(t *testing.T, upstream string, flags ...string) *rig.Sidecar {
 	t.Helper()
-	sidecar := rig.Start(t, upstream, flags...)
+	// Any warning fails the test, and its pipelines are fast enough for an alert.
+	sidecar := rig.Start(t, upstream, append([]string{"--alert-threshold", "0"}, flags...)...)
 	t.Cleanup(func() {
 		for _, entry := range sidecar.Logs.All() {
 			if entry.Level >= zap.WarnLevel {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"heatsink/detector"
+	"heatsink/internal/control/alerts"
 	"heatsink/internal/control/insight"
 	"heatsink/internal/feature/counter"
 	"heatsink/internal/feature/load"
@@ -31,6 +32,7 @@ type Stats struct {
 	Stampedes StampedeStats
 	Loads     load.Stats
 	Persist   persist.Stats
+	Alerts    alerts.Stats
 
 	// These come from parts that have no Stats of their own.
 	UpstreamUp    bool   `gauge:"upstream_up" help:"1 if Redis is reachable, else 0."`

@@ -5,6 +5,7 @@ package traffic
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"heatsink/internal/clock"
@@ -22,7 +23,8 @@ type Config struct {
 
 // Log is the history of a sidecar's traffic.
 type Log struct {
-	cfg Config
+	cfg    Config
+	longAt atomic.Int64 // the latest second in which a busy key was cut short
 
 	mu             sync.Mutex
 	commands, kept float64 // as of the last flush
@@ -59,6 +61,11 @@ func (l *Log) flush() {
 	commands, kept := l.cfg.Totals()
 	second, s := l.cfg.Recorder.Take(time.Now().Unix(), commands-l.commands, kept-l.kept)
 	l.commands, l.kept = commands, kept
+	for key := range s.Keys {
+		if insight.IsCut(key) {
+			l.longAt.Store(second)
+		}
+	}
 	if l.cfg.History.Add(second, s); l.cfg.Fleet != nil && !s.Empty() {
 		l.unshared.add(second-second%l.cfg.Fleet.TrafficInterval(), s)
 	}
@@ -70,6 +77,9 @@ func (l *Log) Read(f *insight.Findings) {
 	l.cfg.History.Read(f, time.Now().Unix())
 	l.cfg.Recorder.Regroup(&f.Summary)
 }
+
+// HadLongKeys reports whether a key that is cut short was busy since a time. Unlike Read it costs nothing, and may be a second behind.
+func (l *Log) HadLongKeys(since int64) bool { return l.longAt.Load() >= since }
 
 // ReadFleet adds the fleet's.
 func (l *Log) ReadFleet(ctx context.Context, f *insight.Findings) error {
