@@ -58,6 +58,15 @@ func (c *Cache) Verdict(key []byte) Verdict {
 	return Verdict(k.cutShort.Load())
 }
 
+// WhyFilled says why a key needed its latest fill, which is the reason if a Cached key has few hits.
+func (c *Cache) WhyFilled(key []byte) Verdict {
+	hash := c.Hash(key)
+	if k := c.stripe(hash).find(hash); k != nil {
+		return Verdict(k.cutShort.Load())
+	}
+	return NotRead
+}
+
 // Decline records why a read of a hot key gets no hit and offers no fill. It is the
 // key's verdict unless other reads keep the key filled.
 func (c *Cache) Decline(hash uint64, why Verdict, now time.Duration) {

@@ -56,6 +56,8 @@ type tracing struct {
 
 	name, user string // that client was made from
 	client     insight.Client
+
+	access [1]insight.Access // room for the one being recorded
 }
 
 func (t *trace) shrink() { t.keys, t.names, t.sizer = t.oneKey[:0], t.short[:0], nil }
@@ -204,7 +206,8 @@ func (c *client) record(t *trace, reply int, sizes []int, spared bool, weight fl
 	}
 	cmd.Client = c.identify()
 	t.each(func(key traced, name []byte) {
-		access := [...]insight.Access{{Key: name, Written: key.written, Spared: spared || key.spared, Request: key.request}}
+		access := &c.tracing.access
+		*access = [...]insight.Access{{Key: name, Written: key.written, Spared: spared || key.spared, Request: key.request}}
 		if key.place == noPlace {
 			access[0].Reply = reply
 		} else if int(key.place) < len(sizes) {
@@ -212,6 +215,7 @@ func (c *client) record(t *trace, reply int, sizes []int, spared bool, weight fl
 		}
 		cmd.Name, cmd.DB, cmd.Keys, reply = key.spec.Name, int(key.db), access[:], 0
 		c.server.insight.Record(&cmd)
+		access[0].Key = nil
 	})
 }
 

@@ -21,7 +21,8 @@ func (s *Server) Treatment(k detector.KeyStats) Treatment {
 		return Treatment{Reason: "observe mode"}
 	}
 	policy, verdict := s.Rules().For([]byte(k.Key)), s.cfg.Cache.Verdict([]byte(k.Key))
-	t := Treatment{Merged: k.Kept-k.Cached >= leastRelief, Reason: verdict.Reason()}
+	throttled := policy.RateLimit > 0 && (k.ReadsPerSec+k.WritesPerSec)*(1-k.Cached) > float64(policy.RateLimit)
+	t := Treatment{Merged: k.Kept-k.Cached >= leastRelief && policy.Merge && !throttled, Reason: verdict.Reason()}
 	switch {
 	case !policy.Cache && policy.Sharded() && policy.Invalidate:
 		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
@@ -33,7 +34,7 @@ func (s *Server) Treatment(k detector.KeyStats) Treatment {
 	case k.WritesPerSec > k.ReadsPerSec || k.HitRatio > 0.5:
 		t.Reason = "it is mostly written"
 	default:
-		t.Reason = "few of its reads can be answered from the cache"
+		t.Reason = s.cfg.Cache.WhyFilled([]byte(k.Key)).Reason()
 	}
 	return t
 }

@@ -81,8 +81,9 @@ func split(t testing.TB, s *rig.Sidecar, c *redistest.Conn, increment string) (s
 func awaitReport(t testing.TB, s *rig.Sidecar, c *redistest.Conn, command string, action admin.Action, reason string) (sent int) {
 	t.Helper()
 	redistest.Eventually(t, fmt.Sprintf("the action is %s, because %q", action, reason), func() bool {
+		c.SendRaw(strings.Repeat(redistest.Encode(strings.Fields(command)...), 10)) // only what arrives together is merged
 		for range 10 {
-			redistest.Number(t, c.Ask(command))
+			redistest.Number(t, c.Read())
 			sent++
 		}
 		for _, k := range s.Keys() {

@@ -71,7 +71,7 @@ func TestAStockSaysWhenItsClientsMayNotUseBuckets(t *testing.T) {
 	s := single(t).sidecar()
 	c := s.Dial()
 	c.ExpectPipeline("SET stock:1 1000000", rig.OK, "ACL SETUSER shop on >pw ~stock:* +@all", rig.OK, "AUTH shop pw", rig.OK)
-	awaitReport(t, s, c, "HEATSINK.TAKE stock:1 1", admin.ActionMerged, "may not run scripts")
+	awaitReport(t, s, c, "HEATSINK.TAKE stock:1 1", admin.ActionNone, "may not run scripts")
 }
 
 func indexOf(t *testing.T, log string, command ...string) int {

@@ -22,7 +22,7 @@ func TestWhatAKeyIsSaidToSaveIsWhatRedisCounts(t *testing.T) {
 		{"a lone counter", "", "none", 1, func(int) string { return "INCR k" }},
 		{"a ranking", "", "none", 1, func(i int) string { return []string{"ZRANGE k 0 9", fmt.Sprint("ZINCRBY k 1 ", i)}[min(i%50, 1)] }},
 		{"a shared counter", ", linger: 5ms", "merged", 20, func(int) string { return "INCR k" }},
-		{"a rate limit", ", cache: false, merge: false, rate_limit: 1", "merged", 1, func(int) string { return "GET k" }},
+		{"a rate limit", ", cache: false, rate_limit: 1", "none", 1, func(int) string { return "GET k" }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
