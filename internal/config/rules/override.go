@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"sync/atomic"
 	"time"
 )
 
 // The limits of overrides. Those on durations are the ones that a file's rules have.
 const (
-	MaxOverrides     = 64
+	MaxOverrides     = 64 // one for each bit of an overrideBits
 	maxOverrideMatch = 1024
 	minWindow        = 10 * time.Millisecond
 	maxWindow        = time.Hour
@@ -27,7 +28,11 @@ type Override struct {
 	Window    time.Duration  `json:"window_ns,omitempty"`
 	Hold      *time.Duration `json:"hold_ns,omitempty"` // a pointer, since 0 is a hold too
 	NoCache   bool           `json:"no_cache,omitempty"`
+	NoMerge   bool           `json:"no_merge,omitempty"`
 }
+
+// tunes reports whether the override says when a key is hot.
+func (o Override) tunes() bool { return o.Threshold != 0 || o.Window != 0 || o.Hold != nil }
 
 // Equal reports whether two overrides say the same.
 func (o Override) Equal(other Override) bool {
@@ -67,19 +72,33 @@ func CheckOverrides(list []Override) error {
 	return nil
 }
 
+// overrideBits has bit i for override number i.
+type overrideBits uint64
+
+// first returns the number of the earliest override, or MaxOverrides if there is none.
+func (b overrideBits) first() int { return bits.TrailingZeros64(uint64(b)) }
+
+// switchSettings is the number of ways in which caching and merging can be on or off.
+const switchSettings = 4
+
 // overrides are those of a Set.
 type overrides struct {
 	list     []Override
 	patterns *Set // a rule for each, of which only the number is used
 
-	// changed holds a row for each override, with a place for each rule and the
-	// default. A policy is made when a key first needs it.
+	tuning, noCache, noMerge overrideBits
+
+	// changed has a place for each rule and the default, under each override that may
+	// tune it or none, and each setting of the switches. A policy is made when a key
+	// first needs it.
 	changed []atomic.Pointer[Policy]
 }
 
 // WithOverrides returns the same rules under list, which it takes over, in place
-// of any overrides that s has. The first that matches a key is the one that
-// applies. The rules' match counts carry on.
+// of any overrides that s has. The rules' match counts carry on.
+//
+// What any matching override turns off is off, so no override can undo another's
+// NoCache or NoMerge. The other fields come from the first match that has any of them.
 func (s *Set) WithOverrides(list []Override) (*Set, error) {
 	if err := CheckOverrides(list); err != nil {
 		return nil, err
@@ -88,12 +107,22 @@ func (s *Set) WithOverrides(list []Override) (*Set, error) {
 	if next.overrides = nil; len(list) == 0 {
 		return &next, nil
 	}
+	all := &overrides{list: list, changed: make([]atomic.Pointer[Policy], (len(s.rules)+1)*(len(list)+1)*switchSettings)}
 	patterns := make([]Policy, len(list))
 	for i, o := range list {
-		patterns[i].Match = o.Match
+		if patterns[i].Match = o.Match; o.tunes() {
+			all.tuning |= 1 << i
+		}
+		if o.NoCache {
+			all.noCache |= 1 << i
+		}
+		if o.NoMerge {
+			all.noMerge |= 1 << i
+		}
 	}
-	set, err := NewSet(Policy{Codec: s.Codec()}, patterns)
-	next.overrides = &overrides{list, set, make([]atomic.Pointer[Policy], len(list)*(len(s.rules)+1))}
+	var err error
+	all.patterns, err = NewSet(Policy{Codec: s.Codec()}, patterns)
+	next.overrides = all
 	return &next, err
 }
 
@@ -105,23 +134,69 @@ func (s *Set) Overrides() []Override {
 	return s.overrides.list
 }
 
-// overridden returns the policy of a key whose rule is known, and the number of
-// its override, or -1.
-func (s *Set) overridden(rule int, key []byte) (*Policy, int) {
-	i := s.overrides.patterns.Number(key)
-	if i == len(s.overrides.list) {
-		return s.Rule(rule), -1
+// matching returns every override that matches key.
+func (o *overrides) matching(key []byte) (found overrideBits) {
+	s := o.patterns
+	if s.decodes && isJava(key) {
+		key = javaText(key)
 	}
-	place := &s.overrides.changed[i*(len(s.rules)+1)+rule]
-	if p := place.Load(); p != nil {
-		return p, i
+	for t, i := &s.byPrefix, 0; t != nil; t, i = t.child(key, i), i+1 {
+		found |= o.matchingAmong(t.rules, key)
 	}
-	p, o := *s.Rule(rule), s.overrides.list[i]
+	for t, i := &s.bySuffix, len(key)-1; t != nil; t, i = t.child(key, i), i-1 {
+		found |= o.matchingAmong(t.rules, key)
+	}
+	return found
+}
+
+func (o *overrides) matchingAmong(candidates []int, key []byte) (found overrideBits) {
+	for _, i := range candidates {
+		if o.patterns.rules[i].glob.matches(key) {
+			found |= 1 << i
+		}
+	}
+	return found
+}
+
+// overridden returns the policy of a key whose rule is known, and the overrides that
+// have a part in it.
+func (s *Set) overridden(rule int, key []byte) (*Policy, overrideBits) {
+	all := s.overrides
+	found := all.matching(key)
+	if found == 0 {
+		return s.Rule(rule), 0
+	}
+	tuning := found & all.tuning
+	tuner, switches := min(tuning.first(), len(all.list)), 0
+	noCache, noMerge := found&all.noCache != 0, found&all.noMerge != 0
+	if noCache {
+		switches |= 1
+	}
+	if noMerge {
+		switches |= 2
+	}
+	place := &all.changed[(rule*(len(all.list)+1)+tuner)*switchSettings+switches]
+	if place.Load() == nil {
+		var o Override
+		if tuning != 0 {
+			o = all.list[tuner]
+		}
+		o.NoCache, o.NoMerge = noCache, noMerge
+		place.CompareAndSwap(nil, o.appliedTo(*s.Rule(rule)))
+	}
+	return place.Load(), found&(all.noCache|all.noMerge) | tuning&-tuning
+}
+
+func (o Override) appliedTo(p Policy) *Policy {
 	p.Threshold, p.Window = cmp.Or(o.Threshold, p.Threshold), cmp.Or(o.Window, p.Window)
-	p.Cache = p.Cache && !o.NoCache
 	if o.Hold != nil {
 		p.Hold = *o.Hold
 	}
-	place.CompareAndSwap(nil, &p)
-	return place.Load(), i
+	if o.NoCache {
+		p.Cache, p.CacheSoldOut = false, false
+	}
+	if o.NoMerge && !p.Sharded() { // split and stock work by merging
+		p.Merge, p.Approximate, p.Linger = false, false, 0
+	}
+	return &p
 }

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,6 +47,33 @@ func TestAnOverrideKeepsTheRestOfTheKeysOwnRule(t *testing.T) {
 	}
 	if plain, _ := s.WithOverrides(nil); !plain.For([]byte("feed:1")).Cache || plain.Digest() != s.Digest() {
 		t.Error("the overrides changed the rules themselves")
+	}
+}
+
+func TestWhatAnOverrideTurnsOffStaysOffInAnyOrder(t *testing.T) {
+	base, _ := NewSet(Policy{Threshold: 100, Cache: true, Merge: true, Linger: time.Millisecond}, []Policy{
+		{Match: "cart:stock:7", Stock: 4, Merge: true, CacheSoldOut: true},
+	})
+	list := []Override{{Match: "cart:7"}, {Match: "*", Threshold: 5}, {Match: "cart:*", NoCache: true}, {Match: "*:7", NoMerge: true}}
+	list = append(list, slices.Repeat([]Override{{Match: "other", NoCache: true}}, MaxOverrides-len(list))...)
+	for i := range list {
+		s, _ := base.WithOverrides(slices.Concat(list[i:], list[:i]))
+		var tally Tally
+		if p := tally.For(s, []byte("cart:7")); p.Cache || p.Merge || p.Linger != 0 || p.Threshold != 5 {
+			t.Errorf("from %d on, cart:7 has %+v", i, *p)
+		}
+		tally.Flush()
+		for j, o := range s.Overrides() {
+			if applies := o.Match != "other" && o.Match != "cart:7"; (s.OverrideMatches(j) == 1) != applies {
+				t.Errorf("from %d on, %s has %d matches", i, o.Match, s.OverrideMatches(j))
+			}
+		}
+		if p := s.For([]byte("cart:8")); p.Cache || !p.Merge {
+			t.Errorf("from %d on, cart:8 has %+v", i, *p)
+		}
+		if p := s.For([]byte("cart:stock:7")); p.CacheSoldOut || !p.Merge {
+			t.Errorf("from %d on, the stock has %+v", i, *p)
+		}
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"heatsink/internal/config/rules"
 )
@@ -21,6 +23,7 @@ type overrideJSON struct {
 	Window    string `json:"window,omitempty"`
 	Hold      string `json:"hold,omitempty"`
 	Cache     *bool  `json:"cache,omitempty"`
+	Merge     *bool  `json:"merge,omitempty"`
 }
 
 func overrideToJSON(o rules.Override) overrideJSON {
@@ -37,13 +40,19 @@ func overrideToJSON(o rules.Override) overrideJSON {
 	if o.NoCache {
 		j.Cache = new(false)
 	}
+	if o.NoMerge {
+		j.Merge = new(false)
+	}
 	return j
 }
 
 func (j overrideJSON) toOverride() (o rules.Override, err error) {
-	o.Match, o.NoCache = j.Match, j.Cache != nil
+	o.Match, o.NoCache, o.NoMerge = trimPattern(j.Match), j.Cache != nil, j.Merge != nil
 	if o.NoCache && *j.Cache {
 		return o, errors.New("cache: an override can only turn caching off")
+	}
+	if o.NoMerge && *j.Merge {
+		return o, errors.New("merge: an override can only turn merging off")
 	}
 	if j.Threshold != nil {
 		if o.Threshold = *j.Threshold; o.Threshold < 1 {
@@ -62,6 +71,19 @@ func (j overrideJSON) toOverride() (o rules.Override, err error) {
 		}
 	}
 	return o, nil
+}
+
+// trimPattern drops the blanks and invisible characters that typing or pasting leaves
+// around a pattern, which would then match nothing. One after a backslash is meant.
+func trimPattern(pattern string) string {
+	unseen := func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+	pattern = strings.TrimLeftFunc(pattern, unseen)
+	trimmed := strings.TrimRightFunc(pattern, unseen)
+	if backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); backslashes%2 == 1 {
+		_, size := utf8.DecodeRuneInString(pattern[len(trimmed):])
+		return pattern[:len(trimmed)+size]
+	}
+	return trimmed
 }
 
 type overridesJSON struct {
