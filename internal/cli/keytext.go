@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"heatsink/detector"
 	"heatsink/internal/text"
 )
 
@@ -25,9 +26,17 @@ const (
 // reads the same bytes back: as it is if that is safe, or else in Go's quotes.
 func keyText(key string) string {
 	if key == "" || key[0] == '"' || key != strings.TrimSpace(key) || !isPrintable(key) {
-		return strconv.QuoteToASCII(key)
+		return quoted(key)
 	}
 	return key
+}
+
+// quoted leaves the letters of a text readable. What looks like a letter in binary data is none.
+func quoted(text string) string {
+	if utf8.ValidString(text) {
+		return strconv.Quote(text)
+	}
+	return strconv.QuoteToASCII(text)
 }
 
 func isPrintable(text string) bool {
@@ -39,7 +48,7 @@ func printable(text string) string {
 	if isPrintable(text) {
 		return text
 	}
-	return strconv.QuoteToASCII(text)
+	return quoted(text)
 }
 
 // readKeys returns the distinct keys of a list with one on each line. It ignores
@@ -48,6 +57,7 @@ func printable(text string) string {
 func readKeys(r io.Reader, name string) (keys []string, err error) {
 	lines := bufio.NewScanner(text.NewReader(r))
 	lines.Buffer(nil, maxLine)
+	lines.Split(text.ScanLines)
 	seen, number := map[string]bool{}, 1
 	for ; lines.Scan(); number++ {
 		raw := lines.Bytes()
@@ -66,7 +76,7 @@ func readKeys(r io.Reader, name string) (keys []string, err error) {
 			seen[key], keys = true, append(keys, key)
 		}
 		if len(keys) > maxListed {
-			return nil, fmt.Errorf("%s has more than %d keys; split it", name, maxListed)
+			return nil, fmt.Errorf("%s has more than %d keys, and only %d can be hot at once", name, maxListed, detector.MaxPushed)
 		}
 	}
 	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {

@@ -10,6 +10,7 @@ func TestKeyListsAreReadInTheFormsThatEditorsSave(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":               "a\né\n",
 		"no last newline":     "a\né",
+		"CR alone":            "a\r\ré\r",
 		"CRLF and a mark":     "\ufeffa\r\né\r\n",
 		"blank lines, spaces": "\n a\t\n\r\n\né \n\n",
 		"joined, with twins":  "\ufeffa\n\ufeffé\na\n",
@@ -31,13 +32,19 @@ func TestABadListIsRefusedWithItsLineAndCause(t *testing.T) {
 		"\ufeffcaf\xe9\n":                      "f:1: want one key on each line, saved as UTF-8",
 		"a\n\xff\xfeab\n":                      "f:2: want one key on each line, saved as UTF-8",
 		"key\t12\n":                            "f:1: want one key on each line",
-		"a\rb\r":                               "f:1: want one key on each line",
+		"a\r\nb\rc\x1b\r":                      "f:3: want one key on each line",
 		"a\n\"b\",\"c\"\n":                     "f:2: a line that starts with a quote",
 		"a\n" + strings.Repeat("b", maxLine+1): "f:2: the line is too long",
 	} {
 		if keys, err := readKeys(strings.NewReader(text), "f"); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.20q: got %q, %v", text, keys, err)
 		}
+	}
+}
+
+func TestTheLettersOfAQuotedKeyStayReadable(t *testing.T) {
+	if got, want := keyText("商品\u3000名称"), `"商品\u3000名称"`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

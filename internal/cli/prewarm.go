@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+
+	"heatsink/detector"
 )
 
 const (
@@ -46,6 +49,8 @@ type prewarmReply struct {
 	MissingKeys []string `json:"missing_keys"`
 	Problem     string
 	outcome
+
+	unsent int // of the list, and not among Keys
 }
 
 func prewarmCommand(p Process) *cobra.Command {
@@ -65,7 +70,14 @@ that Redis lacks. FILE has one key on each line, as heatsink top --keys writes i
 		if err != nil {
 			return err
 		}
-		var total prewarmReply
+		listed := len(keys)
+		if listed > detector.MaxPushed {
+			fmt.Fprintf(p.Stderr, "the list has %d keys, and at most %d fit\n", listed, detector.MaxPushed)
+			if keys, err = worthSending(ctx, api, keys); err != nil {
+				return err
+			}
+		}
+		total := prewarmReply{unsent: listed - len(keys)}
 		for rest := keys; len(rest) > 0; {
 			request := prewarmRequest{DB: *db, TTL: ttl.String()}
 			rest = request.take(rest)
@@ -79,6 +91,26 @@ that Redis lacks. FILE has one key on each line, as heatsink top --keys writes i
 		}
 		return total.print(p, *ttl)
 	})
+}
+
+// worthSending returns the start of a list that is too long, with as many keys as can be
+// hot. It returns them all if a rule may load them, since that needs no room.
+func worthSending(ctx context.Context, api *client, keys []string) ([]string, error) {
+	type rule struct{ Load *struct{} }
+	var inForce struct{ Rules []rule }
+	if err := api.call(ctx, http.MethodGet, "/rules", nil, &inForce); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(inForce.Rules, func(r rule) bool { return r.Load != nil }) {
+		return keys, nil
+	}
+	n := 0
+	for room := detector.MaxPushed; room > 0 && n < len(keys); n++ {
+		if len(keys[n]) <= detector.MaxKeyLen {
+			room--
+		}
+	}
+	return keys[:n], nil
 }
 
 func readList(p Process, path string) (keys []string, err error) {
@@ -109,8 +141,10 @@ func (r *prewarmReply) print(p Process, ttl time.Duration) error {
 	missing := fmt.Sprintf("; %d missing in Redis", r.Missing)
 	if r.Unchecked == r.Keys {
 		missing = ""
+	} else if r.unsent > 0 {
+		missing = fmt.Sprintf("; %d of the first %d missing in Redis", r.Missing, r.Keys)
 	}
-	fmt.Fprintf(p.Stdout, "%d of %d keys are hot for %v%s\n", r.Hot, r.Keys, ttl, missing)
+	fmt.Fprintf(p.Stdout, "%d of %d keys are hot for %v%s\n", r.Hot, r.Keys+r.unsent, ttl, missing)
 	for _, key := range r.MissingKeys {
 		fmt.Fprintln(p.Stdout, "  missing:", keyText(key))
 	}
@@ -121,15 +155,15 @@ func (r *prewarmReply) print(p Process, ttl time.Duration) error {
 		fmt.Fprintf(p.Stdout, "%d loaded into Redis\n", r.Loaded)
 	}
 	if r.Unchecked > 0 {
-		fmt.Fprintf(p.Stdout, "%d not checked: %s\n", r.Unchecked, printable(r.Problem))
+		fmt.Fprintf(p.Stdout, "%d not checked: %s\n", r.Unchecked+r.unsent, printable(r.Problem))
 	} else if r.Problem != "" {
 		fmt.Fprintf(p.Stdout, "not all could be loaded: %s\n", printable(r.Problem))
 	}
 	if err := r.tell(p); err != nil {
 		return err
 	}
-	if r.Hot < r.Keys {
-		return fmt.Errorf("%d keys are not hot: at most 4096 can be prewarmed at once, each of up to 1024 bytes", r.Keys-r.Hot)
+	if cold := r.Keys + r.unsent - r.Hot; cold > 0 {
+		return fmt.Errorf("%d keys are not hot: at most %d can be prewarmed at once, each of up to %d bytes", cold, detector.MaxPushed, detector.MaxKeyLen)
 	}
 	return nil
 }

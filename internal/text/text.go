@@ -6,6 +6,8 @@
 package text
 
 import (
+	"bufio"
+	"bytes"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
@@ -22,3 +24,12 @@ func Decode(data []byte) []byte {
 
 // NewReader is Decode for a stream.
 func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
+
+// ScanLines is bufio.ScanLines for lines that end in LF, CR LF or CR alone.
+func ScanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	if i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF) // which waits to see what follows a last CR
+}

@@ -1,7 +1,9 @@
 package text
 
 import (
+	"bufio"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -26,6 +28,20 @@ func TestOnlyALeadingMarkChangesTheBytes(t *testing.T) {
 		}
 		if got, err := io.ReadAll(NewReader(iotest.OneByteReader(strings.NewReader(data)))); err != nil || string(got) != want {
 			t.Errorf("%q as a stream: got %q, %v; want %q", data, got, err, want)
+		}
+	}
+}
+
+func TestEachKindOfLineEndEndsOneLine(t *testing.T) {
+	const data = "a\rb\r\nc\n\r\rd\r"
+	for _, r := range []io.Reader{strings.NewReader(data), iotest.OneByteReader(strings.NewReader(data))} {
+		var got []string
+		lines := bufio.NewScanner(r)
+		for lines.Split(ScanLines); lines.Scan(); {
+			got = append(got, lines.Text())
+		}
+		if want := []string{"a", "b", "c", "", "", "d"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
