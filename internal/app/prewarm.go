@@ -19,6 +19,9 @@ const prewarmTime = 25 * time.Second
 func (a *App) Prewarm(ctx context.Context, job prewarm.Job) (prewarm.Progress, error) {
 	ctx, cancel := context.WithTimeout(ctx, prewarmTime)
 	defer cancel()
+	if err := a.checkDatabase(ctx, job.DB); err != nil {
+		return prewarm.Progress{}, err
+	}
 	return a.prewarmer.Run(ctx, job)
 }
 

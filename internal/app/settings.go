@@ -28,10 +28,15 @@ func (a *App) change(ctx context.Context, kind items.Kind, edit items.Edit) erro
 	if err != nil && !errors.Is(err, items.ErrUnshared) {
 		return err
 	}
-	if unsaved := a.save(); unsaved != nil && err != nil {
-		return fmt.Errorf("%w; until the fleet has it, %w", unshared(err), unsaved)
+	unsaved := a.save()
+	if err == nil {
+		return nil
 	}
-	return unshared(err)
+	err = fmt.Errorf("%w; the whole fleet gets it once this sidecar is back in touch", unshared(err))
+	if unsaved != nil {
+		return fmt.Errorf("%w; until then, %w", err, unsaved)
+	}
+	return err
 }
 
 // save brings the state directory up to date with the items, or says why they end

@@ -37,12 +37,8 @@ func (a *App) Status() admin.Status {
 		Rules:    a.proxy.Rules().Len(),
 		Fleet:    a.member.status(),
 	}
-	problem := a.topology.Problem()
-	if problem != nil {
-		status.Upstream.Reachable, status.Upstream.Error = false, problem.Error()
-	}
 	switch m := a.topology.Map(); {
-	case errors.Is(problem, topology.ErrUnreadable):
+	case errors.Is(a.topology.Problem(), topology.ErrUnreadable):
 		status.Topology = admin.TopologyCluster
 	case m == nil:
 	case m.Cluster:
@@ -87,11 +83,16 @@ func (a *App) Stats() admin.Stats {
 	return s
 }
 
-// Nodes returns the Redis servers in use, and the load sent to each.
+// Nodes returns the Redis servers in use, how they are, and the load sent to each.
 func (a *App) Nodes() []admin.Node {
 	var nodes []admin.Node
+	found := a.health.findings()
 	for _, n := range a.topology.Nodes() {
-		nodes = append(nodes, admin.Node(n))
+		node := admin.Node{Address: n.Address, Role: n.Role, Slots: n.Slots, Commands: n.Commands, State: string(found[n.Address].State)}
+		if f := found[n.Address]; f.troubled() {
+			node.Error = f.problem()
+		}
+		nodes = append(nodes, node)
 	}
 	return nodes
 }

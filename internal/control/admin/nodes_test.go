@@ -7,9 +7,9 @@ import (
 
 func threeNodes() *fake {
 	return &fake{status: Status{Topology: TopologyCluster}, nodes: []Node{
-		{"c:1", "replica", 0, 0},
-		{"a:1", "primary", 16000, 30},
-		{"b:1", "primary", 384, 10},
+		{Address: "c:1", Role: "replica"},
+		{Address: "a:1", Role: "primary", Slots: 16000, Commands: 30},
+		{Address: "b:1", Role: "primary", Slots: 384, Commands: 10},
 	}}
 }
 
@@ -31,7 +31,7 @@ func TestNodeMetricsFollowTheTopology(t *testing.T) {
 	expect(t, call(h, "GET /metrics"), 200, `heatsink_node_commands_total{node="a:1"} 30`)
 	expect(t, call(h, "GET /metrics"), 200, `heatsink_node_slots{node="b:1",role="primary"} 384`)
 
-	f.nodes = []Node{{"c:1", "primary", 16384, 5}, {"\xff:1", "replica", 0, 0}}
+	f.nodes = []Node{{Address: "c:1", Role: "primary", Slots: 16384, Commands: 5}, {Address: "\xff:1", Role: "replica"}}
 	w := call(h, "GET /metrics")
 	expect(t, w, 200, `heatsink_node_slots{node="c:1",role="primary"} 16384`)
 	if strings.Contains(w.Body.String(), `"a:1"`) {

@@ -9,6 +9,9 @@ import (
 // fleet may not have been told of.
 var ErrUnshared = errors.New("done at this sidecar only")
 
+// ErrNoDatabase refuses a change in a database that Redis does not have.
+var ErrNoDatabase = errors.New("db: Redis has no database")
+
 // warningJSON is the part of a response that says how far a change falls short. A
 // request may have it too, so that a response can be sent back.
 type warningJSON struct {
@@ -28,8 +31,8 @@ func (a api) lasting(w http.ResponseWriter, err error, status int) (warningJSON,
 }
 
 // outcome sorts the error of a change. ErrUnshared makes the response a 202 with
-// a warning, so the caller sets its other headers first. Any other error is
-// refused with the given status.
+// a warning, so the caller sets its other headers first. An error that is not
+// the request's fault is refused with the given status.
 func outcome(w http.ResponseWriter, err error, status int) (warningJSON, *refusal) {
 	switch {
 	case err == nil:
@@ -38,6 +41,8 @@ func outcome(w http.ResponseWriter, err error, status int) (warningJSON, *refusa
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusAccepted)
 		return warningJSON{Warning: err.Error()}, nil
+	case errors.Is(err, ErrNoDatabase):
+		status = http.StatusBadRequest
 	}
 	return warningJSON{}, refuse(status, "%v", err)
 }

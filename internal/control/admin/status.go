@@ -30,11 +30,15 @@ const (
 
 // UpstreamStatus is what the sidecar last saw of Redis.
 type UpstreamStatus struct {
-	Address       string `json:"address"` // without credentials
-	Reachable     bool   `json:"reachable"`
+	Address       string `json:"address"`         // without credentials
+	Reachable     bool   `json:"reachable"`       // some primary is up
+	State         string `json:"state,omitempty"` // that of a Node, or UpstreamPartial
 	Error         string `json:"error"`
 	ServerVersion string `json:"server_version"`
 }
+
+// UpstreamPartial is the state of a cluster of which only some primaries are up.
+const UpstreamPartial = "partial"
 
 // Topology is how Redis is deployed. The zero value reads as TopologyUnknown.
 type Topology string
@@ -74,6 +78,7 @@ type statusJSON struct {
 func (a api) status(w http.ResponseWriter, _ *http.Request) *refusal {
 	status, stats := a.sidecar.Status(), a.sidecar.Stats()
 	status.Topology = cmp.Or(status.Topology, TopologyUnknown)
+	stats.UpstreamUp = status.Upstream.Reachable // Redis may have answered between the two
 	values := map[string]uint64{}
 	for _, f := range figures {
 		values[f.statusName] = f.read(&stats)

@@ -88,7 +88,7 @@ func newRefusal(text string) refusal {
 // lasting reports whether asking again would be of no use.
 func (r refusal) lasting() bool {
 	for _, passing := range []string{"LOADING", "BUSY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "ERR max number"} {
-		if strings.HasPrefix(string(r), passing) {
+		if r.is(passing) {
 			return false
 		}
 	}
@@ -97,7 +97,11 @@ func (r refusal) lasting() bool {
 
 // askNode asks a server that holds data, as opposed to a sentinel.
 func (t *Topology) askNode(ctx context.Context, address string, commands ...[]any) ([]any, error) {
-	return t.links.ask(ctx, t.endpointOf(address), t.config.Credentials, commands...)
+	replies, err := t.links.ask(ctx, t.endpointOf(address), t.config.Credentials, commands...)
+	if ctx.Err() == nil && HealthOf(err).State != Up {
+		t.Doubt(address)
+	}
+	return replies, err
 }
 
 func (t *Topology) endpointOf(address string) endpoint {

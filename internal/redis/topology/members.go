@@ -17,6 +17,7 @@ type member struct {
 	primary bool
 	slots   int  // how many it serves in the current Map
 	mapped  bool // whether it is in the current Map, in either role
+	doubted bool // see Doubt
 
 	namedAt time.Time // when a redirect last led to it
 	heardAt time.Time // its last sign of life as a stray, that is, outside the Map

@@ -11,6 +11,9 @@ import (
 // lookAtSingle follows a plain address.
 func (t *Topology) lookAtSingle(ctx context.Context) error {
 	silent := t.plain.look(ctx)
+	if silent != nil {
+		t.Doubt(t.config.Address)
+	}
 	unresolved := t.plain.followName(ctx)
 	if silent != nil || t.withdrawn.Load() {
 		return errors.Join(silent, unresolved)

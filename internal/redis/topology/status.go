@@ -1,9 +1,6 @@
 package topology
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -73,28 +70,4 @@ func (l *ledger) forgetAllBut(members map[string]*member) {
 			delete(l.counts, address)
 		}
 	}
-}
-
-// ServerVersion asks the primaries in turn until one answers. An error reply is an
-// answer too, since clients may have credentials that work.
-func (t *Topology) ServerVersion(ctx context.Context) (version string, answered bool, err error) {
-	m, err := t.Await(ctx)
-	if err != nil {
-		_, answered = errors.AsType[refusal](err)
-		return "", answered, err
-	}
-	err = errors.New("no node of the cluster serves any slot")
-	for _, shard := range m.Shards {
-		if err = shard.Primary.Down(); err != nil {
-			continue
-		}
-		var replies []any
-		if replies, err = t.askNode(ctx, shard.Primary.Address, []any{"INFO", "server"}); err == nil {
-			return cmp.Or(infoField(replies[0], "valkey_version"), infoField(replies[0], "redis_version")), true, nil
-		}
-		if _, answered = errors.AsType[refusal](err); answered {
-			break
-		}
-	}
-	return "", answered, err
 }
