@@ -5,7 +5,7 @@
 import * as api from "./api.js";
 import { byId, show } from "./dom.js";
 import { messageOf, plural, sentence } from "./format.js";
-import { keyLabel } from "./keytext.js";
+import { keyId, keyLabel } from "./keytext.js";
 
 /** @typedef {Outcome & {said: string, partly?: boolean}} Done */
 
@@ -40,16 +40,24 @@ async function attempt(change, failed) {
   }
 }
 
-/** @param {() => Promise<Done>} change */
-const act = (change) => attempt(change, (problem) => tell(problem, "bad"));
+/** @type {Set<string>} The names of the buttons' changes that are under way. Each call has a time limit. */
+const underWay = new Set();
+
+/** @param {string} name @param {() => Promise<Done>} change */
+async function act(name, change) {
+  if (underWay.has(name)) return;
+  underWay.add(name);
+  await attempt(change, (problem) => tell(problem, "bad"));
+  underWay.delete(name);
+}
 
 /** @param {Key} key */
-export const evict = (key) => act(async () => ({ ...(await api.evict(key)), said: `Evicted ${keyLabel(key)}. If it is still hot, it is filled again.` }));
+export const evict = (key) => act(`evict ${keyId(key)}`, async () => ({ ...(await api.evict(key)), said: `Evicted ${keyLabel(key)}. If it is still hot, it is filled again.` }));
 
 /** @param {Key} key */
-export const unpin = (key) => act(async () => ({ ...(await api.unpin(key)), said: `Unpinned ${keyLabel(key)}.` }));
+export const unpin = (key) => act(`unpin ${keyId(key)}`, async () => ({ ...(await api.unpin(key)), said: `Unpinned ${keyLabel(key)}.` }));
 
-export const endPrewarm = () => act(async () => {
+export const endPrewarm = () => act("release", async () => {
   const { released, warning, temporary } = await api.endPrewarm();
   return { warning, temporary, said: `Released ${plural(released, "prewarmed key")}.` };
 });
@@ -57,9 +65,20 @@ export const endPrewarm = () => act(async () => {
 /** @param {unknown} error */
 export const tellFailure = (error) => tell(sentence(messageOf(error)), "bad");
 
+// An edit made while a form is being sent would be lost when its dialog closes.
+for (const kind of ["click", "beforeinput"]) {
+  document.addEventListener(kind, (event) => {
+    if (!(event.target instanceof Element && event.target.matches("form[aria-busy] :not(.cancel)"))) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
+}
+
 /**
  * Opens a dialog, whose form makes a change. It stays open, with the reason, if that fails.
- * @param {string} id @param {() => Promise<Done>} change
+ * Closing it does not call back a change that is under way, which then ends in a notice.
+ * @param {string} id
+ * @param {(showing: () => boolean) => Promise<Done>} change It may touch the form only while showing: the dialog may have been opened anew.
  */
 export function openDialog(id, change) {
   const dialog = byId(id, HTMLDialogElement);
@@ -67,15 +86,27 @@ export function openDialog(id, change) {
   if (!(form instanceof HTMLFormElement && problem instanceof HTMLElement && cancel instanceof HTMLElement)) {
     throw new Error(`#${id} lacks a part`);
   }
-  show(problem, "");
-  cancel.onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
+  const showing = () => dialog.open && form.onsubmit === submit;
+
+  /** @param {string} text */
+  const failed = (text) => {
+    if (!showing()) return tell(text, "bad");
+    show(problem, text);
+    problem.scrollIntoView({ block: "nearest" });
+  };
+  /** @param {SubmitEvent} event */
+  const submit = async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return; // a disabled button would lose the focus
     form.ariaBusy = "true";
     show(problem, "");
-    if (await attempt(change, (text) => (dialog.open ? show(problem, text) : tell(text, "bad")))) dialog.close();
-    form.ariaBusy = null;
+    const made = await attempt(() => change(showing), failed);
+    if (form.onsubmit === submit) form.ariaBusy = null;
+    if (made && showing()) dialog.close();
   };
+  cancel.onclick = () => dialog.close();
+  form.onsubmit = submit;
+  form.ariaBusy = null;
+  show(problem, "");
   dialog.showModal();
 }

@@ -7,6 +7,7 @@
 import { byId, List, make, show } from "./dom.js";
 import { clock, duration, sentence } from "./format.js";
 import { askForToken } from "./token.js";
+import { troubleOf } from "./trouble.js";
 
 /** @typedef {{tone: Tone, title: string, text: string}} Alert */
 
@@ -26,15 +27,16 @@ function alertsOf({ locked, status, statusAt, statusProblem, origins }) {
   if (locked || !status) return [];
   /** @type {Alert[]} */
   const found = [];
-  if (!status.upstream.reachable) {
-    found.push({ tone: "bad", title: "Redis is not reachable.", text: `${status.upstream.address}: ${status.upstream.error}` });
-  }
+  const { address, state, error } = status.upstream;
+  const trouble = troubleOf(state);
+  if (trouble) found.push({ tone: "bad", title: trouble.title, text: error.includes(address) || status.topology === "cluster" ? error : `${address}: ${error}` });
   const down = origins.filter((origin) => !origin.up).map((origin) => origin.name);
   if (down.length > 0) {
     found.push({ tone: "bad", title: "An origin is down.", text: `Nothing is loaded from ${down.join(" or ")}, or written back there.` });
   }
   if (status.fleet && !status.fleet.reachable) {
-    found.push({ tone: "warn", title: "Out of touch with the fleet.", text: "Changes made here may apply to this sidecar only, until it is back in touch." });
+    const text = "A change made here applies at this sidecar now, and at the whole fleet once it is back in touch. An eviction stays here.";
+    found.push({ tone: "warn", title: "Out of touch with the fleet.", text });
   }
   if (status.fleet?.awaiting_mode) {
     found.push({ tone: "warn", title: "Waiting for the fleet's mode.", text: "Until it is known, nothing is cached, merged or split. Switch to active to end the wait." });
@@ -62,6 +64,9 @@ export function showFrame(model) {
 
   byId("scope").hidden = model.locked || !status?.fleet;
   if (!status) return;
+  for (const note of document.querySelectorAll("p.out-of-touch")) {
+    if (note instanceof HTMLElement) note.hidden = status.fleet?.reachable ?? true;
+  }
   const observing = status.mode === "observe";
   show(byId("identity"), `${status.listen.join(", ")} → ${status.upstream.address} · up ${duration(status.uptime_seconds)} · ${status.version}`);
   show(byId("mode"), status.mode, state !== "live" ? "none" : observing ? "warn" : "good");

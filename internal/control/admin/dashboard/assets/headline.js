@@ -13,12 +13,15 @@ import { editOverrides } from "./overrides.js";
 import { askToPin } from "./pin.js";
 import { askToPrewarm } from "./prewarm.js";
 import { measures } from "./ranking.js";
-import { isUnrelieved, verdictOn } from "./verdict.js";
+import { troubleAt, troubleOf } from "./trouble.js";
+import { isUnrelieved, verdictOn, verdictOnTrouble } from "./verdict.js";
 
 /** @typedef {{offer: Offer, key?: KeyReport, model: Model}} Item */
 
 /** The part of the load on Redis from which a second key is named. */
 const NOTABLE_SHARE = 0.25;
+/** A longer name is written smaller. */
+const LONG_NAME = 48;
 
 // A button belongs to one key. When another key takes the headline, a press that
 // was meant for the last one does not land on it.
@@ -31,6 +34,7 @@ function makeButton({ offer, key, model }) {
     activate: ["Switch to active…", () => askToSwitch(model)],
     evict: ["Evict", () => key && evict(key)],
     "stop caching": ["Stop caching…", () => editOverrides(key, { cache: false })],
+    "stop merging": ["Stop merging…", () => editOverrides(key, { merge: false })],
     overrides: ["Overrides…", () => editOverrides()],
     pin: ["Pin a key…", () => askToPin()],
     prewarm: ["Prewarm…", askToPrewarm],
@@ -41,7 +45,9 @@ function makeButton({ offer, key, model }) {
 }
 
 /** @param {Model} model @returns {Verdict} */
-function verdictOnNoKey({ keysKnown, keysProblem, rules }) {
+function verdictOnNoKey({ keysKnown, keysProblem, rules, status }) {
+  const trouble = troubleOf(status?.upstream.state);
+  if (trouble) return verdictOnTrouble(trouble);
   if (!keysKnown) return { tone: keysProblem ? "bad" : "none", action: "", effect: sentence(keysProblem), advice: "", offers: [] };
   const effect = rules ? `A key turns hot at ${count(rules.default.threshold)} accesses in ${rules.default.window}, unless its rule says otherwise.` : "";
   return { tone: "none", action: "Nothing to do.", effect, advice: "If you expect a rush, pin or prewarm its keys ahead of it.", offers: ["pin", "prewarm"] };
@@ -66,13 +72,14 @@ function showUnrelieved({ ranking, timelines, scope, status }) {
 /** @param {Model} model */
 export function showHeadline(model) {
   const key = model.ranking.hot()[0]?.report;
-  const verdict = key ? verdictOn(key, model.status?.mode === "observe") : verdictOnNoKey(model);
+  const verdict = key ? verdictOn(key, model.status?.mode === "observe", troubleAt(model.status, key.node)) : verdictOnNoKey(model);
   const by = model.ranking.by === "ops" ? "" : ` by ${model.ranking.by}`;
   const name = key ? keyLabel(key) : model.keysKnown ? "No key is hot" : model.keysProblem ? "Not known" : "…";
 
   show(byId("headline-title"), `Hottest key${model.scope === "fleet" ? " of the fleet" : ""}${by}`);
   show(byId("headline-key"), name);
   byId("headline-key").classList.toggle("key", key !== undefined);
+  byId("headline-key").classList.toggle("long", name.length > LONG_NAME);
   show(byId("headline-traffic"), key ? traffic(key) : "");
   byId("verdict").dataset.tone = verdict.tone;
   show(byId("verdict-action"), verdict.action);

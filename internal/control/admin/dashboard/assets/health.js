@@ -5,6 +5,7 @@
 
 import { byId, List, make, show } from "./dom.js";
 import { bytes, count, duration, percent, plural, sentence } from "./format.js";
+import { troubleOf } from "./trouble.js";
 
 /** @typedef {{name: string, id?: string, tone: Tone, state: string, detail: string}} Check */
 
@@ -20,16 +21,24 @@ const checks = new List(byId("checks"), (/** @type {Check} */ check) => check.na
 });
 
 const nodes = new List(byId("nodes"), (/** @type {RedisNode & {rate: number, share: number}} */ node) => node.address, ({ address }) => {
-  const [role, load, bar] = [make("span", "quiet"), make("span", "number"), make("i")];
+  const [role, state, load, bar] = [make("span", "quiet"), make("span", "badge"), make("span", "number"), make("i")];
   return {
-    element: make("li", "", make("span", "", address), role, load, make("span", "bar", bar)),
+    element: make("li", "", make("span", "", address), role, state, load, make("span", "bar", bar)),
     update(node) {
       show(role, node.role);
+      show(state, troubleOf(node.state)?.badge ?? "", "bad");
+      state.title = node.error ?? "";
       show(load, `${count(node.rate)}/s · ${percent(node.share)}`);
       bar.style.width = `${100 * node.share}%`;
     },
   };
 });
+
+/** Puts the usual refusals in plain words. @param {string} reason */
+function whyUntracked(reason) {
+  if (/unknown (sub)?command|NOPROTO/i.test(reason)) return "This Redis does not announce writes.";
+  return reason.includes("NOPERM") ? "Redis does not allow some user CLIENT TRACKING." : sentence(reason);
+}
 
 /** @param {Status["tracking"]} tracking @returns {Check} */
 function trackingCheck({ state, reason }) {
@@ -38,7 +47,7 @@ function trackingCheck({ state, reason }) {
     case "on":
       return { ...check, tone: "good", detail: "Redis announces writes to cached keys." };
     case "off":
-      return { ...check, tone: "warn", detail: `A write made elsewhere can take max_age to show. ${sentence(reason)}` };
+      return { ...check, tone: "warn", detail: `${whyUntracked(reason)} A write made elsewhere can take max_age to show.` };
     case "idle":
       return { ...check, tone: "none", detail: "Nothing is cached." };
   }
@@ -60,12 +69,13 @@ function persistChecks({ persist_keys_written: written = 0, persist_backlog: wai
 
 /** @param {Status} status @param {Origin[]} origins @returns {Check[]} */
 function checksOf({ upstream, topology, tracking, fleet, stats }, origins) {
+  const trouble = troubleOf(upstream.state);
   /** @type {Check[]} */
   const found = [
-    upstream.reachable
-      ? { name: "Redis", tone: "good", state: "up", detail: [topology, upstream.server_version].filter(Boolean).join(", version ") }
-      : { name: "Redis", tone: "bad", state: "down", detail: upstream.error },
-    trackingCheck(tracking),
+    trouble
+      ? { name: "Redis", tone: "bad", state: trouble.badge, detail: upstream.error }
+      : { name: "Redis", tone: "good", state: "up", detail: [topology, upstream.server_version].filter(Boolean).join(", version ") },
+    upstream.reachable ? trackingCheck(tracking) : { name: "Tracking", tone: "none", state: "not known", detail: "" },
   ];
   if (fleet?.reachable) found.push({ name: "Fleet", tone: "good", state: "up", detail: `${fleet.name}, ${plural(fleet.peers, "sidecar")}` });
   else if (fleet) found.push({ name: "Fleet", tone: "bad", state: "lost", detail: `${fleet.address}: ${fleet.error}` });

@@ -7,14 +7,15 @@
 import { evict, unpin } from "./actions.js";
 import { button, byId, figureCell, List, make, show } from "./dom.js";
 import { bytes, count, percent, plural, sentence } from "./format.js";
-import { keyLabel } from "./keytext.js";
+import { keyLabel, shortened } from "./keytext.js";
 import { editOverrides } from "./overrides.js";
 import { askToPin } from "./pin.js";
 import { MAX_KEYS } from "./ranking.js";
 import { makeTrend } from "./trend.js";
+import { troubleAt } from "./trouble.js";
 import { actionTone } from "./verdict.js";
 
-/** @typedef {Entry & {model: Model}} Item */
+/** @typedef {Entry & {model: Model, text: string}} Item */
 
 const body = byId("key-rows");
 const list = new List(body, (item) => item.id, makeRow);
@@ -25,7 +26,7 @@ let shown = [];
 function makeRow({ id, report: key }) {
   let pinned = false;
   const label = keyLabel(key);
-  const name = Object.assign(make("span", "key", label), { title: label });
+  const name = Object.assign(make("span", "key"), { title: label });
   const [source, action, reason] = [make("span", "tag"), make("span", "badge"), make("span", "reason")];
   const [reads, writes, size, hits] = [figureCell("Reads/s"), figureCell("Writes/s"), figureCell("Bytes/s"), figureCell("Hit ratio")];
   const [trend, node] = [makeTrend(), make("span", "node")];
@@ -38,7 +39,9 @@ function makeRow({ id, report: key }) {
   );
 
   /** @param {Item} item */
-  function update({ report, trend: points, model }) {
+  function update({ report, trend: points, model, text }) {
+    const trouble = troubleAt(model.status, report.node);
+    show(name, text);
     pinned = model.pins.has(id);
     element.classList.toggle("cold", !report.hot);
     show(source, pinned ? "pinned" : report.source === "pin" ? "prewarmed" : report.source === model.scope ? "" : report.source);
@@ -48,8 +51,9 @@ function makeRow({ id, report: key }) {
     show(size, bytes(report.bytes_per_sec));
     show(hits, report.hot && report.reads_per_sec > 0 ? percent(report.hit_ratio) : "–");
     show(node, report.node || "node not known");
-    show(action, report.hot ? report.action : "not hot", actionTone(report));
-    show(reason, sentence(report.reason));
+    if (trouble) show(action, trouble.badge, "bad");
+    else show(action, report.hot ? report.action : "not hot", actionTone(report));
+    show(reason, trouble?.title ?? sentence(report.reason));
     show(pin, pinned ? "Unpin" : "Pin…");
     for (const b of buttons) b.setAttribute("aria-label", `${b.textContent} ${label}`);
   }
@@ -78,7 +82,8 @@ export function showKeys(model) {
   const focused = list.focused();
   const lingering = shown.filter(({ id }) => id === focused && !listed.some((entry) => entry.id === id));
   shown = (model.keysProblem ? [] : held ? shown : [...listed, ...lingering]).map((entry) => renewed(entry, model));
-  list.update(shown.map((entry) => ({ ...entry, model })));
+  const texts = shortened(shown.map((entry) => keyLabel(entry.report)));
+  list.update(shown.map((entry, i) => ({ ...entry, model, text: texts[i] ?? "" })));
 
   const hot = model.ranking.hot().length;
   const note = hot === MAX_KEYS ? `the busiest ${MAX_KEYS}` : hot > 0 ? `${plural(hot, "key")} hot` : "";

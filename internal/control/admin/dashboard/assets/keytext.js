@@ -4,7 +4,9 @@
 /** @import {Key} from "./types.js" */
 
 /** What cannot be seen, looks like a space, or reorders the text around it. */
-const UNSEEN = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/u;
+const UNSEEN = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+/** How many characters a shortened name keeps at each end. */
+const KEPT_AT_ENDS = 48;
 const QUOTED = /^"((?:[^"\\]|\\x[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\U[\da-fA-F]{8}|\\[abfnrtv"\\])*)"$/;
 /** @type {Record<string, string>} */
 const ESCAPES = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
@@ -24,9 +26,28 @@ export const keyId = (key) => `${key.db}${key.key_base64 === undefined ? ":" + k
 /** @param {Key} key */
 export function keyText(key) {
   const name = key.key;
-  if (!isLossy(key) && name !== "" && name === name.trim() && !name.startsWith('"') && !UNSEEN.test(name)) return name;
+  if (!isLossy(key) && name !== "" && name === name.trim() && !name.startsWith('"') && name.search(UNSEEN) < 0) return name;
   const hex = (/** @type {string} */ byte) => "\\x" + byte.charCodeAt(0).toString(16).padStart(2, "0");
-  return `"${bytesOf(key).replace(/["\\]/g, "\\$&").replace(/[^ -~]/g, hex)}"`;
+  return `"${spelt(key, /["\\]/g, hex)}"`;
+}
+
+/**
+ * Returns a key with the bytes that cannot be seen replaced. Its other letters stay, unless it is binary data.
+ * @param {Key} key @param {RegExp} special What needs a backslash. @param {(byte: string) => string} replace
+ */
+function spelt(key, special, replace) {
+  const replaced = (/** @type {string} */ binary) => binary.replace(/[^ -~]/g, replace);
+  if (isLossy(key)) return replaced(bytesOf(key).replace(special, "\\$&"));
+  return key.key.replace(special, "\\$&").replace(UNSEEN, (character) => replaced(encode(character)));
+}
+
+/** Leaves out the middle of long labels, except where two would then look the same. @param {string[]} labels */
+export function shortened(labels) {
+  const short = labels.map((label) => {
+    const characters = [...label];
+    return characters.length > 2 * KEPT_AT_ENDS + 3 ? `${characters.slice(0, KEPT_AT_ENDS).join("")} … ${characters.slice(-KEPT_AT_ENDS).join("")}` : label;
+  });
+  return short.map((text, i) => (short.indexOf(text) === short.lastIndexOf(text) ? text : (labels[i] ?? text)));
 }
 
 /** Is keyText with the database, unless that is 0. @param {Key} key */
@@ -48,8 +69,5 @@ export function parseKey(text, db) {
   return encode(key) === binary ? { key, db } : { key, key_base64: btoa(binary), db };
 }
 
-/** Returns a pattern for a key. A pattern is text, so ? stands in for the bytes that are not. @param {Key} key */
-export function patternFor(key) {
-  const literal = (/** @type {string} */ text) => text.replace(/[*?[<\\]/g, "\\$&");
-  return isLossy(key) || UNSEEN.test(key.key) ? literal(bytesOf(key)).replace(/[^ -~]/g, "?") : literal(key.key);
-}
+/** Returns a pattern for a key. A pattern is text, so ? stands in for the bytes that are not. The API trims a space at an end unless it is escaped. @param {Key} key */
+export const patternFor = (key) => spelt(key, /[*?[<\\]|^ | $/g, () => "?");

@@ -9,6 +9,9 @@ import { clock, compact, count, percent } from "./format.js";
 /** The chart starts this wide and grows with its timeline. */
 const LEAST_SECONDS = 30;
 
+/** How long the moment that a finger has tapped stays. */
+const TAP_MS = 3000;
+
 const frame = byId("chart");
 /** @type {Timeline | undefined} */
 let shown;
@@ -48,6 +51,13 @@ const chart = new uPlot(
   frame,
 );
 new ResizeObserver(() => chart.setSize({ width: frame.clientWidth, height: frame.clientHeight })).observe(frame);
+
+// A finger never leaves the chart as a mouse does.
+let tapTimer = 0;
+frame.onpointerdown = (event) => {
+  clearTimeout(tapTimer);
+  if (event.pointerType !== "mouse") tapTimer = setTimeout(() => chart.setCursor({ left: -10, top: -10 }), TAP_MS);
+};
 
 /** Shows the figures of the moment under the pointer, or else the latest. @param {uPlot} plot */
 function showFigures(plot) {

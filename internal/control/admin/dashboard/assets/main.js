@@ -19,6 +19,7 @@ import { Model } from "./model.js";
 import { editOverrides } from "./overrides.js";
 import { showPeers } from "./peers.js";
 import { askToPin } from "./pin.js";
+import { ignoreRepeatedPresses } from "./presses.js";
 import { askToPrewarm } from "./prewarm.js";
 import { setUpTheme } from "./theme.js";
 import { setUpToken } from "./token.js";
@@ -41,27 +42,35 @@ function changed() {
 const refresh = makeFeeds(model, changed);
 
 /** The address holds the view, so that it can be shared and survives a reload. */
-const view = new URLSearchParams(location.hash.slice(1));
+const view = () => new URLSearchParams(location.hash.slice(1));
 
-/** @param {"scope" | "by"} name Of a group of radio buttons. @param {(value: string) => void} choose */
-function setUpChoice(name, choose) {
-  for (const radio of byId(name).querySelectorAll("input")) {
-    radio.checked = radio.value === view.get(name) || radio.defaultChecked;
-    if (radio.checked) choose(radio.value);
-    radio.onchange = () => {
-      choose(radio.value);
-      view.set(name, radio.value);
-      history.replaceState(null, "", `#${view}`);
-      refresh();
-    };
-  }
+/** Checks the radio button that the address names, or else the default. @param {"scope" | "by"} name Of a group. */
+function chosen(name) {
+  const radios = [...byId(name).querySelectorAll("input")];
+  const radio = radios.find((r) => r.value === view().get(name)) ?? radios.find((r) => r.defaultChecked);
+  if (radio) radio.checked = true;
+  return radio?.value;
 }
 
-setUpChoice("by", (by) => (model.by = /** @type {Measure} */ (by)));
-setUpChoice("scope", (scope) => {
-  model.scope = /** @type {Scope} */ (scope);
-  model.forgetKeys();
-});
+function followAddress() {
+  model.by = /** @type {Measure} */ (chosen("by"));
+  const scope = /** @type {Scope} */ (chosen("scope"));
+  if (scope !== model.scope) model.forgetKeys();
+  model.scope = scope;
+  if (!model.locked) refresh();
+}
+
+for (const radio of document.querySelectorAll("input[type=radio]")) {
+  if (!(radio instanceof HTMLInputElement)) continue;
+  radio.onchange = () => {
+    const next = view();
+    next.set(radio.name, radio.value);
+    history.replaceState(null, "", `#${next}`);
+    followAddress();
+  };
+}
+window.onhashchange = followAddress;
+ignoreRepeatedPresses();
 setUpTheme(recolourChart);
 setUpToken(() => {
   model.locked = false;
@@ -75,4 +84,4 @@ byId("open-prewarm").onclick = askToPrewarm;
 byId("open-overrides").onclick = () => editOverrides();
 changes.addEventListener("change", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || model.locked || refresh());
-refresh();
+followAddress();

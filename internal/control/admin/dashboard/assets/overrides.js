@@ -9,15 +9,16 @@ import { button, byId, make, show } from "./dom.js";
 import { plural } from "./format.js";
 import { patternFor } from "./keytext.js";
 
+const dialog = byId("overrides-dialog", HTMLDialogElement);
 const rows = byId("override-rows");
 const add = byId("add-override");
 /** @type {WeakMap<Element, () => Override>} What each row says now. */
 const readers = new WeakMap();
 
 /** @param {Override} override */
-export function overrideEffect({ match: _, cache, ...fields }) {
+export function overrideEffect({ match: _, cache, merge, ...fields }) {
   const effects = Object.entries(fields).map(([name, value]) => `${name} ${value}`);
-  return (cache === false ? ["never cached", ...effects] : effects).join(", ") || "changes nothing";
+  return [cache === false && "never cached", merge === false && "never merged", ...effects].filter(Boolean).join(", ") || "changes nothing";
 }
 
 /** @param {string} name @param {Partial<HTMLInputElement>} properties */
@@ -30,11 +31,13 @@ function makeRow(override) {
   const window = input("window", { value: override.window ?? "", placeholder: "e.g. 2s" });
   const hold = input("hold", { value: override.hold ?? "", placeholder: "e.g. 1m" });
   const never = input("never", { type: "checkbox", checked: override.cache === false });
+  const unmerged = input("unmerged", { type: "checkbox", checked: override.merge === false });
   const untouched = match.value; // an input drops line breaks
   const row = make(
     "li", "",
     make("label", "match", "Match", match), make("label", "", "Threshold", threshold),
-    make("label", "", "Window", window), make("label", "", "Hold", hold), make("label", "tick", never, "Never cache"),
+    make("label", "", "Window", window), make("label", "", "Hold", hold),
+    make("label", "tick", never, "Never cache"), make("label", "tick", unmerged, "Never merge"),
   );
   const moveUp = button("Move up", () => row.previousElementSibling && row.after(row.previousElementSibling));
   const remove = button("Remove", () => {
@@ -49,6 +52,7 @@ function makeRow(override) {
     window: window.value.trim() || undefined,
     hold: hold.value.trim() || undefined,
     cache: never.checked ? false : undefined,
+    merge: unmerged.checked ? false : undefined,
   }));
   return row;
 }
@@ -61,6 +65,17 @@ function showConflict(theirs) {
   byId("theirs").replaceChildren(...(lines.length > 0 ? lines : ["no overrides"]).map((line) => make("li", "", line)));
 }
 
+/** Goes to the field that a refusal names. @param {string} refusal Such as "override 3: window: want…". */
+function markField(refusal) {
+  const [, number, name] = /^override (\d+): (\w+):/.exec(refusal) ?? [];
+  const field = rows.children[Number(number) - 1]?.querySelector(`[name=${name}]`);
+  if (!(field instanceof HTMLInputElement)) return;
+  field.ariaInvalid = "true";
+  field.oninput = () => (field.ariaInvalid = null);
+  field.focus({ preventScroll: true });
+  field.scrollIntoView({ block: "center" });
+}
+
 /** @param {Override[]} list */
 function edit(list) {
   rows.replaceChildren(...list.map(makeRow));
@@ -68,33 +83,38 @@ function edit(list) {
 }
 
 /**
- * @param {Key} [key] Gets an override of its own, which comes first so that it is the one that applies.
+ * @param {Key} [key] Gets an override of its own, which comes first so that its threshold, window and hold apply.
  * @param {Partial<Override>} [fields] What to offer for that key.
  */
 export async function editOverrides(key, fields) {
   const read = await api.overrides().catch(tellFailure);
-  if (!read) return;
+  if (!read || document.querySelector("dialog[open]")) return; // a later press has been answered first
   let base = read;
   const match = key && patternFor(key);
-  const own = match === undefined ? [] : [{ ...base.overrides.find((o) => o.match === match), match, ...fields }];
-  edit([...own, ...base.overrides.filter((o) => o.match !== match)]);
+  const existing = base.overrides.find((o) => o.match === match);
+  const own = match === undefined ? [] : [{ ...existing, match, ...fields }];
+  edit([...own, ...base.overrides.filter((o) => o !== existing)]);
 
   add.onclick = () => rows.appendChild(makeRow({ match: "" })).querySelector("input")?.focus();
   byId("take-theirs").onclick = () => {
     edit(base.overrides);
-    byId("overrides-dialog").querySelector(".problem")?.replaceChildren();
+    dialog.querySelector(".problem")?.replaceChildren();
     add.focus();
   };
-  openDialog("overrides-dialog", async () => {
+  openDialog("overrides-dialog", async (showing) => {
     const list = [...rows.children].flatMap((row) => readers.get(row)?.() ?? []);
     try {
       return { ...(await api.setOverrides(list, base.etag)), said: `${plural(list.length, "override")} in force.` };
     } catch (error) {
-      if (!(error instanceof api.ApiError && error.status === 412)) throw error;
+      if (!(error instanceof api.ApiError)) throw error;
+      if (error.status === 400 && showing()) markField(error.message);
+      if (error.status !== 412) throw error;
       base = await api.overrides();
-      showConflict(base.overrides);
-      byId("take-theirs").focus(); // a second Enter must not replace them
-      throw new Error("nothing was saved: someone else has changed the overrides meanwhile. Theirs are below");
+      if (showing()) {
+        showConflict(base.overrides);
+        byId("conflict").focus(); // not a button, so that a second Enter drops neither list
+      }
+      throw new Error("nothing was saved: someone else has changed the overrides meanwhile");
     }
   });
 }

@@ -9,6 +9,8 @@ import { count, plural } from "./format.js";
 import { keyText, parseKey } from "./keytext.js";
 
 const MISSING_NAMED = 3;
+/** How many keys a sidecar holds prewarmed. */
+const MAX_PREWARMED = 4096;
 
 /** @param {Progress} progress */
 function shortfalls({ keys, hot, missing, missing_keys, unchecked, problem }) {
@@ -22,12 +24,14 @@ function shortfalls({ keys, hot, missing, missing_keys, unchecked, problem }) {
 
 export function askToPrewarm() {
   const list = byId("prewarm-keys", HTMLTextAreaElement);
-  openDialog("prewarm-dialog", async () => {
+  openDialog("prewarm-dialog", async (showing) => {
     const db = byId("prewarm-db", HTMLInputElement).valueAsNumber;
-    const keys = list.value.split("\n").filter((line) => line.trim()).map((line) => parseKey(line, db));
-    if (keys.length === 0) throw new Error("the list has no keys");
+    const lines = [...new Set(list.value.split("\n").map((line) => line.trim()))].filter(Boolean);
+    if (lines.length === 0) throw new Error("the list has no keys");
+    if (lines.length > MAX_PREWARMED) throw new Error(`the list has ${count(lines.length)} keys, and at most ${count(MAX_PREWARMED)} fit`);
+    const keys = lines.map((line) => parseKey(line, db));
     const progress = await api.prewarm(keys, byId("prewarm-ttl", HTMLSelectElement).value);
-    list.value = "";
+    if (showing()) list.value = "";
     const short = shortfalls(progress);
     return { warning: progress.warning, temporary: progress.temporary, partly: short.length > 0, said: [`Prewarmed ${plural(progress.hot, "key")}.`, ...short].join(" ") };
   });

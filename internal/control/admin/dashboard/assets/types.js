@@ -14,12 +14,12 @@
 
 /** @typedef {Partial<Key> & {id: number, time: string, kind: string, detail: string}} SidecarEvent */
 
-/** @typedef {{address: string, role: string, slots: number, commands: number}} RedisNode */
+/** @typedef {{address: string, role: string, slots: number, commands: number, state?: string, error?: string}} RedisNode */
 
 /**
  * @typedef {{
  *   version: string, mode: string, listen: string[], topology: string, uptime_seconds: number,
- *   upstream: {address: string, reachable: boolean, error: string, server_version: string},
+ *   upstream: {address: string, reachable: boolean, state: string, error: string, server_version: string},
  *   tracking: {state: string, reason: string},
  *   fleet?: {name: string, address: string, reachable: boolean, error: string, peers: number, awaiting_mode: boolean},
  *   nodes: RedisNode[], stats: Record<string, number>,
@@ -35,13 +35,13 @@
 
 /** @typedef {{name: string, address: string, up: boolean, requests: number, failures: number}} Origin */
 
-/** @typedef {{match: string, threshold?: number, window?: string, hold?: string, cache?: boolean}} Override */
+/** @typedef {{match: string, threshold?: number, window?: string, hold?: string, cache?: boolean, merge?: boolean}} Override */
 
 /** @typedef {{overrides: (Override & {matches: number})[], default: {threshold: number, window: string}}} Rules */
 
 /** @typedef {{keys: number, hot: number, missing: number, unchecked: number, problem: string, missing_keys: string[]}} Progress */
 
-/** @typedef {{warning?: string, temporary?: boolean}} Outcome A change with a warning has not reached the fleet or, if temporary, only ends with the process. */
+/** @typedef {{warning?: string, temporary?: boolean}} Outcome A change with a warning has not reached the fleet yet or, if temporary, only ends with the process. */
 
 /** @typedef {"ops" | "reads" | "writes" | "bytes"} Measure */
 

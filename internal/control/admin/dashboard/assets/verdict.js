@@ -1,10 +1,11 @@
 // What the sidecar does for a hot key, and what an operator might do next, in words.
 
 /** @import {KeyReport, Tone} from "./types.js" */
+/** @import {Trouble} from "./trouble.js" */
 
 import { percent, sentence } from "./format.js";
 
-/** @typedef {"activate" | "evict" | "stop caching" | "overrides" | "pin" | "prewarm"} Offer */
+/** @typedef {"activate" | "evict" | "stop caching" | "stop merging" | "overrides" | "pin" | "prewarm"} Offer */
 /** @typedef {{tone: Tone, action: string, effect: string, advice: string, offers: Offer[]}} Verdict */
 
 /** @param {KeyReport} key */
@@ -22,8 +23,12 @@ export function actionTone(key) {
   return !key.hot || key.action === "none" ? "none" : key.action === "cached" ? "good" : "info";
 }
 
-/** @param {KeyReport} key A hot one. @param {boolean} observing @returns {Verdict} */
-export function verdictOn(key, observing) {
+/** @param {Trouble} trouble @returns {Verdict} */
+export const verdictOnTrouble = ({ title, effect }) => ({ tone: "bad", action: title, effect, advice: "", offers: [] });
+
+/** @param {KeyReport} key A hot one. @param {boolean} observing @param {Trouble} [trouble] Of its node. @returns {Verdict} */
+export function verdictOn(key, observing, trouble) {
+  if (trouble) return verdictOnTrouble(trouble);
   const tone = actionTone(key);
   const why = key.reason && (key.reason.startsWith("not ") ? `It is ${key.reason}.` : `It is not cached: ${key.reason}.`);
   /** @type {Offer[]} */
@@ -40,6 +45,11 @@ export function verdictOn(key, observing) {
   }
   switch (key.action) {
     case "merged":
+      if (overrides.length > 0) {
+        const advice = `${why} Stop merging too if every command must reach Redis.`;
+        const effect = "Equal reads and increments that arrive together still reach Redis as one.";
+        return { tone, action: "Merged, not cached.", effect, advice, offers: ["stop merging", ...overrides] };
+      }
       return { tone, action: "Merged.", effect: "Equal reads and increments that arrive together reach Redis as one.", advice: why, offers: overrides };
     case "split":
       return { tone, action: "Split.", effect: "Its writes are spread over sub-keys, and folded back.", advice: why, offers: overrides };
