@@ -46,6 +46,7 @@ components:
       properties:
         address: {type: string}
         reachable: {type: boolean}
+        state: {type: string, enum: [up, partial, busy, loading, denied, refusing, down]}
         error: {type: string}
         server_version: {type: string}
     Tracking:
@@ -76,6 +77,8 @@ components:
         role: {type: string, enum: [primary, replica]}
         slots: {$ref: "#/components/schemas/Count"}
         commands: {$ref: "#/components/schemas/Count"}
+        state: {type: string, enum: [up, busy, loading, denied, refusing, down], description: Only of a primary.}
+        error: {type: string}
         share: {$ref: "#/components/schemas/Share"}
     KeyDetail:
       type: object
@@ -382,6 +385,7 @@ components:
         window: {$ref: "#/components/schemas/Duration"}
         hold: {$ref: "#/components/schemas/Duration"}
         cache: {type: boolean, enum: [false]}
+        merge: {type: boolean, enum: [false]}
         matches: {type: integer, format: int64, readOnly: true, description: Only among the rules.}
     Rules:
       type: object

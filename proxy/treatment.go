@@ -27,7 +27,7 @@ func (s *Server) Treatment(k detector.KeyStats) Treatment {
 	case !policy.Cache && policy.Sharded() && policy.Invalidate:
 		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
 	case !policy.Cache:
-		t.Reason = "its rule has cache: false"
+		t.Reason = "its rule or an override has cache: false"
 	case verdict != localcache.Cached:
 	case k.Cached >= leastRelief || k.ReadsPerSec+k.WritesPerSec+k.Cached+k.HitRatio == 0:
 		t.Cached = true

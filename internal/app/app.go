@@ -72,7 +72,7 @@ func New(cfg *config.Config, log *zap.Logger) (_ *App, err error) {
 	nodes.WantReplicas = func() bool { return a.proxy.Rules().ReadsReplicas() }
 	a.makeControls()
 	a.topology = a.follow(cfg.Upstream, nodes)
-	a.health = &health{address: cfg.Upstream.String(), topology: a.topology}
+	a.health = newHealth(cfg.Upstream.String(), a.topology, &a.events)
 	a.proxy = proxy.New(proxy.Config{
 		Topology:        a.topology,
 		Announce:        cfg.ClusterAnnounce,
@@ -133,6 +133,7 @@ func (a *App) Run(ctx context.Context) error {
 	untilStopped, stopped := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopped()
 	following.Go(func() { a.topology.Run(untilStopped) })
+	following.Go(func() { a.health.run(untilStopped) })
 
 	group, ctx := errgroup.WithContext(ctx)
 	a.startFeatures(ctx)

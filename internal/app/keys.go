@@ -139,8 +139,5 @@ func (a *App) Pins() []admin.Pin {
 	return pins
 }
 
-// Pin makes a key hot by hand.
-func (a *App) Pin(key dbkey.Key, ttl time.Duration) error { return a.hot.Pin(key, ttl) }
-
 // Unpin ends a pin, and reports whether there was one.
 func (a *App) Unpin(key dbkey.Key) (bool, error) { return a.hot.Unpin(key) }

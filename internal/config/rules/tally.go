@@ -26,9 +26,9 @@ func (t *Tally) For(s *Set, key []byte) *Policy {
 	if s.overrides == nil {
 		return s.Rule(rule)
 	}
-	p, override := s.overridden(rule, key)
-	if override >= 0 {
-		t.count(len(s.rules) + 1 + override)
+	p, applied := s.overridden(rule, key)
+	for ; applied != 0; applied &= applied - 1 {
+		t.count(len(s.rules) + 1 + applied.first())
 	}
 	return p
 }

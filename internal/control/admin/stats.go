@@ -35,8 +35,8 @@ type Stats struct {
 	Alerts    alerts.Stats
 
 	// These come from parts that have no Stats of their own.
-	UpstreamUp    bool   `gauge:"upstream_up" help:"1 if Redis is reachable, else 0."`
 	UnrelievedOps uint64 `gauge:"unrelieved_key_ops" help:"The most accesses a second that Redis gets for one key, of the keys that have less than half kept off it."`
+	UpstreamUp    bool   `gauge:"upstream_up" help:"1 if some primary of Redis takes commands, else 0."`
 	MergeSaved    uint64 `counter:"merge_saved_commands" help:"Lane commands that merging kept from Redis."`
 	MergeResent   uint64 `counter:"merge_resent_sums" help:"Summed increments that Redis refused, whose parts were then sent singly."`
 	ReloadsOK     uint64 `counter:"rule_reloads" label:"result=ok" help:"Reloads of the rules."`

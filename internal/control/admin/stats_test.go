@@ -96,7 +96,7 @@ func TestManualListsEveryRouteAndMetric(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	names := []string{nodeCommandsMetric, nodeSlotsMetric, originUpMetric, originRequestsMetric, originErrorsMetric}
+	names := []string{nodeCommandsMetric, nodeSlotsMetric, nodeUpMetric, originUpMetric, originRequestsMetric, originErrorsMetric}
 	for _, r := range routes(&fake{}) {
 		names = append(names, r.method()+" "+r.path())
 	}

@@ -91,6 +91,7 @@ func (o *Origin) Lines(ctx context.Context, path string, each func(id []string) 
 		defer page.Close()
 		lines := bufio.NewScanner(text.NewReader(page))
 		lines.Buffer(nil, maxLineSize)
+		lines.Split(text.ScanLines)
 		for lines.Scan() {
 			if progress(); len(lines.Bytes()) == 0 {
 				continue

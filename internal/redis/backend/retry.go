@@ -184,6 +184,9 @@ func (c *Conn) takeBack() {
 // place of getting it.
 func (l *link) turnsAway(r *Request, reply []byte) bool {
 	c, nodes := l.conn, l.conn.backend.cfg.Topology
+	if upstream.IsOutage(reply) {
+		nodes.Doubt(l.node.Address)
+	}
 	switch {
 	case r.Replica != nil && reply[0] == '-' && !c.closed:
 		c.flight.size--
