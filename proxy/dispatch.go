@@ -329,6 +329,7 @@ func (c *client) markHot(r *request, s *slot) {
 	}
 	key, p := &r.keys[0], r.keys[0].policy
 	if s.KeyHash = key.hash; !s.MayMerge(r.Command, p.Approximate) {
+		s.unmergeable = true
 		return
 	}
 	switch {

@@ -92,8 +92,9 @@ type slotState struct {
 	done      bool
 	lost      bool
 
-	path   Path
-	spared bool // Redis was not sent it
+	path        Path
+	spared      bool // Redis was not sent it
+	unmergeable bool // though its key is hot
 }
 
 func (c *client) newSlot() *slot {

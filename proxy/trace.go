@@ -33,7 +33,7 @@ type trace struct {
 	names     []byte
 	bytes     int // of the requests
 	arrivedAt time.Duration
-	sizer     *resp.Sizer // while a reply with elements comes in pieces
+	sizer     *resp.Sizer // while an MSET, or a reply with elements, comes in pieces
 
 	oneKey [1]traced // the first room for those
 	short  [40]byte
@@ -46,13 +46,15 @@ type traced struct {
 	db      int32
 	place   int32 // of its element in the reply
 
-	written, spared bool
+	written, spared, hot bool
+	opens                bool // an array within the reply starts with its element
 }
 
 // tracing is what a client keeps for sampling.
 type tracing struct {
 	sampler insight.Sampler
 	queued  *trace // the open transaction, as of the replies; nil until there is one
+	inner   int32  // the places that its MGETs take, beyond one each
 
 	name, user string // that client was made from
 	client     insight.Client
@@ -81,34 +83,47 @@ func (t *trace) each(visit func(key traced, name []byte)) {
 	}
 }
 
-// traceInto makes t the trace of r. Only MGET and MSET say which bytes are whose. Those
-// of another command count for its first key.
+// traceInto makes t the trace of r. Of the commands with several keys, only MGET and MSET say
+// which bytes are whose. Another's reply counts for its first key, as do a script's arguments.
 func (c *client) traceInto(t *trace, r *request) {
 	t.keys, t.names, t.bytes, t.arrivedAt = t.keys[:0], t.names[:0], 0, c.batch.arrivedAt
 	if len(r.keys) > cap(t.keys) {
 		t.keys, t.names = slices.Grow(t.keys, len(r.keys)), slices.Grow(t.names, min(len(r.Raw), len(r.keys)*len(t.short)))
 	}
 	for i := range r.keys {
-		key, name := traced{spec: r.spec, db: int32(c.login.db), place: noPlace, written: r.keys[i].written}, r.names[i].Name
+		key, name := traced{spec: r.spec, db: int32(c.login.db), place: noPlace, written: r.keys[i].written, hot: r.keys[i].ref.Hot()}, r.names[i].Name
 		switch {
-		case len(r.keys) == 1:
+		case len(r.keys) == 1 && !r.spec.Flags.Has(command.Script):
 			key.request = len(r.Raw)
 		case r.spec.Name == "mget":
-			key.request, key.place = len(r.Raw)/len(r.keys), int32(i)
-		case (r.spec.Name == "mset" || r.spec.Name == "msetnx") && 2*i+2 < len(r.Args):
+			key.request, key.place = len(name), int32(i)
+		case setsSeveral(r.spec) && 2*i+2 < len(r.Args):
 			key.request = len(name) + len(r.Args[2*i+2])
-		case i == 0:
-			key.request = len(r.Raw)
+		case r.spec.Flags.Has(command.Script) && i == 0:
+			key.request = len(r.Raw) - len(r.Args[1]) // the script's text is no write
+		default:
+			key.request = len(name)
 		}
 		t.add(key, name)
 	}
+	if len(r.keys) > 0 && r.Partial && setsSeveral(r.spec) {
+		t.sizer = &resp.Sizer{Limit: 1 + 2*len(r.keys)}
+		t.sizer.Feed(resp.Piece{Bytes: r.Raw, First: true})
+	}
 }
 
-// traceRest counts more bytes of a command that is streamed, unless they may be those of keys that it has not named yet.
-func (s *slot) traceRest(bytes int) {
-	if t := &s.trace; len(t.keys) > 0 && s.sideEffects&everyKey == 0 {
-		t.keys[len(t.keys)-1].request += bytes
-		t.bytes += bytes
+func setsSeveral(spec *command.Spec) bool { return spec.Name == "mset" || spec.Name == "msetnx" }
+
+// addRest counts more of a command that is streamed.
+func (t *trace) addRest(piece []byte) {
+	t.bytes += len(piece)
+	switch n := len(t.keys); {
+	case t.sizer != nil:
+		if t.sizer.Feed(resp.Piece{Bytes: piece}); len(t.sizer.Sizes) > 2*n {
+			t.keys[n-1].request = t.sizer.Sizes[2*n]
+		}
+	case n == 1 || n > 0 && t.keys[0].spec.Flags.Has(command.Script):
+		t.keys[0].request += len(piece)
 	}
 }
 
@@ -117,12 +132,21 @@ func (c *client) traceQueued(s *slot) {
 	if c.tracing.queued == nil {
 		c.tracing.queued = new(trace)
 	}
-	q, place := c.tracing.queued, int32(c.txn.results.queued)
+	if c.txn.results.queued == 0 {
+		c.tracing.inner = 0
+	}
+	q, first := c.tracing.queued, int32(c.txn.results.queued)+c.tracing.inner
 	if len(q.names)+len(s.trace.names)+(len(q.keys)+len(s.trace.keys))*tracedSize > maxQueuedTrace {
 		return
 	}
+	place := first
 	s.trace.each(func(key traced, name []byte) {
-		key.place, place = place, noPlace
+		if key.opens = key.place == 0; key.place == noPlace {
+			key.place, place = place, noPlace
+		} else {
+			c.tracing.inner += min(key.place, 1)
+			key.place += first
+		}
 		q.add(key, name)
 	})
 	s.trace.keys = s.trace.keys[:0]
@@ -136,27 +160,25 @@ func (c *client) traceOf(s *slot) *trace {
 	return &s.trace
 }
 
-// elements returns how many elements of the reply are those of keys.
-func (t *trace) elements() (n int) {
+// newSizer returns one for the elements of the reply that are those of keys.
+func (t *trace) newSizer() (z resp.Sizer) {
 	for i := range t.keys {
-		n = max(n, int(t.keys[i].place)+1)
+		if z.Limit = max(z.Limit, int(t.keys[i].place)+1); t.keys[i].opens {
+			z.Open = append(z.Open, int(t.keys[i].place))
+		}
 	}
-	return n
+	return z
 }
 
 // measure follows a reply that comes in pieces.
 func (c *client) measure(s *slot, piece resp.Piece) {
-	if !s.command {
-		return
-	}
-	var elements int
-	if piece.First {
-		if elements = c.traceOf(s).elements(); elements > 0 {
-			s.trace.sizer = new(resp.Sizer)
+	if piece.First && s.command {
+		if z := c.traceOf(s).newSizer(); z.Limit > 0 {
+			s.trace.sizer = new(z)
 		}
 	}
 	if s.trace.sizer != nil {
-		s.trace.sizer.Feed(piece, elements)
+		s.trace.sizer.Feed(piece)
 	}
 }
 
@@ -167,7 +189,10 @@ func (c *client) sample(s *slot, last resp.Piece) {
 		if s.note == nil || !s.note.blocks {
 			c.server.latency[s.path].add(clock.Now()-s.trace.arrivedAt, weight)
 		}
-		c.record(t, s.size, sizesOf(t, s.trace.sizer, last), s.spared, weight)
+		how := insight.Access{
+			Reply: s.size, Spared: s.spared, Unmergeable: s.unmergeable, Dedicated: s.path == PathOwn, Lone: s.next == nil && c.queue.lastBatch != s.batch,
+		}
+		c.record(t, how, sizesOf(t, s.trace.sizer, last), weight)
 	}
 	if t != &s.trace {
 		if t.keys, t.names, t.bytes = t.keys[:0], t.names[:0], 0; t.isLarge() {
@@ -181,9 +206,9 @@ func sizesOf(t *trace, sizer *resp.Sizer, last resp.Piece) []int {
 	if sizer != nil {
 		return sizer.Sizes
 	}
-	var whole resp.Sizer
-	if n := t.elements(); n > 0 && last.First {
-		whole.Feed(last, n)
+	whole := t.newSizer()
+	if whole.Limit > 0 {
+		whole.Feed(last)
 	}
 	return whole.Sizes
 }
@@ -195,28 +220,32 @@ func (c *client) recordHit(r *request, reply []byte, weight float64) {
 	defer c.recycle(s)
 	t := &s.trace
 	c.traceInto(t, r)
-	c.record(t, len(reply), sizesOf(t, nil, resp.Piece{Bytes: reply, First: true, Last: true}), true, weight)
+	c.record(t, insight.Access{Reply: len(reply), Spared: true}, sizesOf(t, nil, resp.Piece{Bytes: reply, First: true, Last: true}), weight)
 }
 
-func (c *client) record(t *trace, reply int, sizes []int, spared bool, weight float64) {
-	cmd := insight.Command{Weight: weight}
+// record adds t's keys to the sample. how has what they have in common, and the size of the whole reply.
+func (c *client) record(t *trace, how insight.Access, sizes []int, weight float64) {
+	var cmd insight.Command
 	if len(t.keys) == 0 {
 		c.server.insight.Record(&cmd) // so that the pace allows for it
 		return
 	}
-	cmd.Client = c.identify()
+	cmd.Client, cmd.Keys = c.identify(), c.tracing.access[:]
+	a := &cmd.Keys[0]
 	t.each(func(key traced, name []byte) {
-		access := &c.tracing.access
-		*access = [...]insight.Access{{Key: name, Written: key.written, Spared: spared || key.spared, Request: key.request}}
-		if key.place == noPlace {
-			access[0].Reply = reply
-		} else if int(key.place) < len(sizes) {
-			access[0].Reply = sizes[key.place]
+		*a, how.Reply = how, 0
+		a.Key, a.Written, a.Hot, a.Spared, a.Request = name, key.written, key.hot, a.Spared || key.spared, key.request
+		if key.place != noPlace {
+			if a.Reply = 0; int(key.place) < len(sizes) {
+				a.Reply = sizes[key.place]
+			}
 		}
-		cmd.Name, cmd.DB, cmd.Keys, reply = key.spec.Name, int(key.db), access[:], 0
-		c.server.insight.Record(&cmd)
-		access[0].Key = nil
+		if cmd.Weight = weight * c.tracing.sampler.WeightAmong(len(t.keys), a.Request+a.Reply); cmd.Weight > 0 {
+			cmd.Name, cmd.DB = key.spec.Name, int(key.db)
+			c.server.insight.Record(&cmd)
+		}
 	})
+	a.Key = nil
 }
 
 // identify returns who the client is. One on a Unix socket has the socket's address.
@@ -228,6 +257,7 @@ func (c *client) identify() insight.Client {
 			address = own
 		}
 		t.name, t.user, t.client = name, user, insight.NewClient(name, address.String(), user)
+		t.client.Port = cmp.Or(t.client.Port, -int(c.id))
 	}
 	return t.client
 }

@@ -50,7 +50,7 @@ func (a *App) busyKeys(least int) (rates []alerts.Rate) {
 // details tells of a key's traffic at this sidecar in the last minute.
 func (a *App) details(key dbkey.Key) (d alerts.Details) {
 	f := lastSeconds(insight.Recent().Keep)
-	f.Focus = &key
+	f.Focus, f.NoKeys = &key, true
 	a.traffic.Read(f)
 	k := f.Report(&f.Focused().Usage)
 	if len(k.Commands) > 0 {

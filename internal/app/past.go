@@ -13,10 +13,6 @@ import (
 	"heatsink/internal/redis/dbkey"
 )
 
-// surelyHot is how many times its threshold a key must have had, by the sample of the
-// commands, to be listed as hot though no list of hot keys remembers it.
-const surelyHot = 10
-
 // PastKeys returns the keys that have been hot within a range, with their peak
 // traffic. Of a key in both histories, the fleet's traffic is given.
 func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since, until time.Time) ([]admin.KeyReport, error) {
@@ -25,8 +21,15 @@ func (a *App) PastKeys(ctx context.Context, scope admin.Scope, since, until time
 		return nil, err
 	}
 	f := &insight.Findings{Since: since.Unix(), Until: until.Unix()}
+	fleets := *f
 	if err := a.Findings(ctx, scope, f); err != nil {
 		return nil, err
+	}
+	if scope == "" && a.member.pusher != nil {
+		if err := a.Findings(ctx, admin.ScopeFleet, &fleets); err != nil {
+			return nil, err
+		}
+		f.Prefer(&fleets.Summary)
 	}
 	a.narrow(reports, f)
 	hot := a.detector.HotSet(clock.Now())
@@ -88,9 +91,10 @@ func (a *App) narrow(reports map[dbkey.Key]admin.KeyReport, f *insight.Findings)
 	set := a.proxy.Rules()
 	for key, k := range f.Keys {
 		r, listed := reports[key]
-		hotRate := set.For([]byte(key.Name)).HotRate()
+		// A pin alone does not count. A burst can fall half into each of two seconds.
+		wasHot := (k.Hot || insight.IsCut(key)) && 2*k.Peak.Accesses >= set.For([]byte(key.Name)).HotRate()
 		switch measured := measuredKey(key, k, k.Peak.Amount); {
-		case !listed && (k.Peak.Accesses >= surelyHot*hotRate || insight.IsCut(key) && k.Peak.Accesses >= hotRate):
+		case !listed && wasHot: // its record was lost in a crash, or gave way to others
 			r = measured
 			r.Past = &admin.Past{First: insight.Time(k.First), Last: insight.Time(k.Last.At), PeakAt: insight.Time(k.Peak.At), Times: 1}
 		case !listed:

@@ -2,6 +2,7 @@ package incident
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -86,6 +87,24 @@ func TestTheAdvisedRuleHelps(t *testing.T) {
 	rank(s)
 	if after := key(s, "board:7"); after.KeptOffRedis < 0.5 || len(after.Advice) > 0 {
 		t.Errorf("got %+v", after)
+	}
+}
+
+func TestNoRuleIsAdvisedForWhatCannotMerge(t *testing.T) {
+	t.Parallel()
+	s := rig.Single(t).Start(rig.EasilyHot("--listen", "unix://"+filepath.Join(t.TempDir(), "s"))...)
+	lone, others := s.Client(), s.Clients(2)
+	for range 100 {
+		lone.Do("INCR", "counter")
+		for _, c := range others {
+			c.Do("SET", "lock", "1", "NX")
+			c.Do("MULTI")
+			c.Do("INCR", "queued")
+			c.Do("EXEC")
+		}
+	}
+	for name, cause := range map[string]string{"counter": "one at a time", "lock": "SET NX", "queued": "transaction"} {
+		rig.Contains(t, key(s, name, "since=1h").Advice[0].Text, cause, "No rule helps")
 	}
 }
 

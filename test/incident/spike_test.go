@@ -140,6 +140,20 @@ func TestASpikeIsExplainedAfterARestart(t *testing.T) {
 	})
 }
 
+func TestAHotKeyIsStillListedAfterACrash(t *testing.T) {
+	t.Parallel()
+	r, dir := rig.Single(t), t.TempDir()
+	killed := r.Spawn(rig.EasilyHot("--state-dir", dir)...)
+	c := killed.Dial()
+	killed.Eventually("its traffic to be saved", func() bool {
+		repeat(c, 10, "GET k")
+		files, _ := filepath.Glob(filepath.Join(dir, "traffic-v1", "*.gz"))
+		return len(files) >= 2
+	})
+	killed.Kill()
+	rig.Equal(t, r.Start(rig.EasilyHot("--state-dir", dir)...).Listed("k", "since=1h").Times, 1)
+}
+
 func TestADamagedPeriodIsReportedOnceAndTheRestIsRead(t *testing.T) {
 	t.Parallel()
 	r, dir := rig.Single(t), t.TempDir()
@@ -172,6 +186,7 @@ func TestTheFleetAddsUpAndRemembersASidecarThatHasGone(t *testing.T) {
 			expectSpike(t, asked, query)
 		}
 		rig.Equal(t, len(families(asked, "since=1h")), 0)
+		near(t, "what the others kept off Redis", asked.Listed("cart:7", "since=1h").Kept, key(asked, "cart:7", "since=1h&scope=fleet").KeptOffRedis, 0)
 		for _, name := range r.Keys("*:traffic:*") {
 			rig.Between(t, redistest.Number(t, r.Do("TTL", name)), 24*3600, 7*24*3600+3600)
 		}

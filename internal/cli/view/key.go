@@ -17,7 +17,7 @@ const timelineRows = 12
 func KeyPage(out io.Writer, k insight.KeyReport) error {
 	fmt.Fprintf(out, "%s, in database %d\n", Name(k.Name), k.DB)
 	if k.Accesses == 0 {
-		_, err := fmt.Fprintln(out, "It was not among the busy keys in this time. --since 24h looks further back.")
+		_, err := fmt.Fprintln(out, "It was not among the busy keys in this time. Try another --since or --db, or --scope fleet.")
 		return err
 	}
 	fmt.Fprintf(out, "%.0f accesses, %s of all, with a peak of %.0f a second at %s\n", k.Accesses, Percent(k.Share), k.PeakOpsPerSec, When(k.PeakAt))

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"heatsink/internal/config/rules"
 	"heatsink/internal/control/advice"
 	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/dbkey"
@@ -34,16 +35,15 @@ func (a api) inTurn(serve handler) handler {
 	}
 }
 
-// findings returns the traffic that a request asks for, and the limit of its list. focus may be nil.
-func (a api) findings(r *http.Request, focus *dbkey.Key) (f *insight.Findings, limit int, refused *refusal) {
+// findings adds to f the traffic that a request asks for, and returns the limit of its list.
+func (a api) findings(r *http.Request, f *insight.Findings) (limit int, refused *refusal) {
 	limit, badLimit := parseLimit(r.URL.Query())
 	asked, badRange := parseRange(r.URL.Query(), time.Now())
 	if refused = cmp.Or(badLimit, badRange); refused != nil {
-		return nil, 0, refused
+		return 0, refused
 	}
-	f = asked.findings()
-	f.Focus = focus
-	return f, cmp.Or(limit, defaultListed), fleetRefusal(a.sidecar.Findings(r.Context(), asked.scope, f))
+	f.Since, f.Until, f.Live = asked.since.Unix(), asked.until.Unix(), asked.live
+	return cmp.Or(limit, defaultListed), fleetRefusal(a.sidecar.Findings(r.Context(), asked.scope, f))
 }
 
 func (a api) adviser() advice.Adviser {
@@ -70,18 +70,30 @@ func (a api) key(w http.ResponseWriter, r *http.Request) *refusal {
 	if refused != nil {
 		return refused
 	}
-	key = insight.KeyOf(key.DB, []byte(key.Name))
-	f, _, refused := a.findings(r, &key)
+	f, refused := a.focusOn(r, key)
+	if refused == nil && f.Focused().Total.Accesses == 0 && named.Base64 == nil && f.HasJavaKeys() { // families show those by their text
+		if java, _ := a.focusOn(r, dbkey.Key{DB: key.DB, Name: rules.Java.Key(key.Name)}); java.Focused().Total.Accesses > 0 {
+			f = java
+		}
+	}
 	if refused != nil {
 		return refused
 	}
+	key = *f.Focus
 	report := f.KeyReport(key, f.Focused(), adviser.Rules.Codec())
 	report.Advice = adviser.For(key, f.Focused(), &f.Summary)
 	return writeJSON(w, report)
 }
 
+func (a api) focusOn(r *http.Request, key dbkey.Key) (*insight.Findings, *refusal) {
+	f := &insight.Findings{Focus: new(insight.KeyOf(key.DB, []byte(key.Name))), NoKeys: true}
+	_, refused := a.findings(r, f)
+	return f, refused
+}
+
 func (a api) families(w http.ResponseWriter, r *http.Request) *refusal {
-	f, limit, refused := a.findings(r, nil)
+	f := &insight.Findings{NoKeys: true}
+	limit, refused := a.findings(r, f)
 	if refused != nil {
 		return refused
 	}
@@ -89,7 +101,8 @@ func (a api) families(w http.ResponseWriter, r *http.Request) *refusal {
 }
 
 func (a api) bigKeys(w http.ResponseWriter, r *http.Request) *refusal {
-	f, limit, refused := a.findings(r, nil)
+	f := &insight.Findings{NoKeys: true}
+	limit, refused := a.findings(r, f)
 	if refused != nil {
 		return refused
 	}
@@ -97,16 +110,16 @@ func (a api) bigKeys(w http.ResponseWriter, r *http.Request) *refusal {
 }
 
 func (a api) timeline(w http.ResponseWriter, r *http.Request) *refusal {
-	f, _, refused := a.findings(r, nil)
-	if refused != nil {
+	f := &insight.Findings{NoKeys: true}
+	if _, refused := a.findings(r, f); refused != nil {
 		return refused
 	}
 	return writeJSON(w, map[string][]insight.PointReport{"timeline": f.Timeline(a.codec())})
 }
 
 func (a api) advice(w http.ResponseWriter, r *http.Request) *refusal {
-	f, _, refused := a.findings(r, nil)
-	if refused != nil {
+	f := new(insight.Findings)
+	if _, refused := a.findings(r, f); refused != nil {
 		return refused
 	}
 	return writeJSON(w, map[string][]insight.Advice{"advice": a.adviser().All(&f.Summary)})

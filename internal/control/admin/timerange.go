@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"heatsink/internal/control/insight"
 )
 
 // timeRange is whose traffic a request asks for, and of when.
@@ -56,8 +54,4 @@ func parseTime(name string, query url.Values, now time.Time) (time.Time, *refusa
 		return now, badRequest("%s: want a duration such as 30m, 24h or 7d, or a time such as 2030-01-01T12:00:00Z", name)
 	}
 	return now.Add(-ago), nil
-}
-
-func (r timeRange) findings() *insight.Findings {
-	return &insight.Findings{Since: r.since.Unix(), Until: r.until.Unix(), Live: r.live}
 }

@@ -92,18 +92,19 @@ func java(these string) insight.Advice {
 		"or give a rule key_codec: java. That changes nothing in Redis."}
 }
 
-// rule returns advice to set fields, each a line of YAML. A key that has a rule keeps it,
-// since a second one before it would take all the rest of that rule away.
+// rule returns advice to set fields, each a line of YAML. The rule is for this key alone, since what it gives up may
+// not suit its family. A key whose rule has features keeps that rule, or a second one would take them away.
 func (s subject) rule(why, helps, givesUp string, fields ...string) insight.Advice {
-	match, where := s.policy.Match, "Put this in the key's rule"
-	if match == "" {
-		match, where = s.Family, "Add this rule, after any others,"
-		if strings.HasPrefix(match, "*") || match == "" {
-			match = insight.Literal(rules.Java.TextOf(s.key.Name))
-		}
-		if s.Rules.Codec() == rules.Plain && rules.Java.TextOf(s.key.Name) != s.key.Name {
-			fields = append([]string{"key_codec: java"}, fields...)
-		}
+	text := rules.Java.TextOf(s.key.Name)
+	match, where := insight.Literal(text), "Add this rule"
+	switch {
+	case s.policy.HasFeatures():
+		match, where = s.policy.Match, "Put this in the key's rule, where it applies to all of that rule's keys,"
+	case s.policy.Match != "":
+		where = fmt.Sprintf("Add this rule above the one for %s, with that one's other fields,", s.policy.Match)
+	}
+	if text != s.key.Name && s.Rules.Codec() == rules.Plain && !s.policy.HasFeatures() {
+		fields = append([]string{"key_codec: java"}, fields...)
 	}
 	return insight.Advice{
 		Text: fmt.Sprintf("%s %s to %s. %s", why, where, helps, givesUp),
@@ -116,6 +117,8 @@ func (s subject) relief() insight.Advice {
 	case insight.IsCut(s.key):
 		return insight.Advice{Text: fmt.Sprintf("Its name is longer than %d bytes, so it is counted, but never cached or merged. "+
 			"No rule helps: have the application use a hash of the name.", detector.MaxKeyLen)}
+	case s.key.Name == "":
+		return insight.Advice{Text: "The key's name is empty, which is often a mistake in the application. No rule can name it alone."}
 	case s.Observing:
 		return insight.Advice{Text: "heatsink is in observe mode, so all of this key's load reaches Redis. To act on it, run heatsink mode active."}
 	}

@@ -17,6 +17,8 @@ type Findings struct {
 	Live bool
 	// Focus is a key that is kept however light it is, and that the timeline is of. It may be nil.
 	Focus *dbkey.Key
+	// NoKeys leaves Keys empty, which saves most of the memory.
+	NoKeys bool
 
 	Summary
 	focused Key
@@ -38,7 +40,11 @@ func (f *Findings) Add(p Period, s *Summary) {
 	if !f.Meets(p) || s.Empty() {
 		return
 	}
-	f.Summary.Add(s)
+	added := *s
+	if f.NoKeys {
+		added.Keys = nil
+	}
+	f.Summary.Add(&added)
 	f.Bound(findingsSize)
 	if f.Focus != nil {
 		if k := s.Keys[*f.Focus]; k != nil {

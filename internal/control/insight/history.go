@@ -3,6 +3,7 @@ package insight
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 )
@@ -13,7 +14,7 @@ const (
 	closedSize = 128
 	leastSize  = 4
 
-	// historyBytes bounds the stored form of all the minutes and hours together.
+	// historyBytes bounds the stored form of all the periods together.
 	historyBytes = 3 << 20
 )
 
@@ -25,6 +26,14 @@ func Recent() Tier { return Tier{5, 60} }
 
 // Tiers are the stored ones, finest first.
 func Tiers() [2]Tier { return [2]Tier{{60, 24 * 3600}, {3600, 7 * 24 * 3600}} }
+
+// size is what a period is trimmed to when it ends. The last minute has more keys, so that any in a list of hot ones can be looked up.
+func (t Tier) size() int {
+	if t == Recent() {
+		return openSize
+	}
+	return closedSize
+}
 
 // TierFor returns the finest stored tier that reaches back to a time.
 func TierFor(since, now int64) Tier {
@@ -56,7 +65,7 @@ type History struct {
 
 	mu       sync.Mutex
 	codec    Codec
-	open     map[Period]*Summary // the recent ones, and the latest of each stored tier
+	open     map[Period]*Summary // the latest of each tier
 	closed   map[Period]*closed
 	bytes    int             // of those
 	changed  map[Period]bool // since the last Save; nil if it is not saved
@@ -84,14 +93,8 @@ func (h *History) Add(second int64, s *Summary) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for p, past := range h.open {
-		switch {
-		case p == p.PeriodAt(second):
-		case p.Tier != Recent():
-			h.close(p, past, closedSize)
-		case p.Expires() <= second || p.Start > second:
-			delete(h.open, p)
-		default:
-			past.Trim(openSize)
+		if p != p.PeriodAt(second) {
+			h.close(p, past, p.size())
 		}
 	}
 	for p := range h.closed {
@@ -123,7 +126,10 @@ func (h *History) touch(p Period) {
 func (h *History) close(p Period, s *Summary, size int) {
 	s.Trim(size)
 	delete(h.open, p)
-	h.hold(p, &closed{h.codec.Encode(s), size, s.severity()})
+	c := &closed{h.codec.Encode(s), size, s.severity()}
+	if h.hold(p, c); p.Tier == Recent() { // it is soon gone anyway
+		c.severity = math.Inf(1)
+	}
 	h.touch(p)
 }
 

@@ -129,7 +129,7 @@ func TestVersion1IsRead(t *testing.T) {
 	key := dbkey.Key{DB: 3, Name: "k\xff"}
 	const load = "{{10 2 3000 5} 100 {101 {6 1 2000 3}} {102 {4 1 1000 2}}}"
 	const usage = "{" + load + " [{get {web app host 7} 10 6}]}"
-	want := load + " " + usage + " {" + usage + " k* 2500 400 2} {" + usage + " {[1 2] 3} true true} {20000 set {web app host 7} 101}"
+	want := load + " " + usage + " {" + usage + " k* 2500 400 2 true 1 2 3} {" + usage + " {[1 2] 3} true true} {20000 set {web app host 7} 101}"
 	if got := fmt.Sprint(s.Commands, s.All, *s.Keys[key], *s.Families["k*"], *s.Big[key]); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -39,6 +39,12 @@ type Access struct {
 	Written        bool
 	Spared         bool // Redis was not sent it
 	Request, Reply int  // the key's part of their bytes
+
+	Hot bool
+	// These keep it from merging with others.
+	Unmergeable bool // by its arguments
+	Dedicated   bool // it needed its client's own connection
+	Lone        bool // its client sent it by itself, and waited
 }
 
 // Recorder adds up commands. Any goroutine may call anything.
@@ -249,4 +255,14 @@ func (u *Usage) record(command string, client *Client, a *Access, weight float64
 func (k *Key) record(command string, client *Client, a *Access, weight float64) {
 	k.Usage.record(command, client, a, weight)
 	k.ReplyBytes, k.MaxReply = k.ReplyBytes+weight*float64(a.Reply), max(k.MaxReply, a.Reply)
+	k.Hot = k.Hot || a.Hot
+	if a.Unmergeable {
+		k.Unmergeable += weight
+	}
+	if a.Dedicated {
+		k.Dedicated += weight
+	}
+	if a.Lone {
+		k.Lone += weight
+	}
 }

@@ -10,6 +10,8 @@ const (
 	samplesPerSecond = 4096
 	// In a second that has had its samples, the pace halves after each burstStep more.
 	burstStep = 1024
+	// keysPerSample is about how many are recorded of a command that has more.
+	keysPerSample = 64
 	// A command is as likely to be sampled as one small command for each 1<<unitBits bytes
 	// of it. So a big key is seen though it is rare, and sums of bytes are steady.
 	unitBits = 10
@@ -29,9 +31,19 @@ func (r *Recorder) NewSampler() Sampler { return Sampler{&r.pace.oneIn, rand.Uin
 
 // Weight returns how many commands the next one stands for, or 0 if it is not to be
 // recorded. bytes is its size with its reply's.
-func (s *Sampler) Weight(bytes int) float64 {
+func (s *Sampler) Weight(bytes int) float64 { return s.pick(s.oneIn.Load(), bytes) }
+
+// WeightAmong is Weight for one of the keys of a command that has been picked, so that no command uses up the samples.
+func (s *Sampler) WeightAmong(keys, bytes int) float64 {
+	if keys < 2*keysPerSample {
+		return 1
+	}
+	return s.pick(uint64(keys/keysPerSample), bytes)
+}
+
+func (s *Sampler) pick(oneIn uint64, bytes int) float64 {
 	s.phase += golden
-	oneIn, units := s.oneIn.Load(), uint64(bytes)>>unitBits+1
+	units := uint64(bytes)>>unitBits + 1
 	if uint64(s.phase)*oneIn>>32 >= units {
 		return 0
 	}

@@ -39,6 +39,9 @@ type Key struct {
 	ReplyBytes float64
 	MaxReply   int
 	Verdict    localcache.Verdict // at its peak
+	Hot        bool               // at any of its accesses
+
+	Unmergeable, Dedicated, Lone float64 // accesses, as in Access
 }
 
 // Family is the traffic of all the keys that fit a pattern.
@@ -60,6 +63,11 @@ type Big struct {
 // Empty reports whether there was no traffic.
 func (s *Summary) Empty() bool { return s.Commands.Total == (Amount{}) && len(s.Families) == 0 }
 
+// HasJavaKeys reports whether any family is Java.
+func (s *Summary) HasJavaKeys() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Families)), func(f *Family) bool { return f.Java })
+}
+
 // Add adds other, and keeps nothing that other could change. Call Trim or Bound afterwards.
 func (s *Summary) Add(other *Summary) {
 	s.Commands.add(other.Commands)
@@ -73,6 +81,15 @@ func (s *Summary) Add(other *Summary) {
 	for name, b := range other.Big {
 		if own := entry(&s.Big, name); b.Bytes >= own.Bytes {
 			*own = *b
+		}
+	}
+}
+
+// Prefer takes over the keys of wider that have had at least as many accesses there.
+func (s *Summary) Prefer(wider *Summary) {
+	for name, k := range wider.Keys {
+		if own := entry(&s.Keys, name); k.Total.Accesses >= own.Total.Accesses {
+			*own = *k
 		}
 	}
 }
@@ -96,6 +113,7 @@ func (k *Key) add(other *Key) {
 	}
 	k.Usage.add(&other.Usage)
 	k.Family, k.ReplyBytes, k.MaxReply = other.Family, k.ReplyBytes+other.ReplyBytes, max(k.MaxReply, other.MaxReply)
+	k.Hot, k.Unmergeable, k.Dedicated, k.Lone = k.Hot || other.Hot, k.Unmergeable+other.Unmergeable, k.Dedicated+other.Dedicated, k.Lone+other.Lone
 }
 
 func (f *Family) add(other *Family) {

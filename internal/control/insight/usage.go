@@ -21,7 +21,7 @@ const (
 type Client struct {
 	Name, User string
 	Host       string // or the path of a Unix socket
-	Port       int    // 0 unless it has had only one connection
+	Port       int    // 0 if it has had several connections. One that has no port has a negative number.
 }
 
 // NewClient takes the address as host:port, or else as a socket's path. It copies what it keeps.
@@ -37,7 +37,7 @@ func NewClient(name, address, user string) Client {
 
 // Address is the host alone for a client that has had several connections.
 func (c Client) Address() string {
-	if c.Port == 0 {
+	if c.Port <= 0 {
 		return c.Host
 	}
 	return net.JoinHostPort(c.Host, strconv.Itoa(c.Port))
@@ -83,6 +83,11 @@ func (u *Usage) count(use *Use) {
 	if u.Uses = append(u.Uses, *use); len(u.Uses) >= maxUses && use.Client != (Client{}) {
 		u.fold(maxUses / 2)
 	}
+}
+
+// OneConnection reports whether all the accesses came on one.
+func (u *Usage) OneConnection() bool {
+	return !slices.ContainsFunc(u.Uses, func(use Use) bool { return use.Client != u.Uses[0].Client || use.Client.Port == 0 })
 }
 
 // fold keeps the clients of so many Uses. The shares of the commands stay exact.

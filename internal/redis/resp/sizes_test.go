@@ -20,12 +20,12 @@ func FuzzASizerAgreesWithElements(f *testing.F) {
 				want = append(want, len(element))
 			}
 		}
-		var z Sizer
+		z := Sizer{Limit: limit}
 		reader := NewReplyReader(io.MultiReader(bytes.NewReader(reply[:len(reply)/2]), bytes.NewReader(reply[len(reply)/2:])))
 		for last := false; !last; {
 			piece, err := reader.Next()
 			if len(piece.Bytes) > 0 {
-				z.Feed(piece, limit)
+				z.Feed(piece)
 			} else if err != nil || reader.Fill() != nil {
 				return
 			}
