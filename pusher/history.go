@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tidwall/redcon"
@@ -38,9 +37,6 @@ const (
 type History struct {
 	pusher     *Pusher
 	read, swap *script.Script
-
-	mu    sync.Mutex
-	codec insight.Codec
 }
 
 // TrafficHistory returns a History that works while the Pusher runs.
@@ -64,8 +60,7 @@ func (h *History) tableOf(p insight.Period) table {
 
 // AddTraffic adds the traffic of an interval, and reports whether that may have been done. It changes s.
 func (h *History) AddTraffic(ctx context.Context, start int64, s *insight.Summary) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	var codec insight.Codec
 	store, tiers := h.pusher.store, insight.Tiers()
 	periods := [...]insight.Period{tiers[0].PeriodAt(start), tiers[1].PeriodAt(start)}
 	tables := []table{h.tableOf(periods[0]), h.tableOf(periods[1])}
@@ -77,10 +72,10 @@ func (h *History) AddTraffic(ctx context.Context, start int64, s *insight.Summar
 		}
 		var args []string
 		for i, limit := range [...]int{minuteBytes, hourBytes} {
-			sum, digest := h.decode(&h.codec, stored[i]), sha1.Sum([]byte(stored[i]))
+			sum, digest := h.decode(&codec, stored[i]), sha1.Sum([]byte(stored[i]))
 			sum.Add(s)
 			life := time.Duration(periods[i].Keep+periods[i].Step) * time.Second
-			args = append(args, hex.EncodeToString(digest[:]), string(h.codec.EncodeWithin(sum, limit)), script.Millis(life))
+			args = append(args, hex.EncodeToString(digest[:]), string(codec.EncodeWithin(sum, limit)), script.Millis(life))
 		}
 		replies, err := store.do(ctx, newCall(h.swap, tables, args...))
 		if err != nil { // unless Redis has refused it, another attempt could count it twice

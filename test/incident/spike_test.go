@@ -160,7 +160,7 @@ func TestADamagedPeriodIsReportedOnceAndTheRestIsRead(t *testing.T) {
 	s := r.Start("--state-dir", dir)
 	repeat(s.Client(), 10, "GET k")
 	s.Stop()
-	rig.Must(t, os.WriteFile(filepath.Join(dir, "traffic-v1", "60-60.gob.gz"), []byte("damaged"), 0o600))
+	rig.Must(t, os.WriteFile(filepath.Join(dir, "traffic-v1", "60-60.cbor.gz"), []byte("damaged"), 0o600))
 	for _, errors := range []int{1, 0} {
 		s = r.Start("--state-dir", dir)
 		rig.Equal(t, s.Stat("state_errors"), errors)

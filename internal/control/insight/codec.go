@@ -3,15 +3,16 @@ package insight
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/fxamacker/cbor/v2"
 )
 
 const (
-	// Version is that of the stored form: a Summary in gob, compressed with gzip. It is in the
-	// names of the files and of the fleet's keys. gob goes by the names of fields, so one
+	// Version is that of the stored form: a Summary in CBOR, compressed with gzip. It is in the
+	// names of the files and of the fleet's keys. Fields go by their names, so one
 	// may be added within a version, but none renamed.
 	Version = 1
 
@@ -19,11 +20,18 @@ const (
 	maxDecoded = 8 << 20
 )
 
-// Codec stores Summaries compactly. It keeps its buffers, which are large. The zero Codec
-// is ready, and its owner guards it.
+// Names may hold any bytes. The options are valid, and these never change.
+var (
+	encoding, _ = cbor.EncOptions{String: cbor.StringToByteString, ShortestFloat: cbor.ShortestFloat16}.UserBufferEncMode()
+	decoding, _ = cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed}.DecMode()
+)
+
+// Codec stores Summaries compactly. Its buffers take over a megabyte, so one is kept for a
+// run of calls and no longer. The zero Codec is ready, and its owner guards it.
 type Codec struct {
 	writer *gzip.Writer
 	reader gzip.Reader
+	plain  bytes.Buffer
 }
 
 // Encode returns the stored form.
@@ -33,7 +41,9 @@ func (c *Codec) Encode(s *Summary) []byte {
 		c.writer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // a valid level
 	}
 	c.writer.Reset(&out)
-	_ = gob.NewEncoder(c.writer).Encode(s) // a Summary is plain data, and a Buffer takes all
+	c.plain.Reset()
+	_ = encoding.MarshalToBuffer(s, &c.plain) // a Summary is plain data, and a Buffer takes all
+	_, _ = c.plain.WriteTo(c.writer)
 	_ = c.writer.Close()
 	return bytes.Clone(out.Bytes())
 }
@@ -52,13 +62,26 @@ func (c *Codec) EncodeWithin(s *Summary, limit int) []byte {
 func (c *Codec) Decode(stored []byte) (*Summary, error) {
 	s := new(Summary)
 	err := c.reader.Reset(bytes.NewReader(stored))
-	if limited := io.LimitReader(&c.reader, maxDecoded); err == nil {
-		err = gob.NewDecoder(limited).Decode(s)
-		_, rest := io.Copy(io.Discard, limited) // the checksum is at the end
-		err = errors.Join(err, rest)
+	if c.plain.Reset(); err == nil {
+		_, err = c.plain.ReadFrom(io.LimitReader(&c.reader, maxDecoded))
+	}
+	if err == nil {
+		err = decoding.Unmarshal(c.plain.Bytes(), s)
+	}
+	if err == nil && (hasNil(s.Keys) || hasNil(s.Families) || hasNil(s.Big)) {
+		err = errors.New("an entry is empty")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("it is not a summary of traffic: %w", err)
 	}
 	return s, nil
+}
+
+func hasNil[K comparable, V any](m map[K]*V) bool {
+	for _, v := range m {
+		if v == nil {
+			return true
+		}
+	}
+	return false
 }

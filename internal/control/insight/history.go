@@ -1,16 +1,12 @@
 package insight
 
 import (
-	"cmp"
-	"maps"
-	"math"
-	"slices"
 	"sync"
 )
 
 const (
-	// The sizes that a Summary is trimmed to: while it grows, when its period ends, and at least.
-	openSize   = 256
+	// The sizes that a period is trimmed to: in the last minute, after it, and at least.
+	recentSize = 256
 	closedSize = 128
 	leastSize  = 4
 
@@ -27,10 +23,10 @@ func Recent() Tier { return Tier{5, 60} }
 // Tiers are the stored ones, finest first.
 func Tiers() [2]Tier { return [2]Tier{{60, 24 * 3600}, {3600, 7 * 24 * 3600}} }
 
-// size is what a period is trimmed to when it ends. The last minute has more keys, so that any in a list of hot ones can be looked up.
+// size is what a period is trimmed to. The last minute has more keys, so that any in a list of hot ones can be looked up.
 func (t Tier) size() int {
 	if t == Recent() {
-		return openSize
+		return recentSize
 	}
 	return closedSize
 }
@@ -64,7 +60,7 @@ type History struct {
 	room int // historyBytes
 
 	mu       sync.Mutex
-	codec    Codec
+	codec    Codec               // emptied at unlock
 	open     map[Period]*Summary // the latest of each tier
 	closed   map[Period]*closed
 	bytes    int             // of those
@@ -79,6 +75,15 @@ type closed struct {
 	severity float64
 }
 
+// claim is a period's claim to the room that it has. One that cannot be trimmed has more than any that can.
+func (c *closed) claim() float64 {
+	const beyondAnyLoad = 1e15
+	if c.size <= leastSize {
+		return beyondAnyLoad + c.severity
+	}
+	return c.severity / float64(c.size)
+}
+
 // NewHistory returns an empty History. If it is to be saved, Save must be called now and then.
 func NewHistory(saved bool) *History {
 	h := &History{room: historyBytes, open: map[Period]*Summary{}, closed: map[Period]*closed{}}
@@ -91,7 +96,7 @@ func NewHistory(saved bool) *History {
 // Add adds traffic of a second. Call it at least once a minute, traffic or not, so that old periods go.
 func (h *History) Add(second int64, s *Summary) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.unlock()
 	for p, past := range h.open {
 		if p != p.PeriodAt(second) {
 			h.close(p, past, p.size())
@@ -112,9 +117,14 @@ func (h *History) Add(second int64, s *Summary) {
 			h.open[p] = h.remove(p) // after a restart, or if the clock was set back
 		}
 		h.open[p].Add(s)
-		h.open[p].Bound(openSize)
+		h.open[p].Bound(t.size())
 		h.touch(p)
 	}
+}
+
+func (h *History) unlock() {
+	h.codec = Codec{}
+	h.mu.Unlock()
 }
 
 func (h *History) touch(p Period) {
@@ -128,7 +138,7 @@ func (h *History) close(p Period, s *Summary, size int) {
 	delete(h.open, p)
 	c := &closed{h.codec.Encode(s), size, s.severity()}
 	if h.hold(p, c); p.Tier == Recent() { // it is soon gone anyway
-		c.severity = math.Inf(1)
+		c.severity *= 100
 	}
 	h.touch(p)
 }
@@ -152,12 +162,13 @@ func (h *History) remove(p Period) *Summary {
 // be trimmed further does the calmest go.
 func (h *History) makeRoom() {
 	for h.bytes > h.room {
-		p := slices.MinFunc(slices.Collect(maps.Keys(h.closed)), func(a, b Period) int {
-			x, y := h.closed[a], h.closed[b]
-			return cmp.Or(
-				cmp.Compare(min(y.size, leastSize+1), min(x.size, leastSize+1)),
-				cmp.Compare(x.severity/float64(x.size), y.severity/float64(y.size)), cmp.Compare(a.Start, b.Start))
-		})
+		var p Period
+		var least float64
+		for other, c := range h.closed {
+			if claim := c.claim(); p == (Period{}) || claim < least || claim == least && other.Start < p.Start {
+				p, least = other, claim
+			}
+		}
 		size := h.closed[p].size
 		if s := h.remove(p); size > leastSize {
 			h.close(p, s, max(size/2, leastSize))
@@ -201,7 +212,7 @@ type Stored struct {
 // Restore puts back a period that an earlier process has stored, unless this one has traffic for it.
 func (h *History) Restore(past Stored) error {
 	h.mu.Lock()
-	defer h.mu.Unlock()
+	defer h.mu.Unlock() // more follow, and then Add
 	s, err := h.codec.Decode(past.Bytes)
 	if err == nil && h.open[past.Period] == nil && h.closed[past.Period] == nil {
 		h.hold(past.Period, &closed{past.Bytes, max(len(s.Keys), len(s.Families), 2*leastSize), s.severity()})
@@ -225,7 +236,7 @@ func (h *History) Save(save func(Stored) error) (err error) {
 		changes = append(changes, change)
 	}
 	clear(h.changed)
-	h.mu.Unlock()
+	h.unlock()
 
 	for _, change := range changes {
 		if err == nil {

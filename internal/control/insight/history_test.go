@@ -118,7 +118,7 @@ func TestAPeakIsASumOverSidecarsAndAMaximumOverTime(t *testing.T) {
 
 // The file has every field set.
 func TestVersion1IsRead(t *testing.T) {
-	stored, err := os.ReadFile("testdata/v1.gob.gz")
+	stored, err := os.ReadFile("testdata/v1.cbor.gz")
 	if err != nil {
 		t.Fatal(err)
 	}

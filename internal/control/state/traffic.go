@@ -12,7 +12,7 @@ import (
 )
 
 // The history of traffic is a file for each period, so that a save writes only the latest.
-const trafficName = "%d-%d.gob.gz" // its length in seconds, and its start
+const trafficName = "%d-%d.cbor.gz" // its length in seconds, and its start
 
 func (d Dir) traffic() Dir {
 	return Dir(filepath.Join(string(d), fmt.Sprintf("traffic-v%d", insight.Version)))
