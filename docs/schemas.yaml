@@ -507,5 +507,6 @@ components:
         kind: {type: string, description: A later version may add kinds., example: promoted}
         key: {type: string}
         key_base64: {$ref: "#/components/schemas/Base64"}
+        truncated: {$ref: "#/components/schemas/Truncated"}
         db: {$ref: "#/components/schemas/DB"}
         detail: {type: string}

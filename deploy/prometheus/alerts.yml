@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} took units off a stock, so that none is sold twice."
 
+      - alert: HeatsinkPrimaryDown
+        expr: heatsink_node_up == 0 and ignoring (node) heatsink_upstream_up == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} takes no commands from {{ $labels.instance }}, though other primaries do."
+
       - alert: HeatsinkServingStale
         expr: increase(heatsink_outage_replies_total{reply="stale"}[2m]) > 0
         for: 3m

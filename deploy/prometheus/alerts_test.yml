@@ -73,6 +73,21 @@ tests:
           - exp_labels: {severity: warning, instance: bad}
             exp_annotations: {summary: "bad took units off a stock, so that none is sold twice."}
 
+  - name: HeatsinkPrimaryDown
+    interval: 1m
+    input_series:
+      - {series: 'heatsink_node_up{instance="bad", node="a"}', values: 0x5}
+      - {series: 'heatsink_node_up{instance="bad", node="b"}', values: 1x5}
+      - {series: 'heatsink_upstream_up{instance="bad"}', values: 1x5}
+      - {series: 'heatsink_node_up{instance="cut-off", node="a"}', values: 0x5}
+      - {series: 'heatsink_upstream_up{instance="cut-off"}', values: 0x5}
+    alert_rule_test:
+      - alertname: HeatsinkPrimaryDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, node: a}
+            exp_annotations: {summary: "a takes no commands from bad, though other primaries do."}
+
   - name: HeatsinkServingStale
     interval: 1m
     input_series:

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"heatsink/internal/cli/view"
 	"heatsink/internal/config"
 )
 
@@ -106,7 +107,7 @@ func (c *client) call(ctx context.Context, method, path string, request, reply a
 	case decoder.Decode(&refusal) != nil || refusal.Error == "":
 		return fmt.Errorf("%s answered %d, but not as heatsink's admin port does", c.base, response.StatusCode)
 	case response.StatusCode == http.StatusBadRequest: // the sidecar checks the values of flags
-		return Usagef("%s", printable(refusal.Error))
+		return Usagef("%s", view.Text(refusal.Error))
 	}
-	return errors.New(printable(refusal.Error))
+	return errors.New(view.Text(refusal.Error))
 }

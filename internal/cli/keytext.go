@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"heatsink/detector"
@@ -21,35 +20,6 @@ const (
 	// maxListed bounds the keys of a list, which is checked whole before it is used.
 	maxListed = 1_000_000
 )
-
-// keyText writes a key so that it is harmless in a terminal, and so that readKeys
-// reads the same bytes back: as it is if that is safe, or else in Go's quotes.
-func keyText(key string) string {
-	if key == "" || key[0] == '"' || key != strings.TrimSpace(key) || !isPrintable(key) {
-		return quoted(key)
-	}
-	return key
-}
-
-// quoted leaves the letters of a text readable. What looks like a letter in binary data is none.
-func quoted(text string) string {
-	if utf8.ValidString(text) {
-		return strconv.Quote(text)
-	}
-	return strconv.QuoteToASCII(text)
-}
-
-func isPrintable(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
-}
-
-// printable makes any text from a sidecar harmless in a terminal.
-func printable(text string) string {
-	if isPrintable(text) {
-		return text
-	}
-	return quoted(text)
-}
 
 // readKeys returns the distinct keys of a list with one on each line. It ignores
 // blank lines and the space around a key. The list is UTF-8, unless a byte order
@@ -103,20 +73,4 @@ func parseKey(line string) (string, error) {
 		return "", errors.New(`a line that starts with a quote must be one quoted key, such as "a \"b\"\xff"`)
 	}
 	return key, nil
-}
-
-// printableJSON escapes what JSON allows in a string but a terminal would obey,
-// such as the C1 controls. The value stays the same.
-func printableJSON(data []byte) string {
-	var text strings.Builder
-	for _, r := range string(data) {
-		if r < 0x7f || unicode.IsPrint(r) {
-			text.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&text, `\u%04x`, unit)
-		}
-	}
-	return text.String()
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"heatsink/internal/cli/view"
 )
 
 func TestKeyListsAreReadInTheFormsThatEditorsSave(t *testing.T) {
@@ -43,7 +45,7 @@ func TestABadListIsRefusedWithItsLineAndCause(t *testing.T) {
 }
 
 func TestTheLettersOfAQuotedKeyStayReadable(t *testing.T) {
-	if got, want := keyText("商品\u3000名称"), `"商品\u3000名称"`; got != want {
+	if got, want := view.Key("商品\u3000名称"), `"商品\u3000名称"`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -54,7 +56,7 @@ func FuzzKeyTextIsPrintableAndReadsBack(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key string) {
 		key = key[:min(len(key), 1024)]
-		text := keyText(key)
+		text := view.Key(key)
 		if keys, err := readKeys(strings.NewReader(text+"\n"), "f"); !isPrintable(text) || !slices.Equal(keys, []string{key}) {
 			t.Errorf("%q is written %q, and read as %q, %v", key, text, keys, err)
 		}

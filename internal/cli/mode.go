@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"heatsink/internal/cli/view"
+
 	"github.com/spf13/cobra"
 )
 
@@ -49,9 +51,9 @@ type outcome struct {
 func (o outcome) tell(p Process) error {
 	switch {
 	case o.Temporary:
-		fmt.Fprintln(p.Stderr, "warning:", printable(o.Warning))
+		fmt.Fprintln(p.Stderr, "warning:", view.Text(o.Warning))
 	case o.Warning != "":
-		return errors.New(printable(o.Warning))
+		return errors.New(view.Text(o.Warning))
 	}
 	return nil
 }

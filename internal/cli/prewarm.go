@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"heatsink/detector"
+	"heatsink/internal/cli/view"
 )
 
 const (
@@ -146,7 +147,7 @@ func (r *prewarmReply) print(p Process, ttl time.Duration) error {
 	}
 	fmt.Fprintf(p.Stdout, "%d of %d keys are hot for %v%s\n", r.Hot, r.Keys+r.unsent, ttl, missing)
 	for _, key := range r.MissingKeys {
-		fmt.Fprintln(p.Stdout, "  missing:", keyText(key))
+		fmt.Fprintln(p.Stdout, "  missing:", view.Key(key))
 	}
 	if more := r.Missing - len(r.MissingKeys); more > 0 {
 		fmt.Fprintf(p.Stdout, "  and %d more\n", more)
@@ -155,9 +156,9 @@ func (r *prewarmReply) print(p Process, ttl time.Duration) error {
 		fmt.Fprintf(p.Stdout, "%d loaded into Redis\n", r.Loaded)
 	}
 	if r.Unchecked > 0 {
-		fmt.Fprintf(p.Stdout, "%d not checked: %s\n", r.Unchecked+r.unsent, printable(r.Problem))
+		fmt.Fprintf(p.Stdout, "%d not checked: %s\n", r.Unchecked+r.unsent, view.Text(r.Problem))
 	} else if r.Problem != "" {
-		fmt.Fprintf(p.Stdout, "not all could be loaded: %s\n", printable(r.Problem))
+		fmt.Fprintf(p.Stdout, "not all could be loaded: %s\n", view.Text(r.Problem))
 	}
 	if err := r.tell(p); err != nil {
 		return err

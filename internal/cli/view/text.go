@@ -17,7 +17,7 @@ import (
 // gives the same bytes back: as it is if that is safe, or else in Go's quotes.
 func Key(key string) string {
 	if key == "" || key[0] == '"' || key != strings.TrimSpace(key) {
-		return strconv.QuoteToASCII(key)
+		return quoted(key)
 	}
 	return Text(key)
 }
@@ -26,6 +26,14 @@ func Key(key string) string {
 func Text(text string) string {
 	if utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return text
+	}
+	return quoted(text)
+}
+
+// quoted leaves the letters of a text readable. What looks like a letter in binary data is none.
+func quoted(text string) string {
+	if utf8.ValidString(text) {
+		return strconv.Quote(text)
 	}
 	return strconv.QuoteToASCII(text)
 }

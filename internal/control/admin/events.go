@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"heatsink/internal/control/events"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/dbkey"
 )
 
@@ -30,14 +31,14 @@ type eventJSON struct {
 	ID   uint64      `json:"id"`
 	Time time.Time   `json:"time"`
 	Kind events.Kind `json:"kind"`
-	*keyJSON
+	*insight.Name
 	Detail string `json:"detail"`
 }
 
 func (a api) eventToJSON(e events.Event) eventJSON {
 	j := eventJSON{ID: e.ID, Time: e.Time.UTC().Round(time.Millisecond), Kind: e.Kind, Detail: e.Detail}
 	if e.HasKey {
-		j.keyJSON = new(keyToJSON(dbkey.Key{DB: e.DB, Name: e.Key}, a.codec()))
+		j.Name = new(insight.NameOf(dbkey.Key{DB: e.DB, Name: e.Key}, a.codec()))
 	}
 	return j
 }

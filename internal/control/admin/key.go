@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"math"
-	"unicode/utf8"
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/redis/dbkey"
@@ -14,7 +13,7 @@ func compareKeys(a, b dbkey.Key) int {
 	return cmp.Or(cmp.Compare(a.DB, b.DB), cmp.Compare(a.Name, b.Name))
 }
 
-// keyJSON is a Key in requests and responses. The names are pointers because
+// keyJSON is a Key in a request. The names are pointers because
 // the empty string is a key too.
 type keyJSON struct {
 	Key    *string `json:"key"`
@@ -23,15 +22,6 @@ type keyJSON struct {
 }
 
 func (a api) codec() rules.Codec { return a.sidecar.Rules().Codec() }
-
-// toJSON adds key_base64 wherever the text alone would not lead back to the key.
-func keyToJSON(k dbkey.Key, codec rules.Codec) keyJSON {
-	j := keyJSON{Key: new(codec.TextOf(k.Name)), DB: k.DB}
-	if !utf8.ValidString(k.Name) || codec != rules.Plain {
-		j.Base64 = new(base64.StdEncoding.EncodeToString([]byte(k.Name)))
-	}
-	return j
-}
 
 // toKey prefers key_base64, so that a key from a response can be sent back as it came.
 func (j keyJSON) toKey(set *rules.Set) (dbkey.Key, *refusal) {

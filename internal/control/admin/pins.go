@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/dbkey"
 )
 
@@ -21,12 +22,12 @@ type Pin struct {
 const maxPinTTL = 365 * 24 * time.Hour
 
 type pinJSON struct {
-	keyJSON
+	insight.Name
 	Expires time.Time `json:"expires_at,omitzero"`
 }
 
 func (p Pin) toJSON(codec rules.Codec) pinJSON {
-	return pinJSON{keyToJSON(p.Key, codec), p.Expires.UTC().Round(time.Millisecond)}
+	return pinJSON{insight.NameOf(p.Key, codec), p.Expires.UTC().Round(time.Millisecond)}
 }
 
 func (a api) listPins(w http.ResponseWriter, _ *http.Request) *refusal {
@@ -86,9 +87,9 @@ func (a api) unpin(w http.ResponseWriter, r *http.Request) *refusal {
 		return refused
 	}
 	return writeJSON(w, struct {
-		keyJSON
+		insight.Name
 		warningJSON
-	}{keyToJSON(key, a.codec()), warning})
+	}{insight.NameOf(key, a.codec()), warning})
 }
 
 // keyToUnpin takes the body that made the pin, or the pin as it was listed, or,
