@@ -112,10 +112,9 @@ func (d *Demo) Run(ctx context.Context) error {
 
 func (d *Demo) show(ctx context.Context) error {
 	listen := reachable(d.sidecar.Addrs()[0])
-	connect := func() *redis.Client { return d.newClient(listen.Network(), listen.String(), nil) }
+	connect := func(name string) *redis.Client { return d.newClient(listen.Network(), listen.String(), name, nil) }
 	shop := newShop(connect, prefixFor(&d.cfg), d.story != nil)
-	keeper := shop.newShopper()
-	if err := errors.Join(keeper.stock(context.WithoutCancel(ctx)), keeper.redis.Close()); err != nil {
+	if err := shop.open(ctx); err != nil {
 		return fmt.Errorf("cannot write the demo's keys (%s*) to Redis at %s: %w", shop.prefix, d.cfg.Upstream, err)
 	}
 	fmt.Fprint(d.out, introduction(&d.cfg, listen, reachable(d.sidecar.AdminAddr())))
@@ -147,6 +146,27 @@ func (d *Demo) narrate(ctx context.Context, shop *shop, last traffic) {
 	})
 }
 
+// SendTraffic runs the shop alone, on the Redis or sidecar at cfg's upstream, until ctx ends.
+// It is for measuring the same traffic with a sidecar and without one.
+func SendTraffic(ctx context.Context, cfg *config.Config) (err error) {
+	d, up := &Demo{cfg: *cfg}, cfg.Upstream
+	if d.secrets, err = secrets.Load(cfg); err != nil {
+		return err
+	}
+	connect := func(name string) *redis.Client {
+		return d.newClient(up.Network, up.Address, name, d.secrets.UpstreamTLS())
+	}
+	shop := newShop(connect, guestPrefix, false)
+	if err := shop.open(ctx); err != nil {
+		return err
+	}
+	var shopping sync.WaitGroup
+	shopping.Go(func() { shop.run(ctx) })
+	every(ctx, crowdStay*reportInterval, shop.moveCrowd)
+	shopping.Wait()
+	return shop.takeTrouble()
+}
+
 func prefixFor(cfg *config.Config) string {
 	if cfg.UpstreamGiven {
 		return guestPrefix
@@ -173,7 +193,7 @@ func (d *Demo) reach() error {
 	if cfg.Upstream.Sentinels != nil || cfg.Upstream.MoreSeeds != nil {
 		return nil
 	}
-	client := d.newClient(cfg.Upstream.Network, cfg.Upstream.Address, d.secrets.UpstreamTLS())
+	client := d.newClient(cfg.Upstream.Network, cfg.Upstream.Address, "", d.secrets.UpstreamTLS())
 	defer client.Close()
 	if err := client.Ping(context.Background()).Err(); err != nil {
 		return fmt.Errorf("cannot use Redis at %s: %w (without --upstream, the demo brings its own)", cfg.Upstream, err)
@@ -182,10 +202,10 @@ func (d *Demo) reach() error {
 }
 
 // newClient returns a client with the upstream's credentials and database.
-func (d *Demo) newClient(network, address string, secure *tls.Config) *redis.Client {
+func (d *Demo) newClient(network, address, name string, secure *tls.Config) *redis.Client {
 	cfg := &d.cfg
 	return redis.NewClient(&redis.Options{
-		Network: network, Addr: address, TLSConfig: secure,
+		Network: network, Addr: address, ClientName: name, TLSConfig: secure,
 		CredentialsProvider: d.secrets.Upstream, DB: cfg.Upstream.DB,
 		PoolSize: 1, DialTimeout: cfg.ConnectTimeout, MaxRetries: -1, DialerRetries: 1,
 		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},

@@ -84,6 +84,8 @@ func TestListsHotKeysAndStopsCleanly(t *testing.T) {
 	out.await(t, `"product:\d+" .* cached  <- flash crowd`)
 	out.await(t, `"bestsellers" .* cached`)
 	out.await(t, `"likes" .* merged`)
+	out.await(t, `"settings" .* cached`)
+	out.await(t, `"trending" +0 +[1-9]`)
 	out.await(t, shareAboveZero)
 	out.await(t, `expiry 1 time, and was rebuilt by 1 shopper`)
 	redistest.Eventually(t, "likes reach SQLite", func() bool {
@@ -108,7 +110,7 @@ func TestLoadOnRedisIsWhatRedisCounts(t *testing.T) {
 
 	claimed, ran := measure(d.sidecar.Stats()).reached(), 0
 	for _, command := range strings.Fields("get set zrevrange zadd zincrby zremrangebyrank incr incrby " +
-		"hincrby hgetall expire multi exec pttl") {
+		"hset hget hincrby hgetall expire multi exec pttl client") {
 		ran += server.Calls(command)
 	}
 	const handshakes = 5 * shoppers // which the list leaves out

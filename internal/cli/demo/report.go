@@ -27,9 +27,10 @@ func introduction(cfg *config.Config, listen, adminAddr net.Addr) string {
 		upstream = fmt.Sprintf("%s (the demo writes only %s*, which expires within %.0f minutes)",
 			cfg.Upstream, guestPrefix, keyTTL.Minutes())
 	}
-	curl := "curl"
+	curl, top := "curl", "heatsink top --admin "+adminAddr.String()
 	if cfg.AdminToken != "" {
 		curl += ` -H "Authorization: Bearer $TOKEN"`
+		top += ` --admin-token "$TOKEN"`
 	}
 	return fmt.Sprintf(`heatsink demo: a made-up shop sends its Redis traffic through the sidecar.
 
@@ -41,7 +42,15 @@ Open the dashboard, or try these in another terminal. Ctrl-C stops the demo.
 
   %s GET %s
   %s http://%[2]s/api/v1/hotkeys
-`, listen, adminAddr, upstream, redisCLI(cfg, listen), prefixFor(cfg)+bannerKey, curl)
+
+Load that is spread over cold keys, a big value, who reads a hot hash, and a key that needs a rule:
+
+  %[7]s --families
+  %[7]s --big
+  %[7]s --key %[8]s
+  %[7]s --key %[9]s
+`, listen, adminAddr, upstream, redisCLI(cfg, listen), prefixFor(cfg)+bannerKey, curl,
+		top, prefixFor(cfg)+settingsKey, prefixFor(cfg)+trendingKey)
 }
 
 func redisCLI(cfg *config.Config, listen net.Addr) string {

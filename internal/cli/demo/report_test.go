@@ -51,7 +51,8 @@ func TestFillsCountAgainstTheShare(t *testing.T) {
 func TestLinesToTryFitTheSettings(t *testing.T) {
 	text := introduction(settings(t, "--admin-token", "a-token-that-stays-secret"),
 		&net.UnixAddr{Net: "unix", Name: "/run/h.sock"}, reachable(&net.TCPAddr{IP: net.IPv6unspecified, Port: 1}))
-	for _, want := range []string{"redis-cli -s /run/h.sock GET", `curl -H "Authorization: Bearer $TOKEN" http://127.0.0.1:1/`} {
+	for _, want := range []string{"redis-cli -s /run/h.sock GET", `curl -H "Authorization: Bearer $TOKEN" http://127.0.0.1:1/`,
+		`heatsink top --admin 127.0.0.1:1 --admin-token "$TOKEN" --key settings`} {
 		if !strings.Contains(text, want) || strings.Contains(text, "secret") {
 			t.Errorf("want %s and no token in:\n%s", want, text)
 		}

@@ -19,6 +19,8 @@ const (
 	bannerKey      = "banner"
 	bestsellersKey = "bestsellers"
 	likesKey       = "likes"
+	settingsKey    = "settings" // a hash that the web pages and the checkout both read
+	trendingKey    = "trending" // a leaderboard that only a rule can relieve
 
 	keyTTL  = 5 * time.Minute
 	cartTTL = time.Minute
@@ -29,6 +31,7 @@ const (
 
 	products    = 2000
 	bestsellers = 20 // the products that are ranked
+	categories  = 8
 	customers   = 10000
 
 	// Each shopper visits one page per pace: 800 pages a second in all.
@@ -38,13 +41,14 @@ const (
 	// The shares of the visits that do each thing.
 	crowdShare = 0.6
 	likeShare  = 0.5
+	trendShare = 0.3
 	cartShare  = 0.03
 	orderShare = 0.005
 )
 
 // shop is an application that knows nothing of heatsink.
 type shop struct {
-	connect     func() *redis.Client
+	connect     func(name string) *redis.Client
 	prefix      string
 	likesLoaded bool // by a rule, so the shop need not make the counter
 
@@ -55,7 +59,7 @@ type shop struct {
 	trouble atomic.Pointer[error] // the last failure that nobody has been told of
 }
 
-func newShop(connect func() *redis.Client, prefix string, likesLoaded bool) *shop {
+func newShop(connect func(name string) *redis.Client, prefix string, likesLoaded bool) *shop {
 	s := &shop{connect: connect, prefix: prefix, likesLoaded: likesLoaded}
 	s.moveCrowd()
 	return s
@@ -69,11 +73,20 @@ type shopper struct {
 	redis *redis.Client
 }
 
-func (s *shop) newShopper() shopper { return shopper{s, s.connect()} }
+func (s *shop) newShopper(name string) shopper { return shopper{s, s.connect(name)} }
+
+// open stocks the shop, on a connection of its own.
+func (s *shop) open(ctx context.Context) error {
+	keeper := s.newShopper("stock-job")
+	return errors.Join(keeper.stock(context.WithoutCancel(ctx)), keeper.redis.Close())
+}
 
 // stock writes what the first visitors expect to find.
 func (s shopper) stock(ctx context.Context) error {
 	if err := s.storeBanner(ctx); err != nil {
+		return err
+	}
+	if err := s.storeSettings(ctx); err != nil {
 		return err
 	}
 	if !s.likesLoaded {
@@ -85,33 +98,48 @@ func (s shopper) stock(ctx context.Context) error {
 		for id := range bestsellers {
 			tx.ZAdd(ctx, s.prefix+bestsellersKey, redis.Z{Member: id, Score: float64(bestsellers - id)})
 		}
+		for id := range categories {
+			tx.ZAdd(ctx, s.prefix+trendingKey, redis.Z{Member: categoryOf(uint64(id)), Score: 1})
+		}
 		tx.Expire(ctx, s.prefix+bestsellersKey, keyTTL)
+		tx.Expire(ctx, s.prefix+trendingKey, keyTTL)
 		return nil
 	})
 	return err
 }
 
-// run sends traffic until ctx ends. A visit under way is finished, so that it
-// leaves no key without its TTL.
+func categoryOf(product uint64) string { return fmt.Sprint("category:", product%categories) }
+
+// run sends traffic until ctx ends.
 func (s *shop) run(ctx context.Context) {
 	var running sync.WaitGroup
 	for range shoppers {
+		longTail := rand.NewZipf(rand.New(rand.NewPCG(rand.Uint64(), 0)), 1.2, 4, products-1)
 		running.Go(func() {
-			me := s.newShopper()
-			defer me.redis.Close()
-			longTail := rand.NewZipf(rand.New(rand.NewPCG(rand.Uint64(), 0)), 1.2, 4, products-1)
-			every(ctx, pace, func() {
-				product := longTail.Uint64()
+			s.work(ctx, "web", pace, func(me shopper, ctx context.Context) error {
 				if chance(crowdShare) {
-					product = s.crowd.Load()
+					return me.visit(ctx, s.crowd.Load())
 				}
-				if err := me.visit(context.WithoutCancel(ctx), product); err != nil {
-					s.trouble.Store(&err)
-				}
+				return me.visit(ctx, longTail.Uint64())
 			})
 		})
 	}
+	running.Go(func() { s.work(ctx, "checkout", checkoutPace, shopper.checkOut) })
+	running.Go(func() { s.work(ctx, "report-job", pace, shopper.readPrices) })
+	running.Go(func() { s.work(ctx, "report-job", catalogPace, shopper.readCatalog) })
 	running.Wait()
+}
+
+// work repeats a task on a connection with a client name, until ctx ends. A task under
+// way is finished, so that it leaves no key without its TTL.
+func (s *shop) work(ctx context.Context, name string, interval time.Duration, task func(shopper, context.Context) error) {
+	me := s.newShopper(name)
+	defer me.redis.Close()
+	every(ctx, interval, func() {
+		if err := task(me, context.WithoutCancel(ctx)); err != nil {
+			s.trouble.Store(&err)
+		}
+	})
 }
 
 // moveCrowd picks another product from the far half of the tail.
@@ -133,6 +161,9 @@ func (s shopper) visit(ctx context.Context, product uint64) error {
 	if err == nil && chance(likeShare) {
 		err = s.like(ctx)
 	}
+	if err == nil && chance(trendShare) {
+		err = s.trend(ctx, product)
+	}
 	if err == nil && chance(cartShare) {
 		err = s.addToCart(ctx, product)
 	}
@@ -146,6 +177,7 @@ func (s shopper) visit(ctx context.Context, product uint64) error {
 func (s shopper) showPage(ctx context.Context, id uint64) error {
 	reads, key := s.redis.Pipeline(), s.productKey(id)
 	reads.ZRevRangeWithScores(ctx, s.prefix+bestsellersKey, 0, 4)
+	reads.HGetAll(ctx, s.prefix+settingsKey)
 	banner, product := reads.Get(ctx, s.prefix+bannerKey), reads.Get(ctx, key)
 	if _, err := reads.Exec(ctx); !errors.Is(err, redis.Nil) {
 		return err
@@ -179,6 +211,14 @@ func (s shopper) like(ctx context.Context) error {
 	likes, err := s.redis.Incr(ctx, s.prefix+likesKey).Result()
 	if likes == 1 && !s.likesLoaded { // the counter had expired
 		return s.redis.Expire(ctx, s.prefix+likesKey, keyTTL).Err()
+	}
+	return err
+}
+
+func (s shopper) trend(ctx context.Context, product uint64) error {
+	views, err := s.redis.ZIncrBy(ctx, s.prefix+trendingKey, 1, categoryOf(product)).Result()
+	if views == 1 { // the leaderboard had expired
+		return s.redis.Expire(ctx, s.prefix+trendingKey, keyTTL).Err()
 	}
 	return err
 }
