@@ -15,6 +15,7 @@ import (
 
 	"heatsink/internal/app"
 	"heatsink/internal/cli"
+	"heatsink/internal/cli/analyze"
 	"heatsink/internal/cli/demo"
 	"heatsink/internal/cli/inspect"
 	"heatsink/internal/config"
@@ -36,11 +37,11 @@ type service interface {
 }
 
 func main() {
-	process := cli.Process{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv}
-	if info, err := os.Stdout.Stat(); err == nil {
-		process.Terminal = info.Mode()&os.ModeCharDevice != 0
+	process := cli.Process{
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
+		Terminal: isTerminal(os.Stdout), StderrTerminal: isTerminal(os.Stderr),
 	}
-	err := cli.Execute(context.Background(), process, commands(), os.Args[1:])
+	err := cli.Execute(context.Background(), process, commands(process), os.Args[1:])
 	if err == nil {
 		return
 	}
@@ -51,12 +52,18 @@ func main() {
 	os.Exit(exitFailed)
 }
 
+func isTerminal(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
 // commands returns the sidecar itself, and under it the commands that need no running one.
-func commands() *cobra.Command {
+func commands(p cli.Process) *cobra.Command {
 	root := withSettings(0, serving(newSidecar), &cobra.Command{
 		Use:   "heatsink",
 		Short: "heatsink is a Redis sidecar that finds hot keys and keeps their load off Redis",
 		Example: `  heatsink demo
+  heatsink analyze --upstream redis.internal:6379 --for 30s
   heatsink --upstream redis.internal:6379
   heatsink --upstream redis.internal:6379 --observe
   heatsink --upstream redis+sentinel://s1:26379,s2:26379/mymaster
@@ -69,6 +76,7 @@ func commands() *cobra.Command {
 			Use:   "demo",
 			Short: "Run the sidecar on an embedded Redis, with made-up traffic",
 		}),
+		analyzeCommand(p),
 		withSettings(0, check, &cobra.Command{
 			Use:     "check",
 			Short:   "Try the settings and rules against Redis and each origin",
@@ -86,6 +94,29 @@ func commands() *cobra.Command {
 		},
 	)
 	return root
+}
+
+func analyzeCommand(p cli.Process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "analyze [FILE]",
+		Short: "Find hot keys in MONITOR's output, and predict what heatsink would keep off Redis",
+		Example: `  heatsink analyze monitor.log --config heatsink.yaml
+  redis-cli monitor | heatsink analyze -
+  heatsink analyze --upstream redis.internal:6379 --for 30s`,
+	}
+	analysis := analyze.NewCommand(cmd.Flags())
+	return withSettings(1, func(cfg *config.Config, operands []string) error {
+		ctx, stop := untilSignal()
+		defer stop()
+		return analysis.Run(ctx, p, cfg, operands)
+	}, cmd)
+}
+
+// untilSignal ends at Ctrl-C or SIGTERM. A second signal ends the process at once.
+func untilSignal() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
 }
 
 func newSidecar(cfg *config.Config) (service, error) {
@@ -142,9 +173,8 @@ func serving(newService func(*config.Config) (service, error)) task {
 }
 
 func serve(cfg *config.Config, newService func(*config.Config) (service, error)) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal()
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal does not wait for the drain
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 

@@ -157,7 +157,7 @@ func TestVersionAndHelp(t *testing.T) {
 
 func TestEachCommandHasItsOwnHelp(t *testing.T) {
 	for command, flag := range map[string]string{
-		"demo": "--upstream", "check": "--config", "explain": "--config",
+		"demo": "--upstream", "check": "--config", "explain": "--config", "analyze": "--for",
 		"top": "--once", "mode": "--admin-token-file", "prewarm": "--ttl", "version": "--help",
 	} {
 		launch(t, "help").expectExit(0, "\n  "+command+" ")
@@ -366,4 +366,30 @@ func TestDemoRunsUntilCtrlC(t *testing.T) {
 	p.await("HOT KEY")
 	p.signal(os.Interrupt)
 	p.expectExit(0, "redis-cli -h 127.0.0.1", "Stopped.")
+}
+
+func TestAnalyzeDialsOnlyWhenTheFlagAsksForIt(t *testing.T) {
+	server := redistest.Start(t)
+	file := rig.Config(t, "upstream: "+server.Addr)
+	for cause, args := range map[string][]string{
+		"want heatsink analyze FILE": {file},
+		"not both":                   {"monitor.log", "--upstream", server.Addr},
+		"--for must be above 0":      {"--upstream", server.Addr, "--for", "0s"},
+		"--for goes with --upstream": {file, "monitor.log", "--for", "1s"},
+		"goes after --upstream":      {file, "redis://:hunter2@" + server.Addr},
+	} {
+		p := launch(t, append([]string{"analyze"}, args...)...)
+		p.expectExit(exitUsage, cause)
+		expect(t, "the password is repeated", strings.Contains(p.output(), "hunter2"), false)
+	}
+	launch(t, "analyze", file, "absent.log").expectExit(exitFailed, "absent.log", "no such file")
+	launch(t, "analyze", file, "-").expectExit(0, "No client sent a command")
+	expect(t, "calls of MONITOR", server.Calls("monitor"), 0)
+}
+
+func TestAnalyzeReportsAfterCtrlC(t *testing.T) {
+	p := launch(t, "analyze", "--upstream", redistest.Start(t).Addr, "--for", "1h", "--json")
+	p.await("Listening to 1 primary")
+	p.signal(os.Interrupt)
+	p.expectExit(0, "That costs Redis", `"stopped_early": "it was interrupted"`, `"kept_off_redis": 0`)
 }

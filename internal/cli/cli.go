@@ -23,6 +23,7 @@ type Process struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Terminal       bool // Stdout is one
+	StderrTerminal bool
 	Getenv         func(string) string
 }
 
