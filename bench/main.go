@@ -66,7 +66,7 @@ func run(o options) error {
 		return errors.New("-rounds must be at least 1, and -seconds at least 0.01")
 	}
 	sections := selectRows(o.only, speedSection(), scalingSection(), offloadSection(), reliefSection(), freshnessSection(), memorySection(), diagnosisSection(),
-		pressureSection(), poolSection(), fleetSection(), prewarmSection(), persistSection())
+		pressureSection(), poolSection(), fleetSection(), prewarmSection(), persistSection(), analyzeSection())
 	if len(sections) == 0 {
 		return errors.New("-only matches no row; -list names them")
 	}
