@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -53,6 +54,9 @@ func newReport(cfg *config.Config, played *replay.Replay, skipped monitor.Skippe
 		Unreadable: skipped, CannotPredict: cannotPredict(t),
 	}
 	r.Unreadable.Lines = append([]int64{}, skipped.Lines...)
+	if slices.ContainsFunc(r.Clients, func(c insight.ClientReport) bool { return c.Name == "heatsink-lane" }) {
+		r.CannotPredict = append(r.CannotPredict, "The traffic before a sidecar. One is already in front of this Redis, so ask it with heatsink top.")
+	}
 	busiest := found.Busiest()
 	for _, key := range busiest[:min(len(busiest), maxListed)] {
 		k := found.KeyReport(key, found.Keys[key], codec)

@@ -8,12 +8,19 @@ import (
 	"heatsink/localcache"
 )
 
-// someReply stands for every reply, since a log has none.
-const someReply = "*1\r\n$-1\r\n"
+const (
+	// someReply stands for every reply, since a log has none.
+	someReply = "*1\r\n$-1\r\n"
+	// maxWaiters bounds the reads that are remembered for a fill. Further ones earn its key no credit.
+	maxWaiters = 256
+	// leastPruned is how many entries are stored between two looks for dead ones, at the least.
+	leastPruned = 256
+)
 
 // fill takes a localcache.Fill through the steps of backend.Tracking.Fetch, one in each turn.
 type fill struct {
 	*localcache.Fill
+	view     *localcache.View
 	db       int
 	key      keyUse // owned
 	tooLarge bool
@@ -46,7 +53,8 @@ func (s *Server) offerFill(r *request, raw []byte, key *keyUse, awaited bool) {
 	if started == nil {
 		return
 	}
-	f := &fill{Fill: started, db: r.db, key: *key, tooLarge: s.known.replySize(r, key, s.at) > s.cache.LargestReply(), endsIn: s.turn + fillTurns}
+	f := &fill{Fill: started, view: sc.view, db: r.db, key: *key, endsIn: s.turn + fillTurns}
+	f.tooLarge = s.known.replySize(r, key, s.at) > s.cache.LargestReply()
 	f.key.Name, sc.fills = bytes.Clone(key.Name), append(sc.fills, f)
 	if !p.Invalidate || !slices.Contains(s.writing, key.hash) {
 		f.endsIn--
@@ -57,9 +65,6 @@ func (s *Server) offerFill(r *request, raw []byte, key *keyUse, awaited bool) {
 		c.awaitTurn(f.endsIn)
 	}
 }
-
-// maxWaiters bounds the reads that are remembered for a fill. Further ones earn its key no credit.
-const maxWaiters = 256
 
 func (s *Server) joinFill(r *request) bool {
 	w := r.scope.view.Join(r.Raw, s.cache.HandOvers())
@@ -98,6 +103,7 @@ func (s *Server) stepFill(f *fill) (ended bool) {
 		return true
 	}
 	f.Store([]byte(someReply), s.at)
+	s.noteStored(f.view.Last(f.Request(), s.at))
 	for i, w := range f.waiters {
 		switch entry := w.Entry(s.at); {
 		case entry == nil:
@@ -109,6 +115,17 @@ func (s *Server) stepFill(f *fill) (ended bool) {
 		}
 	}
 	return true
+}
+
+// noteStored frees entries by the log's clock. By the real one, the cache would fill up with dead ones.
+func (s *Server) noteStored(entry *localcache.Entry) {
+	if entry == nil || !entry.Fresh(s.at) {
+		return
+	}
+	if s.stored = append(s.stored, entry); len(s.stored) >= s.pruneAt {
+		s.stored = slices.DeleteFunc(s.stored, func(e *localcache.Entry) bool { return e.Prune(s.at) })
+		s.pruneAt = 2*len(s.stored) + leastPruned
+	}
 }
 
 // sendFill follows the reply to the PTTL, and reports whether the read is still wanted.

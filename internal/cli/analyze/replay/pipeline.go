@@ -66,7 +66,7 @@ const (
 // keyUse is a key of a command.
 type keyUse struct {
 	command.Key
-	id     uint64 // the same in every run, unlike hash, so that one log always gives one result
+	id     uint64 // the same in every run, unlike hash, so that a log always makes the same keys hot
 	hash   uint64 // the cache's
 	policy *rules.Policy
 	hot    bool

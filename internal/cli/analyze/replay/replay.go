@@ -73,6 +73,7 @@ type Replay struct {
 
 	totals, recorded Totals // the latter as of the start of the second
 	findings         insight.Findings
+	added            int // entries, since the findings were bounded, which visits them all
 	accesses         []insight.Access
 }
 
@@ -134,7 +135,10 @@ func (r *Replay) endSecond(next int64) {
 	_, summary := r.recorder.Take(next, float64(r.totals.Commands-r.recorded.Commands), float64(r.totals.Kept()-r.recorded.Kept()))
 	r.second, r.recorded = next, r.totals
 	r.findings.Summary.Add(summary)
-	r.findings.Bound(findingsSize)
+	if r.added += len(summary.Keys) + len(summary.Families) + len(summary.Big); r.added >= findingsSize/2 {
+		r.findings.Bound(findingsSize)
+		r.added = 0
+	}
 }
 
 // charge counts commands that the sidecar sends on a key's account. A negative number takes some back.

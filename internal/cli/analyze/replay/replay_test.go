@@ -135,6 +135,16 @@ func TestAKeyThatIsWrittenAsOftenAsItIsReadIsLeftAlone(t *testing.T) {
 	rig.Between(t, int(l.Totals().Kept()), -30, 0)
 }
 
+func TestEntriesAreFreedByTheLogsClock(t *testing.T) {
+	l := newLog(t, "--max-age", "100ms")
+	const fields, readsEach = 3 * leastPruned, 4
+	for i := range fields * readsEach {
+		l.send(web, fmt.Sprint("HGET a ", i/readsEach))
+	}
+	rig.Between(t, int(l.cache.Stats().Fills), fields-1, fields)
+	rig.Between(t, l.cache.Stats().CacheEntries, 0, 2*leastPruned)
+}
+
 func TestRulesApply(t *testing.T) {
 	l := newLog(t, rig.Rules(t, "{match: a, invalidate: false}", "{match: b, cache: false}", "{match: c, rate_limit: 5}"))
 	l.heat("GET a")

@@ -39,6 +39,9 @@ type Server struct {
 	at       time.Duration // of what is being dispatched
 	reportAt time.Duration
 
+	stored  []*localcache.Entry // those in the cache, and those that have left it since the last look
+	pruneAt int
+
 	turn     uint64 // from 1
 	turnEnds time.Duration
 	writing  []uint64 // the hashes of the hot keys that are written in this turn
