@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"strings"
 
 	"heatsink/internal/control/insight"
 	"heatsink/internal/redis/command"
@@ -12,12 +13,14 @@ import (
 // been silent longest is forgotten, with its name.
 const maxClients = 16 << 10
 
-// client is one connection.
+// client is one connection, or all those of a Unix socket, which MONITOR does not tell apart.
 type client struct {
-	address  string
-	identity insight.Client
-	session  session.State
-	queued   int // commands since MULTI
+	address     string
+	onSocket    bool
+	namesDiffer bool // on the socket
+	identity    insight.Client
+	session     session.State
+	queued      int // commands since MULTI
 
 	answeredIn uint64 // the turn in which it has all its replies, but for a round's
 	round      *round // that it joined last
@@ -25,12 +28,16 @@ type client struct {
 	window     int64  // in which it was last counted as active
 }
 
+// clientAt returns the client that a pipeline is from.
 func (s *Server) clientAt(address []byte) *client {
-	c, ok := s.clients.Get(string(address))
-	if !ok {
-		c = &client{address: string(address), session: session.State{Access: session.Granted}}
+	c, known := s.clients.Get(string(address))
+	if !known {
+		c = &client{address: string(address), onSocket: bytes.HasPrefix(address, []byte(socketPrefix))}
 		c.setName(nil)
 		s.clients.Add(c.address, c)
+	}
+	if !known || c.onSocket { // or else one subscriber would keep all the socket's clients off the cache
+		c.session = session.State{Access: session.Granted}
 	}
 	return c
 }
@@ -38,8 +45,13 @@ func (s *Server) clientAt(address []byte) *client {
 // socketPrefix starts the address of every client of a Unix socket.
 const socketPrefix = "unix:"
 
+// setName leaves a socket without a name once its clients have had two.
 func (c *client) setName(name []byte) {
-	c.identity = insight.NewClient(string(name), string(bytes.TrimPrefix([]byte(c.address), []byte(socketPrefix))), "")
+	was := c.identity.Name
+	if c.namesDiffer = c.namesDiffer || c.onSocket && was != "" && was != string(name); c.namesDiffer {
+		name = nil
+	}
+	c.identity = insight.NewClient(string(name), strings.TrimPrefix(c.address, socketPrefix), "")
 }
 
 // awaitTurn has the client's next command wait for a turn.

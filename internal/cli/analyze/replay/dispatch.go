@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"strings"
-
 	"github.com/cespare/xxhash/v2"
 
 	"heatsink/detector"
@@ -105,7 +103,7 @@ func (s *Server) send(r *request) {
 	s.known.learn(r, p.at)
 	for i := range r.keys {
 		if key := &r.keys[i]; key.Written && key.hot {
-			p.lastWrite = key.hash
+			p.written = append(p.written, key.hash)
 		}
 	}
 }
@@ -157,7 +155,7 @@ func (s *Server) record(r *request) {
 	t.Merged += count(r.path == merged)
 	t.Unknown += count(r.spec.Flags.Has(command.Unknown))
 	t.Featured += count(featured)
-	t.OverSocket += count(strings.HasPrefix(c.address, socketPrefix))
+	t.OverSocket += count(c.onSocket)
 }
 
 // bytesOf returns the i-th key's part of the command. Only MGET and MSET say which bytes

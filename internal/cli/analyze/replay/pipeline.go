@@ -34,9 +34,9 @@ type pipeline struct {
 	names []command.Key
 
 	// What its commands so far mean for the next.
-	sent        bool   // one has gone to Redis
-	handingOver bool   // one of those is a hand-over
-	lastWrite   uint64 // the hash of the hot key that it wrote last
+	sent        bool     // one has gone to Redis
+	handingOver bool     // one of those is a hand-over
+	written     []uint64 // the hashes of the hot keys that they write
 }
 
 // request is one command, and what becomes of it.
@@ -81,7 +81,10 @@ func (p *pipeline) goesOnWith(line *monitor.Line, gap time.Duration) bool {
 }
 
 func (p *pipeline) begin(c *client, at time.Duration) {
-	*p = pipeline{client: c, at: at, requests: p.requests[:0], bytes: p.bytes[:0], args: p.args[:0], keys: p.keys[:0], names: p.names}
+	*p = pipeline{
+		client: c, at: at,
+		requests: p.requests[:0], bytes: p.bytes[:0], args: p.args[:0], keys: p.keys[:0], names: p.names, written: p.written[:0],
+	}
 }
 
 // add copies a line, in the form in which its client sent it.

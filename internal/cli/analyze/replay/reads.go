@@ -52,7 +52,7 @@ func (s *Server) readOne(r *request, lone bool) {
 // lookUp returns the entry for raw, a read of one of r's keys. Without one it offers a fill, which a lone read awaits.
 func (s *Server) lookUp(r *request, raw []byte, key *keyUse, alone, lone bool) *localcache.Entry {
 	p := &s.pipeline
-	if why := localcache.WrittenOften; key.policy.Invalidate && (p.handingOver || p.lastWrite == key.hash) {
+	if why := localcache.WrittenOften; key.policy.Invalidate && (p.handingOver || slices.Contains(p.written, key.hash)) {
 		if p.handingOver {
 			why = localcache.HandedOver
 		}

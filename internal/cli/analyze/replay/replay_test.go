@@ -219,6 +219,23 @@ func TestClientsAreNamedAndScriptsAreNotClients(t *testing.T) {
 	rig.Equal(t, [2]int64{l.Totals().Commands, l.Totals().Scripted}, [2]int64{6, 1})
 }
 
+func TestOneClientOfASocketDoesNotSpeakForAll(t *testing.T) {
+	l := newLog(t)
+	l.send("unix:/run/redis.sock", "CLIENT SETNAME web", "CLIENT SETNAME chat", "SUBSCRIBE news", "GET a", "GET a", "GET a")
+	rig.Equal(t, l.key("a").Clients()[0].ClientName, insight.ClientName{Address: "/run/redis.sock"})
+	rig.Equal(t, l.Totals().Cached, 1)
+}
+
+func TestAPipelineSeesItsOwnWrites(t *testing.T) {
+	l := newLog(t)
+	l.heat("GET a")
+	l.heat("GET b")
+	before := l.Totals().Cached
+	l.after(pause, web, "GET a", "SET a 1", "SET b 1", "GET a", "GET b")
+	l.Finish()
+	rig.Equal(t, l.Totals().Cached-before, 1)
+}
+
 func TestTheLogsClockDecidesWhatIsHot(t *testing.T) {
 	l := newLog(t)
 	for range 20 {
