@@ -72,7 +72,8 @@ func (l *log) heat(read string) {
 	rig.Expect(l.t, "hits once it is hot", l.hits(read), 1)
 }
 
-func (l *log) key(name string) *insight.Key { return l.Finish().Keys[dbkey.Key{DB: l.db, Name: name}] }
+// keyA ends the log, and returns the findings for the key a.
+func (l *log) keyA() *insight.Key { return l.Finish().Keys[dbkey.Key{Name: "a"}] }
 
 func TestFillsAndReportsOfHitsCountAgainstTheSaving(t *testing.T) {
 	l := newLog(t, "--threshold", "3")
@@ -80,7 +81,7 @@ func TestFillsAndReportsOfHitsCountAgainstTheSaving(t *testing.T) {
 		l.send(web, "GET a")
 	}
 	l.after(100*time.Millisecond, web, "PING")
-	k := l.key("a")
+	k := l.keyA()
 	// Two reads are cold and one fills. The sidecar adds a PTTL and a TOUCH.
 	rig.Equal(t, l.Totals(), Totals{Commands: 51, Cached: 47, Added: 2})
 	rig.Equal(t, k.Total.Kept, 45)
@@ -131,7 +132,7 @@ func TestAKeyThatIsWrittenAsOftenAsItIsReadIsLeftAlone(t *testing.T) {
 	for range 400 {
 		l.send(web, "GET a", "SET a 1")
 	}
-	rig.Equal(t, l.key("a").Verdict, localcache.WrittenOften)
+	rig.Equal(t, l.keyA().Verdict, localcache.WrittenOften)
 	rig.Between(t, int(l.Totals().Kept()), -30, 0)
 }
 
@@ -212,7 +213,7 @@ func TestClientsAreNamedAndScriptsAreNotClients(t *testing.T) {
 	l.send(web, "HELLO 3 AUTH setname secret SETNAME web", "GET a", "GET a", "GET a")
 	l.send(worker, "CLIENT SETNAME worker", "GET a")
 	l.send("lua", "get a")
-	clients := l.key("a").Clients()
+	clients := l.keyA().Clients()
 	if len(clients) != 2 || clients[0].ClientName != (insight.ClientName{Name: "web", Address: web}) || clients[0].Share != 0.75 || clients[1].Name != "worker" {
 		t.Errorf("got %+v", clients)
 	}
@@ -222,7 +223,7 @@ func TestClientsAreNamedAndScriptsAreNotClients(t *testing.T) {
 func TestOneClientOfASocketDoesNotSpeakForAll(t *testing.T) {
 	l := newLog(t)
 	l.send("unix:/run/redis.sock", "CLIENT SETNAME web", "CLIENT SETNAME chat", "SUBSCRIBE news", "GET a", "GET a", "GET a")
-	rig.Equal(t, l.key("a").Clients()[0].ClientName, insight.ClientName{Address: "/run/redis.sock"})
+	rig.Equal(t, l.keyA().Clients()[0].ClientName, insight.ClientName{Address: "/run/redis.sock"})
 	rig.Equal(t, l.Totals().Cached, 1)
 }
 
