@@ -152,14 +152,14 @@ func (d *Detector) replied(r Ref, bytes int, from Source) {
 	s.mu.Unlock()
 }
 
-// Sent counts commands that the sidecar has given Redis on a key's account. hash is as in Access.
-func (d *Detector) Sent(hash uint64, db, commands int) {
+// Sent counts a command that the sidecar has given Redis on a key's account. hash is as in Access.
+func (d *Detector) Sent(hash uint64, db int) {
 	id := identify(hash, db)
 	s := d.shard(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if slot, ok := s.find(id); ok {
 		s.settle(&s.entries[slot])
-		s.entries[slot].meter.kept -= float32(commands)
+		s.entries[slot].meter.kept--
 	}
 }

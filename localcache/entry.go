@@ -85,6 +85,15 @@ func (e *Entry) UsableStale(now time.Duration) bool {
 	return now < e.staleUntil && e.unchanged()
 }
 
+// Prune frees a stored entry that is not fresh, and reports whether it has left the cache. It is for a
+// caller whose clock runs faster than the real one, by which ristretto frees entries.
+func (e *Entry) Prune(now time.Duration) (gone bool) {
+	if !e.gone.Load() && !e.Fresh(now) {
+		e.view.cache.store.Del(e.id)
+	}
+	return e.gone.Load()
+}
+
 // current reports whether nothing has ended the entry since its fill was sent.
 func (e *Entry) current() bool { return e.unchanged() && !e.view.closed.Load() }
 

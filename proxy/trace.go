@@ -265,6 +265,6 @@ func (c *client) identify() insight.Client {
 // sentFor charges a key with a command of the sidecar's own.
 func (s *Server) sentFor(key dbkey.Key) {
 	name := []byte(key.Name)
-	s.cfg.Detector.Sent(s.cfg.Cache.Hash(name), key.DB, 1)
-	s.insight.Sent(key.DB, name, 1)
+	s.cfg.Detector.Sent(s.cfg.Cache.Hash(name), key.DB)
+	s.insight.Sent(key.DB, name)
 }

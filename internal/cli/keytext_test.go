@@ -57,7 +57,7 @@ func FuzzKeyTextIsPrintableAndReadsBack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key string) {
 		key = key[:min(len(key), 1024)]
 		text := view.Key(key)
-		if keys, err := readKeys(strings.NewReader(text+"\n"), "f"); !isPrintable(text) || !slices.Equal(keys, []string{key}) {
+		if keys, err := readKeys(strings.NewReader(text+"\n"), "f"); view.Text(text) != text || !slices.Equal(keys, []string{key}) {
 			t.Errorf("%q is written %q, and read as %q, %v", key, text, keys, err)
 		}
 	})

@@ -112,13 +112,16 @@ func (r *Recorder) Notice(key []byte) {
 	}
 }
 
-// Sent charges a key with commands that the sidecar has given Redis on its account. It samples by itself.
-func (r *Recorder) Sent(db int, key []byte, commands int) {
+// Sent charges a key with a command that the sidecar has given Redis on its account. It samples by itself.
+func (r *Recorder) Sent(db int, key []byte) {
 	sampler := r.NewSampler()
-	cost := sampler.Weight(0) * float64(commands)
-	if cost == 0 {
-		return
+	if weight := sampler.Weight(0); weight > 0 {
+		r.Charge(db, key, weight)
 	}
+}
+
+// Charge is Sent for a caller that records every command, and so wants no sample.
+func (r *Recorder) Charge(db int, key []byte, cost float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pace.count(1)

@@ -84,7 +84,7 @@ func TestTheSidecarsOwnCommandsAreTakenFromWhatWasKept(t *testing.T) {
 		name := []string{"get", "get", "get", "set"}[i%4]
 		r.Record(&Command{Name: name, DB: 2, Weight: 1, Keys: []Access{{Key: []byte("k"), Spared: name == "get"}}})
 	}
-	r.Sent(2, []byte("k"), 25)
+	r.Charge(2, []byte("k"), 25)
 	_, s := r.Take(epoch+1, 0, 0)
 	k := s.Keys[dbkey.Key{DB: 2, Name: "k"}]
 	if got := fmt.Sprint(k.Total.KeptShare(), k.Commands(), k.Verdict); got != fmt.Sprint(0.5, " [{GET 0.75 0.6667} {SET 0.25 0}] ", localcache.WrittenOften) {
