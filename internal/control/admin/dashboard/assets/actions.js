@@ -19,7 +19,7 @@ let noticeTimer = 0;
 notice.onclick = () => show(notice, "");
 
 /** @param {string} text @param {Tone} tone */
-function tell(text, tone) {
+export function tell(text, tone) {
   show(notice, text, tone);
   clearTimeout(noticeTimer);
   noticeTimer = setTimeout(() => show(notice, ""), tone === "good" ? NOTICE_MS.good : NOTICE_MS.other);

@@ -1,7 +1,8 @@
 // Calls to the sidecar's public API. Paths are relative, so the page also works
 // under a reverse proxy's prefix.
 
-/** @import {Key, KeyReport, Measure, Origin, Outcome, Override, Peer, Pin, Progress, Rules, Scope, SidecarEvent, Status} from "./types.js" */
+/** @import {View} from "./address.js" */
+/** @import {Advice, BigKey, Family, Key, KeyDetails, KeyReport, Origin, Outcome, Override, Peer, Period, Pin, Progress, Rules, SidecarEvent, Status} from "./types.js" */
 
 import { currentToken } from "./token.js";
 
@@ -61,8 +62,29 @@ function listed(keys) {
 /** @returns {Promise<Status>} */
 export const status = () => call("GET", "status");
 
-/** @param {Scope} scope @param {Measure} by @param {number} limit @returns {Promise<{keys: KeyReport[]}>} */
-export const hotKeys = (scope, by, limit) => call("GET", `hotkeys?scope=${scope}&by=${by}&limit=${limit}`);
+/** @param {View} view @param {Record<string, string | number | undefined>} [more] */
+function query({ scope, range }, more) {
+  const fields = Object.entries({ scope, ...range, ...more }).filter(([, value]) => value !== undefined);
+  return new URLSearchParams(fields.map(([name, value]) => [name, String(value)]));
+}
+
+/** @param {View} view @param {number} limit @returns {Promise<{keys: KeyReport[]}>} */
+export const hotKeys = (view, limit) => call("GET", `hotkeys?${query(view, { by: view.by, limit })}`);
+
+/** @param {View} view @param {Key} key @returns {Promise<KeyDetails>} */
+export const keyDetails = (view, { key, key_base64, db }) => call("GET", `key?${query(view, { name: key, name_base64: key_base64, db })}`);
+
+/** @param {View} view @param {number} limit @returns {Promise<{families: Family[]}>} */
+export const families = (view, limit) => call("GET", `families?${query(view, { limit })}`);
+
+/** @param {View} view @param {number} limit @returns {Promise<{keys: BigKey[]}>} */
+export const bigKeys = (view, limit) => call("GET", `bigkeys?${query(view, { limit })}`);
+
+/** @param {View} view @returns {Promise<{timeline: Period[]}>} */
+export const timeline = (view) => call("GET", `timeline?${query(view)}`);
+
+/** @param {View} view @returns {Promise<{advice: Advice[]}>} */
+export const advice = (view) => call("GET", `advice?${query(view)}`);
 
 /** @returns {Promise<{peers: Peer[]}>} */
 export const peers = () => call("GET", "peers");

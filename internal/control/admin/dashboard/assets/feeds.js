@@ -2,19 +2,24 @@
 // send the token, and a stream in each tab would use up the six connections that
 // a browser gives a host.
 
-/** @import {Model} from "./model.js" */
+/** @import {View} from "./address.js" */
+/** @import {Asked, Model} from "./model.js" */
 
 import * as api from "./api.js";
+import { MAX_BIG_KEYS } from "./bigkeys.js";
+import { MAX_FAMILIES } from "./families.js";
 import { messageOf } from "./format.js";
 import { keyId } from "./keytext.js";
 import { isSilent } from "./peers.js";
 import { Poller } from "./poller.js";
-import { MAX_KEYS } from "./ranking.js";
+import { now, secondsOf } from "./range.js";
+import { keysAskedFor } from "./ranking.js";
 
 const PAUSE_MS = 1000;
 const MAX_EVENTS = 100;
 
-const now = () => Date.now() / 1000;
+/** The history of a range costs the sidecar more, the longer that is. @param {View} view */
+const historyPauseMs = ({ range }) => (!range ? 3000 : now() - secondsOf(range.since) < 7200 ? 30_000 : 60_000);
 
 /** Reports whether a failure is the whole sidecar's, which the status poller tells of. @param {unknown} error */
 const isGeneral = (error) => error instanceof api.ApiError && (error.status === 0 || error.status === 401);
@@ -25,7 +30,8 @@ const isGeneral = (error) => error instanceof api.ApiError && (error.status === 
  * @returns {() => void} Starts the feeds, or makes them ask again at once.
  */
 export function makeFeeds(model, changed) {
-  let detailed = false;
+  /** @type {{stop: () => void}[]} The pollers that run besides the status's. */
+  let details = [];
 
   /**
    * @template T
@@ -37,15 +43,12 @@ export function makeFeeds(model, changed) {
 
   const status = poll(PAUSE_MS, api.status, (answer) => {
     model.status = answer;
-    model.statusAt = new Date();
+    model.statusAt = now();
     model.statusProblem = "";
     model.locked = false;
     model.meter.read(answer, now());
     model.timelines.local.add(now(), model.meter.rates);
-    if (!answer.fleet && model.scope === "fleet") {
-      model.scope = "local";
-      model.forgetKeys();
-    }
+    if (!answer.fleet) model.look({ ...model.view, scope: "local" });
     wantDetails(!document.hidden);
   }, (error) => {
     model.locked = error instanceof api.ApiError && error.status === 401;
@@ -57,14 +60,40 @@ export function makeFeeds(model, changed) {
     if (model.locked) status.stop();
   });
 
-  const keys = poll(PAUSE_MS, () => api.hotKeys(model.scope, model.by, MAX_KEYS), (answer) => {
-    model.ranking.update(answer.keys, model.by, now());
-    model.keysKnown = true;
-    model.keysProblem = "";
-  }, (error) => {
-    // A wait for the fleet's Redis can outlast ours while the sidecar itself is well.
-    if (!isGeneral(error) || model.scope === "fleet") model.forgetKeys(messageOf(error));
-  });
+  /** @param {View} view */
+  function pollKeys(view) {
+    return poll(view.range ? historyPauseMs(view) : PAUSE_MS, () => api.hotKeys(view, keysAskedFor(view.range)), (answer) => {
+      model.ranking.update(answer.keys, view.by, now());
+      model.keysKnown = true;
+      model.keysProblem = "";
+    }, (error) => {
+      // A wait for the fleet's Redis, or for the history, can outlast ours while the sidecar itself is well.
+      if (!isGeneral(error) || view.scope === "fleet" || !model.keysKnown) model.forgetKeys(messageOf(error));
+    });
+  }
+
+  /** @template T @param {Asked<T>} into @param {View} view @param {(view: View) => Promise<T>} ask @param {(answer: T) => void} [also] */
+  function pollHistory(into, view, ask, also) {
+    return poll(historyPauseMs(view), () => ask(view), (answer) => {
+      Object.assign(into, { answer, problem: "" });
+      also?.(answer);
+    }, (error) => {
+      if (!isGeneral(error) || view.scope === "fleet" || !into.answer) Object.assign(into, { answer: undefined, problem: messageOf(error) });
+    });
+  }
+
+  /** Each of these is bound to the present view, and is dropped with it. */
+  function pollersOfView() {
+    const { view, view: { key, range }, findings } = model;
+    if (key) return [pollHistory(findings.key, view, (v) => api.keyDetails(v, key)), ...(range ? [] : [pollKeys(view)])];
+    return [
+      pollKeys(view),
+      pollHistory(findings.timeline, { ...view, range: range ?? { since: "1h" } }, api.timeline, (answer) => (findings.opening.answer ??= answer)),
+      pollHistory(findings.families, view, (v) => api.families(v, MAX_FAMILIES)),
+      pollHistory(findings.bigKeys, view, (v) => api.bigKeys(v, MAX_BIG_KEYS)),
+      pollHistory(findings.advice, view, api.advice),
+    ];
+  }
 
   const peers = poll(PAUSE_MS, async () => (model.status?.fleet ? (await api.peers()).peers : []), (answer) => {
     model.peers = answer;
@@ -88,11 +117,12 @@ export function makeFeeds(model, changed) {
 
   /** Details are asked for only while the sidecar answers and someone can see them. @param {boolean} wanted */
   function wantDetails(wanted) {
-    if (wanted === detailed) return;
-    detailed = wanted;
-    for (const poller of [keys, peers, events, origins, controls]) {
-      if (wanted) poller.start();
-      else poller.stop();
+    if (!wanted) {
+      for (const poller of details.splice(0)) poller.stop();
+    } else if (details.length === 0) {
+      const pollers = [peers, events, origins, controls, ...pollersOfView()];
+      for (const poller of pollers) poller.start();
+      details = pollers;
     }
   }
 

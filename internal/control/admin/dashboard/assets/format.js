@@ -1,4 +1,7 @@
-// Numbers and times as people read them.
+// Numbers, times and the API's phrases as people read them.
+
+/** @import {Asked} from "./model.js" */
+/** @import {Client} from "./types.js" */
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -20,6 +23,12 @@ export function percent(share) {
   return (tenths >= 990 ? tenths / 10 : Math.floor(tenths / 10)) + "%";
 }
 
+/** Is for a part of a whole, which comes from a sample. @param {number} part From 0 to 1. */
+export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
+
+/** @param {number} [received] From clients. @param {number} [sent] To Redis. */
+export const keptShare = (received, sent) => (received && sent !== undefined ? percent(Math.max(1 - sent / received, 0)) : "–");
+
 /** @param {number} n */
 export function bytes(n) {
   const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 3);
@@ -35,10 +44,17 @@ export function duration(seconds) {
   return `${Math.floor(seconds / 86400)} days`;
 }
 
-/** Gives the day too, unless it is today. @param {Date} time */
-export function clock(time) {
+/** Gives the day too, unless it is today. @param {number} seconds Since 1970. */
+export function clock(seconds) {
+  const time = new Date(seconds * 1000);
   return (time.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(time);
 }
+
+/** @param {Client} client */
+export const clientName = ({ name, address }) => name || address || "other clients";
+
+/** Says why a list is empty. @param {Asked<unknown>} asked @param {string} none For when it really is. */
+export const whyNone = ({ answer, problem }, none) => (answer ? none : problem ? `Not known: ${problem}.` : "Asking the sidecar…");
 
 /** Makes a sentence of one of the API's phrases. @param {string} phrase */
 export const sentence = (phrase) => phrase && phrase.charAt(0).toUpperCase() + phrase.slice(1) + (phrase.endsWith(".") ? "" : ".");

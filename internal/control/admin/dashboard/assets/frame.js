@@ -41,7 +41,7 @@ function alertsOf({ locked, status, statusAt, statusProblem, origins }) {
   if (status.fleet?.awaiting_mode) {
     found.push({ tone: "warn", title: "Waiting for the fleet's mode.", text: "Until it is known, nothing is cached, merged or split. Switch to active to end the wait." });
   } else if (status.mode === "observe") {
-    found.push({ tone: "warn", title: "Observe mode.", text: "Hot keys are reported, but nothing is cached, merged or split." });
+    found.push({ tone: "warn", title: "Observe mode.", text: "This sidecar reports hot keys, but caches, merges and splits nothing." });
   }
   return found;
 }

@@ -53,6 +53,12 @@ export function shortened(labels) {
 /** Is keyText with the database, unless that is 0. @param {Key} key */
 export const keyLabel = (key) => keyText(key) + (key.db ? ` (db ${key.db})` : "");
 
+/** Is keyLabel without the middle of a long name. @param {Key} key */
+export const shortLabel = (key) => shortened([keyLabel(key)]).join("");
+
+/** Returns the key that an event or advice is about, if any. @param {Partial<Key>} item @returns {Key | undefined} */
+export const namedIn = ({ key, key_base64, db = 0 }) => (key === undefined ? undefined : { key, key_base64, db });
+
 /** Undoes keyText. @param {string} text @param {number} db @returns {Key} */
 export function parseKey(text, db) {
   text = text.trim();

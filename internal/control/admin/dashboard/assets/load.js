@@ -1,82 +1,55 @@
 // The load panel: what clients send against what reaches Redis, as figures and a chart.
 
-/** @import {Timeline} from "./timeline.js" */
+/** @import {Moment} from "./curve.js" */
+/** @import {Model} from "./model.js" */
 
-import uPlot from "./uplot/uPlot.esm.js";
+import { makeChart } from "./chart.js";
+import { liveCurve, momentOf, pastCurve } from "./curve.js";
 import { byId, show } from "./dom.js";
-import { clock, compact, count, percent } from "./format.js";
+import { clock, count, keptShare, sentence } from "./format.js";
+import { between, endsOf, secondsOf } from "./range.js";
+import { goToRange } from "./viewbar.js";
 
-/** The chart starts this wide and grows with its timeline. */
-const LEAST_SECONDS = 30;
+/** @type {Moment | undefined} Whose figures show while nothing is pointed at. */
+let usual;
 
-/** How long the moment that a finger has tapped stays. */
-const TAP_MS = 3000;
+const chart = makeChart(byId("chart"), showFigures, (from, to) => goToRange(between(from, to)));
 
-const frame = byId("chart");
-/** @type {Timeline | undefined} */
-let shown;
-
-// A canvas cannot use CSS's colours, so each draw reads them off the page.
-const colourOf = (/** @type {string} */ id) => getComputedStyle(byId(id)).color;
-const gridColour = () => getComputedStyle(byId("load")).borderTopColor;
-
-/** @param {string} legendId @param {number} opacity @returns {uPlot.Series} */
-function series(legendId, opacity) {
-  const fill = () => colourOf(legendId).replace("rgb(", "rgba(").replace(")", `, ${opacity})`);
-  return { stroke: () => colourOf(legendId), fill, width: 2, points: { show: false } };
+/** @param {Moment} moment @param {boolean} pointed */
+function when({ at, period }, pointed) {
+  if (!period) return pointed ? ` at ${clock(at)}` : "";
+  const length = { 60: "minute", 3600: "hour" }[period.seconds] ?? `${period.seconds} s`;
+  return ` in the ${pointed ? "" : "busiest "}${length} from ${clock(secondsOf(period.time))}`;
 }
 
-/** @type {uPlot.Axis} */
-const axis = { stroke: () => colourOf("load-moment"), font: `11px ${getComputedStyle(frame).fontFamily}`, ticks: { show: false } };
-
-const chart = new uPlot(
-  {
-    width: 0,
-    height: 0,
-    padding: [8, 4, 0, 0],
-    legend: { show: false },
-    cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
-    scales: {
-      x: { range: (_, first, last) => [Math.min(first, last - LEAST_SECONDS), last] },
-      y: { range: (_, __, top) => [0, Math.max(top ?? 0, 10) * 1.1] },
-    },
-    series: [{}, series("clients-colour", 0.12), series("redis-colour", 0.25)],
-    axes: [
-      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, times) => times.map((t) => clock(new Date(t * 1000))) },
-      { ...axis, size: 44, space: 28, grid: { stroke: gridColour, width: 1 }, values: (_, rates) => rates.map(compact) },
-    ],
-    hooks: { setCursor: [showFigures] },
-  },
-  [[], [], []],
-  frame,
-);
-new ResizeObserver(() => chart.setSize({ width: frame.clientWidth, height: frame.clientHeight })).observe(frame);
-
-// A finger never leaves the chart as a mouse does.
-let tapTimer = 0;
-frame.onpointerdown = (event) => {
-  clearTimeout(tapTimer);
-  if (event.pointerType !== "mouse") tapTimer = setTimeout(() => chart.setCursor({ left: -10, top: -10 }), TAP_MS);
-};
-
-/** Shows the figures of the moment under the pointer, or else the latest. @param {uPlot} plot */
-function showFigures(plot) {
-  const pointed = plot.cursor.idx ?? undefined;
-  const clients = shown?.clients.at(pointed ?? -1) ?? undefined;
-  const redis = shown?.redis.at(pointed ?? -1) ?? undefined;
-  const time = pointed === undefined ? undefined : shown?.times[pointed];
-  show(byId("load-moment"), "commands a second" + (time ? ` at ${clock(new Date(time * 1000))}` : ""));
-  show(byId("load-clients"), clients === undefined ? "–" : count(clients));
-  show(byId("load-redis"), redis === undefined ? "–" : count(redis));
-  show(byId("load-kept"), clients && redis !== undefined ? percent(Math.max(1 - redis / clients, 0)) : "–");
+function showFigures() {
+  const pointed = chart.pointed();
+  const moment = pointed ?? usual;
+  const figure = (/** @type {number | undefined} */ n) => (n === undefined ? "–" : count(n));
+  show(byId("load-moment"), "commands a second" + (moment ? when(moment, pointed !== undefined) : ""));
+  show(byId("load-clients"), figure(moment?.clients));
+  show(byId("load-redis"), figure(moment?.redis));
+  show(byId("load-kept"), keptShare(moment?.clients, moment?.redis));
+  show(byId("load-peak"), figure(moment?.peak ?? moment?.clients));
 }
 
-/** @param {string} title @param {Timeline} timeline */
-export function showLoad(title, timeline) {
-  shown = timeline;
-  show(byId("load-title"), title);
-  chart.setData([timeline.times, timeline.clients, timeline.redis]);
-  showFigures(chart);
+/** @param {Model} model */
+export function showLoad({ view: { scope, range, key }, timelines, findings }) {
+  const { answer, problem } = key ? findings.key : range ? findings.timeline : findings.opening;
+  const periods = answer?.timeline ?? [];
+  if (key || range) {
+    const busiest = periods.toSorted((x, y) => y.peak_ops_per_sec - x.peak_ops_per_sec)[0];
+    usual = busiest && momentOf(busiest);
+    chart.draw(answer ? pastCurve(periods, endsOf(range ?? { since: "1m" })) : []);
+  } else {
+    const curve = liveCurve(timelines[scope], periods);
+    const latest = curve.at(-1);
+    usual = latest && !latest.period ? { ...latest, peak: Math.max(...curve.map((moment) => moment.peak ?? moment.clients ?? 0)) } : undefined;
+    chart.draw(curve);
+  }
+  show(byId("load-title"), `Load${key ? " of this key" : ""}${scope === "fleet" ? (key ? " in the fleet" : " of the fleet") : ""}`);
+  show(byId("load-problem"), sentence(problem));
+  showFigures();
 }
 
-export const recolourChart = () => chart.redraw(false);
+export const recolourChart = chart.recolour;

@@ -1,17 +1,21 @@
 // Wires the page: feeds fill the model, panels show it, and controls change the
 // sidecar or what is asked of it.
 
-/** @import {Measure, Scope} from "./types.js" */
-
 import { changes } from "./actions.js";
+import { currentView, renewLinks } from "./address.js";
+import { showAdvice } from "./advice.js";
+import { showAsides } from "./asides.js";
+import { showBigKeys } from "./bigkeys.js";
 import { byId } from "./dom.js";
 import { showEvents } from "./events.js";
+import { showFamilies } from "./families.js";
 import { makeFeeds } from "./feeds.js";
 import { showFigures } from "./figures.js";
 import { showFrame } from "./frame.js";
 import { showHeadline } from "./headline.js";
 import { showHealth } from "./health.js";
 import { showInForce } from "./inforce.js";
+import { showKeyPage } from "./keypage.js";
 import { showKeys } from "./keys.js";
 import { recolourChart, showLoad } from "./load.js";
 import { askToSwitch } from "./mode.js";
@@ -23,6 +27,12 @@ import { ignoreRepeatedPresses } from "./presses.js";
 import { askToPrewarm } from "./prewarm.js";
 import { setUpTheme } from "./theme.js";
 import { setUpToken } from "./token.js";
+import { setUpViewBar, showViewBar } from "./viewbar.js";
+
+const PANELS = [
+  showViewBar, showHeadline, showAsides, showLoad, showKeys, showFamilies, showBigKeys, showKeyPage, showAdvice,
+  showHealth, showInForce, showEvents, showPeers, showFigures,
+];
 
 const model = new Model();
 let drawPending = false;
@@ -34,42 +44,27 @@ function changed() {
   drawPending = true;
   requestAnimationFrame(() => {
     drawPending = false;
-    showLoad(model.scope === "fleet" ? "Load of the fleet" : "Load", model.timelines[model.scope]);
-    for (const panel of [showHeadline, showKeys, showHealth, showInForce, showEvents, showPeers, showFigures]) panel(model);
+    for (const panel of PANELS) panel(model);
   });
 }
 
 const refresh = makeFeeds(model, changed);
 
-/** The address holds the view, so that it can be shared and survives a reload. */
-const view = () => new URLSearchParams(location.hash.slice(1));
-
-/** Checks the radio button that the address names, or else the default. @param {"scope" | "by"} name Of a group. */
-function chosen(name) {
-  const radios = [...byId(name).querySelectorAll("input")];
-  const radio = radios.find((r) => r.value === view().get(name)) ?? radios.find((r) => r.defaultChecked);
-  if (radio) radio.checked = true;
-  return radio?.value;
-}
-
 function followAddress() {
-  model.by = /** @type {Measure} */ (chosen("by"));
-  const scope = /** @type {Scope} */ (chosen("scope"));
-  if (scope !== model.scope) model.forgetKeys();
-  model.scope = scope;
+  const view = currentView();
+  const otherPage = JSON.stringify(view.key) !== JSON.stringify(model.view.key);
+  model.look(view);
+  renewLinks();
+  changed();
   if (!model.locked) refresh();
+  if (otherPage) {
+    byId("headline-title").focus({ preventScroll: true }); // the link that had the focus is gone
+    scrollTo(0, 0);
+  }
 }
 
-for (const radio of document.querySelectorAll("input[type=radio]")) {
-  if (!(radio instanceof HTMLInputElement)) continue;
-  radio.onchange = () => {
-    const next = view();
-    next.set(radio.name, radio.value);
-    history.replaceState(null, "", `#${next}`);
-    followAddress();
-  };
-}
 window.onhashchange = followAddress;
+setUpViewBar(followAddress);
 ignoreRepeatedPresses();
 setUpTheme(recolourChart);
 setUpToken(() => {
@@ -83,5 +78,5 @@ byId("open-pin").onclick = () => askToPin();
 byId("open-prewarm").onclick = askToPrewarm;
 byId("open-overrides").onclick = () => editOverrides();
 changes.addEventListener("change", refresh);
-document.addEventListener("visibilitychange", () => document.hidden || model.locked || refresh());
+document.addEventListener("visibilitychange", () => model.locked || refresh());
 followAddress();

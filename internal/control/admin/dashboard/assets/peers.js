@@ -4,7 +4,7 @@
 /** @import {Peer} from "./types.js" */
 
 import { byId, figureCell, List, make, show } from "./dom.js";
-import { count, duration, percent, plural, sentence } from "./format.js";
+import { count, duration, keptShare, plural, sentence } from "./format.js";
 
 /** Those with something odd come first, so the cut hides only healthy ones. */
 const MAX_ROWS = 50;
@@ -24,16 +24,16 @@ function oddities(peer, self, fleetSize) {
 
 const list = new List(byId("peers"), (/** @type {Peer & {odd: string}} */ peer) => peer.id, (first) => {
   const health = make("span", "badge");
-  const [received, sent, hits] = [figureCell("From clients"), figureCell("Reaching Redis"), figureCell("Hit ratio")];
+  const [received, sent, kept] = [figureCell("From clients"), figureCell("Reaching Redis"), figureCell("Kept off Redis")];
   const [clients, hot, up] = [figureCell("Clients"), figureCell("Hot keys"), figureCell("Up")];
   const name = make("th", "name", make("div", "", make("span", "key", first.id), make("span", "tag", first.self ? "this one" : "")));
   return {
-    element: make("tr", "", name, make("td", "action", health), received, sent, hits, clients, hot, up),
+    element: make("tr", "", name, make("td", "action", health), received, sent, kept, clients, hot, up),
     update(peer) {
       show(health, peer.odd || "in step", peer.odd ? "warn" : "good");
       show(received, `${count(peer.commands_per_sec)}/s`);
       show(sent, `${count(peer.sent_per_sec)}/s`);
-      show(hits, percent(peer.hit_ratio));
+      show(kept, keptShare(peer.commands_per_sec, peer.sent_per_sec));
       show(clients, count(peer.clients));
       show(hot, count(peer.hot_keys));
       show(up, duration(peer.uptime_seconds));

@@ -1,6 +1,9 @@
 // Asking one thing of the API again and again. Each question has a poller of its
 // own, so one that waits for the fleet's Redis does not hold up the rest.
 
+/** A question that failed is asked again after this long at most. */
+const RETRY_MS = 10_000;
+
 /** @template T */
 export class Poller {
   /** Counts the questions. Only the answer to the latest is used. */
@@ -24,14 +27,14 @@ export class Poller {
   start() {
     this.stop();
     const turn = this.#asked;
-    const settle = (/** @type {() => void} */ use) => {
+    const settle = (/** @type {number} */ pauseMs, /** @type {() => void} */ use) => {
       if (turn !== this.#asked) return;
-      this.#timer = setTimeout(() => this.start(), this.pauseMs);
+      this.#timer = setTimeout(() => this.start(), pauseMs);
       use();
     };
     this.ask().then(
-      (answer) => settle(() => this.answered(answer)),
-      (error) => settle(() => this.failed(error)),
+      (answer) => settle(this.pauseMs, () => this.answered(answer)),
+      (error) => settle(Math.min(this.pauseMs, RETRY_MS), () => this.failed(error)),
     );
   }
 

@@ -1,14 +1,15 @@
 // Which keys are listed, in what order, and what each one's traffic has been.
 
+/** @import {Range} from "./range.js" */
 /** @import {KeyReport, Measure} from "./types.js" */
 
 import { keyId } from "./keytext.js";
 
-/** How many keys are asked for. A key's trend is dropped when it leaves the answer. */
-export const MAX_KEYS = 100;
+/** From so many commands or bytes a second a key matters, hot or not. The sidecar's advice starts there too. */
+export const BUSY = { ops: 100, bytes: 2 ** 20 };
 /** Trend lines start short, so that they say something at once, and grow. */
 const TREND_SECONDS = { least: 10, most: 60 };
-/** Keys that are not hot fill the list up to this length, and are at least three. */
+/** Keys that do not stand out fill the list up to this length, and are at least three. */
 const USUAL_LENGTH = 8;
 /** A key passes another only by this factor, or equally busy ones would swap at each refresh. */
 const LEAD = 1.1;
@@ -18,6 +19,14 @@ const LEAD = 1.1;
 /** @param {KeyReport} report @returns {Record<Measure, number>} */
 export function measures({ reads_per_sec: reads, writes_per_sec: writes, bytes_per_sec: bytes }) {
   return { ops: reads + writes, reads, writes, bytes };
+}
+
+/** A key's trend is dropped when it leaves the answer. @param {Range} [range] */
+export const keysAskedFor = (range) => (range ? 20 : 100);
+
+/** Reports whether a key is or was hot, or is busy in a way that makes no key hot. @param {KeyReport} key */
+export function standsOut(key) {
+  return key.hot || key.times_hot !== undefined || key.bytes_per_sec >= BUSY.bytes || (key.truncated === true && measures(key).ops >= BUSY.ops);
 }
 
 export class Ranking {
@@ -49,14 +58,14 @@ export class Ranking {
     }
   }
 
-  hot() {
-    return this.#entries.filter((entry) => entry.report.hot);
+  notable() {
+    return this.#entries.filter((entry) => standsOut(entry.report));
   }
 
-  /** Returns the hot keys, and then the busiest others. */
+  /** Returns the keys that stand out and the busiest others, all in one order. */
   listed() {
-    const hot = this.hot();
-    return [...hot, ...this.#entries.filter((entry) => !entry.report.hot).slice(0, Math.max(USUAL_LENGTH - hot.length, 3))];
+    let others = Math.max(USUAL_LENGTH - this.notable().length, 3);
+    return this.#entries.filter((entry) => standsOut(entry.report) || others-- > 0);
   }
 
   /** @param {string} id */

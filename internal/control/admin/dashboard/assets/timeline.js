@@ -1,9 +1,9 @@
-// The recent load, in the columns that the chart takes.
+// The recent load, as the page has measured it.
 
 /** @import {Load} from "./meter.js" */
 
 /** How far back it goes. With at most two points a second, this bounds its memory. */
-const SPAN_SECONDS = 600;
+export const SPAN_SECONDS = 600;
 const LEAST_STEP = 0.5;
 /** Points further apart than this are not joined: nothing is known of the time between. */
 const LONGEST_STEP = 90;

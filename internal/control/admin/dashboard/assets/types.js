@@ -1,14 +1,41 @@
 // The shapes of the API's replies, as far as the page reads them. Kinds, actions
 // and states are plain strings, since a sidecar may know more than the page does.
 
-/** @typedef {{key: string, key_base64?: string, db: number}} Key */
+/** @typedef {{key: string, key_base64?: string, db: number, truncated?: boolean}} Key */
 
 /**
  * @typedef {Key & {
  *   node: string, hot: boolean, source: string, action: string, reason: string,
- *   reads_per_sec: number, writes_per_sec: number, bytes_per_sec: number, hit_ratio: number,
- * }} KeyReport
+ *   reads_per_sec: number, writes_per_sec: number, bytes_per_sec: number, kept_off_redis: number,
+ *   times_hot?: number, peak_at?: string,
+ * }} KeyReport The last two come only with a range.
  */
+
+/** @typedef {{name: string, address: string, user: string}} Client */
+/** @typedef {{name: string, share: number, kept_off_redis: number}} CommandShare */
+/** @typedef {Client & {share: number, commands: CommandShare[]}} ClientShare */
+
+/**
+ * @typedef {{
+ *   accesses: number, share: number, ops_per_sec: number, bytes_per_sec: number, peak_ops_per_sec: number, peak_at?: string,
+ *   kept_off_redis: number, commands: CommandShare[], clients: ClientShare[],
+ * }} Usage
+ */
+
+/** @typedef {Key & Usage & {family: string, reply_bytes: {mean: number, max: number}, timeline?: Period[], advice: Advice[]}} KeyDetails */
+
+/** @typedef {Usage & {pattern: string, by_rule: boolean, keys: number}} Family */
+
+/** @typedef {Key & {max_bytes: number, command: string, client: Client, seen_at: string}} BigKey */
+
+/**
+ * @typedef {{
+ *   time: string, seconds: number, ops_per_sec: number, sent_per_sec: number, peak_ops_per_sec: number,
+ *   busiest?: Key & {peak_ops_per_sec: number, peak_at: string},
+ * }} Period
+ */
+
+/** @typedef {Partial<Key> & {text: string, rule: string}} Advice */
 
 /** @typedef {Key & {expires_at?: string}} Pin */
 
@@ -29,7 +56,7 @@
 /**
  * @typedef {{
  *   id: string, self: boolean, silent_seconds: number, version: string, rules_digest: string, mode: string,
- *   uptime_seconds: number, clients: number, hot_keys: number, commands_per_sec: number, sent_per_sec: number, hit_ratio: number,
+ *   uptime_seconds: number, clients: number, hot_keys: number, commands_per_sec: number, sent_per_sec: number,
  * }} Peer
  */
 
