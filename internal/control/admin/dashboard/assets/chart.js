@@ -12,6 +12,7 @@ const LEAST_SECONDS = 30;
 const TAP_MS = 3000;
 /** A shorter drag is a click. */
 const LEAST_DRAG_PIXELS = 6;
+const HALF_LABEL_PIXELS = 28;
 
 // A canvas cannot use CSS's colours, so each draw reads them off the page.
 const colourOf = (/** @type {string} */ id) => getComputedStyle(byId(id)).color;
@@ -22,6 +23,9 @@ function series(legendId, opacity, width) {
   const fill = () => colourOf(legendId).replace("rgb(", "rgba(").replace(")", `, ${opacity})`);
   return { stroke: () => colourOf(legendId), fill, width, points: { show: false } };
 }
+
+/** Reports whether a time's label would be whole, and not cut by the right edge. @param {uPlot} plot @param {number} at */
+const fits = (plot, at) => plot.width - plot.valToPos(at, "x", true) / uPlot.pxRatio >= HALF_LABEL_PIXELS;
 
 /** @param {HTMLElement} frame @param {() => void} moved Called when the pointer has. @param {(from: number, to: number) => void} dragged */
 export function makeChart(frame, moved, dragged) {
@@ -50,7 +54,7 @@ export function makeChart(frame, moved, dragged) {
       },
       series: [{}, series("peak-colour", 0.1, 1.5), series("clients-colour", 0.12, 2), series("redis-colour", 0.25, 2)],
       axes: [
-        { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, times) => times.map(clock) },
+        { ...axis, size: 24, space: 90, grid: { show: false }, values: (plot, times) => times.map((at) => (fits(plot, at) ? clock(at) : "")) },
         { ...axis, size: 44, space: 28, grid: { stroke: gridColour, width: 1 }, values: (_, rates) => rates.map(compact) },
       ],
       hooks: { setCursor: [moved], setSelect: [selected] },

@@ -51,6 +51,8 @@ export function pastCurve(periods, [from, to]) {
 export function liveCurve({ times, clients, redis }, earlier) {
   const oldest = now() - SPAN_SECONDS;
   const first = earlier.find((period) => secondsOf(period.time) + period.seconds > oldest);
-  const before = first ? steps(earlier, Math.max(secondsOf(first.time), oldest), times[0] ?? now()) : [];
-  return [...before, ...times.map((at, i) => ({ at, clients: clients[i] ?? undefined, redis: redis[i] ?? undefined }))];
+  const measured = times.map((at, i) => ({ at, clients: clients[i] ?? undefined, redis: redis[i] ?? undefined }));
+  if (!first) return measured;
+  if (measured[0]?.clients === undefined) measured.shift(); // a rate takes two readings
+  return [...steps(earlier, Math.max(secondsOf(first.time), oldest), measured[0]?.at ?? now()), ...measured];
 }

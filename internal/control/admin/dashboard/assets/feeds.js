@@ -48,7 +48,10 @@ export function makeFeeds(model, changed) {
     model.locked = false;
     model.meter.read(answer, now());
     model.timelines.local.add(now(), model.meter.rates);
-    if (!answer.fleet) model.look({ ...model.view, scope: "local" });
+    if (!answer.fleet && model.view.scope === "fleet") {
+      model.look({ ...model.view, scope: "local" });
+      wantDetails(false);
+    }
     wantDetails(!document.hidden);
   }, (error) => {
     model.locked = error instanceof api.ApiError && error.status === 401;
@@ -88,7 +91,7 @@ export function makeFeeds(model, changed) {
     if (key) return [pollHistory(findings.key, view, (v) => api.keyDetails(v, key)), ...(range ? [] : [pollKeys(view)])];
     return [
       pollKeys(view),
-      pollHistory(findings.timeline, { ...view, range: range ?? { since: "1h" } }, api.timeline, (answer) => (findings.opening.answer ??= answer)),
+      pollHistory(findings.timeline, { ...view, range: range ?? { since: "1h" } }, api.timeline, (answer) => (findings.opening ??= answer.timeline)),
       pollHistory(findings.families, view, (v) => api.families(v, MAX_FAMILIES)),
       pollHistory(findings.bigKeys, view, (v) => api.bigKeys(v, MAX_BIG_KEYS)),
       pollHistory(findings.advice, view, api.advice),

@@ -24,7 +24,7 @@ export function percent(share) {
 }
 
 /** Is for a part of a whole, which comes from a sample. @param {number} part From 0 to 1. */
-export const share = (part) => (part > 0 && part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
+export const share = (part) => (part < 0.005 ? "<1%" : `${Math.round(100 * part)}%`);
 
 /** @param {number} [received] From clients. @param {number} [sent] To Redis. */
 export const keptShare = (received, sent) => (received && sent !== undefined ? percent(Math.max(1 - sent / received, 0)) : "–");

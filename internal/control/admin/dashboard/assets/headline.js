@@ -35,6 +35,12 @@ function traffic(key, past) {
 /** @param {string} problem Empty while the answer is awaited. */
 const notKnown = (problem) => ({ instead: problem ? "Not known" : "…", verdict: verdictOf({ tone: problem ? "bad" : "none", effect: sentence(problem) }) });
 
+/** Is for the present, when Redis is in trouble and no key's node is known. @param {Model} model */
+function verdictOnRedis({ view, status }) {
+  const trouble = troubleOf(status?.upstream.state);
+  return trouble && !view.range ? verdictOnTrouble(trouble) : undefined;
+}
+
 /** @param {Model} model */
 function verdictOnNoKey(model) {
   const { rules, view, findings } = model;
@@ -49,13 +55,12 @@ function verdictOnNoKey(model) {
 
 /** @param {Model} model @returns {Headline} */
 function ofAllKeys(model) {
-  const { view: { scope, range }, ranking, status } = model;
+  const { view: { scope, range }, ranking } = model;
   const title = ["Hottest key", scope === "fleet" && "of the fleet", ranking.by !== "ops" && `by ${ranking.by}`, range && during(range)].filter(Boolean).join(" ");
   const key = ranking.notable()[0]?.report;
   if (key) return { title, key, traffic: traffic(key, range !== undefined), verdict: verdictOn(key, model) };
   const { instead, verdict } = model.keysKnown ? { instead: `No key ${range ? "was" : "is"} hot`, verdict: verdictOnNoKey(model) } : notKnown(model.keysProblem);
-  const trouble = range ? undefined : troubleOf(status?.upstream.state);
-  return { title, instead, verdict: trouble ? verdictOnTrouble(trouble) : verdict };
+  return { title, instead, verdict: verdictOnRedis(model) ?? verdict };
 }
 
 /** @param {Model} model @returns {Headline} */
@@ -67,7 +72,8 @@ function ofOneKey(model) {
 
   const listed = ranking.find(keyId(key))?.report;
   const quiet = verdictOf({ action: "Not busy.", effect: `It had little or no traffic ${during(range)}.`, advice: "A longer range may show more." });
-  const verdict = listed ? verdictOn(listed, model) : key.accesses > 0 ? verdictOnSaving(key.kept_off_redis, true) : quiet;
+  const recorded = key.accesses > 0 ? verdictOnSaving(key.kept_off_redis, true) : quiet;
+  const verdict = listed ? verdictOn(listed, model) : (verdictOnRedis(model) ?? recorded);
   /** @type {Offer[]} A name that is cut short is not the key's, so nothing can be done by it. */
   const offers = key.truncated ? [] : [pins.has(keyId(key)) ? "unpin" : "pin key", "evict", "override", ...verdict.offers.filter((offer) => offer !== "evict")];
   const rates = listed ? traffic(listed, false) : key.accesses > 0 ? peak(key.peak_ops_per_sec, key.peak_at) : "";

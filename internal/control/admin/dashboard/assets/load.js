@@ -35,14 +35,14 @@ function showFigures() {
 
 /** @param {Model} model */
 export function showLoad({ view: { scope, range, key }, timelines, findings }) {
-  const { answer, problem } = key ? findings.key : range ? findings.timeline : findings.opening;
-  const periods = answer?.timeline ?? [];
+  const { answer, problem } = key ? findings.key : findings.timeline;
   if (key || range) {
+    const periods = answer?.timeline ?? [];
     const busiest = periods.toSorted((x, y) => y.peak_ops_per_sec - x.peak_ops_per_sec)[0];
     usual = busiest && momentOf(busiest);
     chart.draw(answer ? pastCurve(periods, endsOf(range ?? { since: "1m" })) : []);
   } else {
-    const curve = liveCurve(timelines[scope], periods);
+    const curve = liveCurve(timelines[scope], findings.opening ?? []);
     const latest = curve.at(-1);
     usual = latest && !latest.period ? { ...latest, peak: Math.max(...curve.map((moment) => moment.peak ?? moment.clients ?? 0)) } : undefined;
     chart.draw(curve);

@@ -14,8 +14,8 @@ import { Timeline } from "./timeline.js";
 class Findings {
   /** @type {Asked<{timeline: Period[]}>} Of the range, or else of the last hour. It has at most a day's minutes. */
   timeline = { problem: "" };
-  /** @type {Asked<{timeline: Period[]}>} The first of those. A later one would put what the page has measured itself into the time before. */
-  opening = { problem: "" };
+  /** @type {Period[] | undefined} The first of those. A later one would put what the page has measured itself into the time before. */
+  opening;
   /** @type {Asked<{families: Family[]}>} */
   families = { problem: "" };
   /** @type {Asked<{keys: BigKey[]}>} */
