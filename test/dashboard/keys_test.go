@@ -30,20 +30,20 @@ func TestThePageGoesFromEmptyToTellingWhatIsHotAndWhatIsDone(t *testing.T) {
 	p.lacks("#scope, #fleet, #unlock, .alert")
 
 	send(t, s, 40, "GET", "product:7")
-	send(t, s, 4, "INCR", "likes")
+	send(t, s, merging, "INCR", "likes")
 	send(t, s, 2, "GET", "big")
 	send(t, s, 6, "GET", "lock:1")
-	p.sees("#headline", "product:7", "Cached.", "of its reads never reach Redis", "Evict", redis.Addr)
+	p.sees("#headline", "product:7", "Cached.", "of its commands never reach Redis", "Evict", redis.Addr)
 	p.sees("#unrelieved", "lock:1 sends Redis")
 	p.sees(firstRow, "product:7", "cached", "%", redis.Addr)
 	p.sees(keyRows, "likes", "merged")
-	p.sees(keyRows, "lock:1", "none", "Its rule has cache: false.")
+	p.sees(keyRows, "lock:1", "none", "Its rule or an override has cache: false.")
 	p.sees("#events li", "promoted", "product:7")
 	p.sees("#checks li", "Tracking", "Redis announces")
 	p.sees("#nodes li", redis.Addr, "primary", "100%")
 	p.until(figure("load-redis") + " > 0 && " + figure("load-clients") + " > 2 * " + figure("load-redis") + " && " + figure("load-kept") + " > 50")
 	p.until(`document.querySelector("#key-rows .line").getTotalLength() > 1`)
-	p.until(`(c => c.getContext("2d").getImageData(c.width - 12, 0, 6, c.height).data.some((n, i, d) => i % 4 == 0 && n > d[i + 2] + 100))(document.querySelector("#chart canvas"))`)
+	p.until(chartHas("c.width - 12, 0, 6, c.height", "r > b + 100"))
 
 	for _, order := range [][2]string{{"Writes", "likes"}, {"Bytes", "big"}, {"Reads", "product:7"}} {
 		p.press("#by", order[0])
@@ -80,6 +80,18 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 	p.sees(keyRows, `"a\xff"`, "pinned")
 	rig.Expect(t, "pins", len(s.Pins()), 1)
 	rig.Expect(t, "pinned key", s.Pins()[0].Key, dbkey.Key{Name: "a\xff"})
+
+	p.press("#controls", `"a\xff"`)
+	p.until(`location.hash === "#key_base64=Yf8%3D&db=0"`)
+	p.sees("#headline", `"a\xff"`, "reads/s", "Unpin")
+	p.sees("#commands li", "GET", "100%")
+	p.press("#view", "← All keys")
+	p.press("#keys", markup)
+	p.sees("#headline", "Pin…", markup)
+	p.sees("#fact-family", "<img src=x")
+	rig.Expect(t, "elements made from a key on its page", value[int](p, `document.querySelectorAll("main img, b").length`), 0)
+	p.press("#view", "← All keys")
+
 	p.press("#keys", `Unpin "a\xff"`)
 	p.sees("#events li", "unpinned", `"a\xff"`)
 	rig.Expect(t, "pins", len(s.Pins()), 0)
@@ -93,24 +105,17 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 func TestTheKeyboardReachesARowAndKeepsItsPlaceAsRowsMove(t *testing.T) {
 	t.Parallel()
 	s := start(t, redistest.Start(t))
-	send(t, s, 10, "GET", "read")
-	send(t, s, 3, "INCR", "written")
+	send(t, s, 2*merging, "GET", "read")
+	send(t, s, merging, "INCR", "written")
 	p := open(t, s.AdminURL)
 	p.sees(keyRows, "written", "merged")
 	p.sees(firstRow, "read", "cached")
 
-	tabTo := func(scope, name string) {
-		t.Helper()
-		p.eventually("Tab to reach "+name, func() bool {
-			p.keys(kb.Tab)
-			return value[bool](p, "(e => e === document.activeElement || e.control === document.activeElement)("+named(scope, name)+")")
-		})
-	}
-	tabTo("#by", "Commands")
+	p.tabTo("#by", "Commands")
 	p.keys(kb.ArrowRight + kb.ArrowRight)
 	p.sees(firstRow, "written")
-	tabTo("#keys", "Pin… read")
-	send(t, s, 20, "INCR", "read")
+	p.tabTo("#keys", "Pin… read")
+	send(t, s, 3*merging, "INCR", "read")
 	p.sees(firstRow, "read")
 	p.focusIsOn("#keys", "Pin… read")
 
@@ -122,7 +127,7 @@ func TestTheKeyboardReachesARowAndKeepsItsPlaceAsRowsMove(t *testing.T) {
 	p.focusIsOn("#keys", "Unpin read")
 
 	// A row that goes leaves the focus at its panel, not at the top of the page.
-	tabTo("#controls", "Unpin read")
+	p.tabTo("#controls", "Unpin read")
 	p.keys(" ")
 	p.until(`document.activeElement.id === "controls-title"`)
 	rig.Expect(t, "pins", len(s.Pins()), 0)

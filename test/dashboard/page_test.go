@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // patience bounds every wait for the page. Only a failing test waits so long.
@@ -165,7 +166,7 @@ func (p *page) lacks(selector string) {
 
 // named is a script for the control within scope that has a name, as a screen reader gives it.
 func named(scope, name string) string {
-	return fmt.Sprintf(`%s.find(e => (e.ariaLabel ?? e.innerText).trim() === %s)`, all(scope+" :is(button, label, summary)"), quote(name))
+	return fmt.Sprintf(`%s.find(e => (e.ariaLabel ?? e.innerText).trim() === %s)`, all(scope+" :is(a, button, label, summary)"), quote(name))
 }
 
 // point moves the mouse to a control, and returns where that is.
@@ -206,6 +207,15 @@ func (p *page) fill(selector, text string) {
 	p.until(fmt.Sprintf(`(e => (e.focus(), e.select(), document.execCommand("insertText", false, %s)))(%s[0])`, quote(text), all(selector)))
 }
 
+// tabTo presses Tab until a control has the focus.
+func (p *page) tabTo(scope, name string) {
+	p.t.Helper()
+	p.eventually("Tab to reach "+name, func() bool {
+		p.keys(kb.Tab)
+		return value[bool](p, "(e => e === document.activeElement || e.control === document.activeElement)("+named(scope, name)+")")
+	})
+}
+
 // focusIsOn waits until a control has the focus.
 func (p *page) focusIsOn(scope, name string) {
 	p.t.Helper()
@@ -215,4 +225,14 @@ func (p *page) focusIsOn(scope, name string) {
 // figure is a script for the number that an element shows.
 func figure(id string) string {
 	return `parseFloat(document.getElementById("` + id + `").innerText.replaceAll(",", ""))`
+}
+
+// chartHas is a script for whether some pixel within a rectangle of the canvas c has a colour, told by
+// its r, g, b and a. It reads a copy, since the browser warns of a canvas that is read twice.
+func chartHas(rectangle, colour string) string {
+	return `(c => {
+		const copy = new OffscreenCanvas(c.width, c.height).getContext("2d");
+		copy.drawImage(c, 0, 0);
+		return copy.getImageData(` + rectangle + `).data.some((_, i, d) => i % 4 == 0 && ((r, g, b, a) => ` + colour + `)(d[i], d[i + 1], d[i + 2], d[i + 3]));
+	})(document.querySelector("#chart canvas"))`
 }

@@ -89,7 +89,7 @@ func TestAKeyStaysUncachedUnderItsOwnOverrideAndCanStopMerging(t *testing.T) {
 	t.Parallel()
 	s := start(t, redistest.Start(t))
 	s.API(`PUT /overrides {"overrides": [{"match": "cart:*", "cache": false}]}`)
-	send(t, s, 5, "GET", "cart:7 ")
+	send(t, s, merging, "GET", "cart:7 ")
 	p := open(t, s.AdminURL)
 	p.sees("#headline", "Merged, not cached.")
 	p.press("#keys", `Override… "cart:7 "`)

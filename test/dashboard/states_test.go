@@ -89,7 +89,7 @@ func TestTheFleetViewSumsItsSidecars(t *testing.T) {
 	p.sees("#peers tr", "other rules")
 
 	p.press("#scope", "Fleet")
-	p.sees("#headline", "of the fleet", "elsewhere", "Cached by peers.")
+	p.sees("#headline", "of the fleet", "elsewhere", "Relieved by peers.")
 	p.until(figure("load-clients") + " > 200 && " + figure("load-redis") + " > 40 && " + figure("load-kept") + " > 50")
 	p.do(chromedp.Reload())
 	p.sees("#load", "Load of the fleet")
