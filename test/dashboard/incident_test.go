@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"heatsink/internal/control/insight"
 	"heatsink/internal/testutil/rig"
@@ -81,8 +80,7 @@ func TestASpikeIsExplainedAfterARestart(t *testing.T) {
 		p.sees("#big li", "catalog")
 		p.sees("#family-rows tr", "sku:*:price")
 		rig.Expect(t, "collisions in the range", value[string](p, collisions), "")
-		value[bool](p, `(`+named("#big", "catalog")+`.focus(), true)`)
-		p.keys(kb.Enter)
+		p.enter("#big", "catalog")
 		p.sees("#headline", "Key from", "catalog")
 		p.until(`document.activeElement.id === "headline-title"`)
 	})

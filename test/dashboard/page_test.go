@@ -207,6 +207,13 @@ func (p *page) fill(selector, text string) {
 	p.until(fmt.Sprintf(`(e => (e.focus(), e.select(), document.execCommand("insertText", false, %s)))(%s[0])`, quote(text), all(selector)))
 }
 
+// enter presses a control by the keyboard, which cannot miss one that is moved by the panels above it.
+func (p *page) enter(scope, name string) {
+	p.t.Helper()
+	p.until(`(e => (e.focus(), e === document.activeElement))(` + named(scope, name) + `)`)
+	p.keys(kb.Enter)
+}
+
 // tabTo presses Tab until a control has the focus.
 func (p *page) tabTo(scope, name string) {
 	p.t.Helper()

@@ -30,6 +30,7 @@ func TestAKeyOnWhichNothingIsSavedIsAWarningWithAdvice(t *testing.T) {
 		}
 		return []string{"ZINCRBY", "board", "1", fmt.Sprint(i)}
 	})
+	sendSingly(t, s, 10, same("ZINCRBY", "board", "1", "rival"))
 	p := open(t, s.AdminURL)
 	p.sees(green, "page", "cached")
 	written.Store(true)
@@ -41,13 +42,13 @@ func TestAKeyOnWhichNothingIsSavedIsAWarningWithAdvice(t *testing.T) {
 
 	p.sees("#advice li", "board", "ZINCRBY is", "merge: approximate")
 	value[bool](p, `(navigator.clipboard.writeText = async text => { window.copied = text }, true)`)
-	value[bool](p, `(`+named("#advice", "Copy the rule for board")+`.click(), true)`)
+	p.enter("#advice", "Copy the rule for board")
 	p.sees("#notice", "Copied")
 	rig.Expect(t, "the copy", value[string](p, "window.copied"), "- match: \"board\"\n  merge: approximate\n")
 
 	s.Events().Record(alerts.Ended, 0, "board", "ended")
 	s.Events().Record(alerts.Undelivered, 0, "board", "not delivered")
-	value[bool](p, `(`+named("#advice", "board")+`.click(), true)`)
+	p.enter("#advice", "board")
 	p.sees("#headline", "Key", "board", "Not relieved.", "Pin…", "Evict", "Override…")
 	p.sees("#advice li", "merge: approximate")
 	const linked = `#events li:has(a[href^="#key=board&db=0"])`
