@@ -21,7 +21,7 @@ func TestThePageGoesFromEmptyToTellingWhatIsHotAndWhatIsDone(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
 	redis.Do("SET", "big", strings.Repeat("x", 20_000))
-	s := start(t, redis, rig.Rules(t, `{match: "lock:*", cache: false, merge: false}`))
+	s := start(t, redis, rig.Rules(t, `{match: "lock:*", cache: false, merge: false}`, lingering("likes")))
 	p := open(t, s.AdminURL)
 	p.sees("#headline", "No key is hot", "10 accesses in 1s")
 	p.sees("#keys-empty", "No traffic", s.Addr)
@@ -92,7 +92,7 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 	rig.Expect(t, "elements made from a key on its page", value[int](p, `document.querySelectorAll("main img, b").length`), 0)
 	p.press("#view", "← All keys")
 
-	p.press("#keys", `Unpin "a\xff"`)
+	p.enter("#keys", `Unpin "a\xff"`)
 	p.sees("#events li", "unpinned", `"a\xff"`)
 	rig.Expect(t, "pins", len(s.Pins()), 0)
 
@@ -104,7 +104,7 @@ func TestKeysAreTextWhateverTheirBytes(t *testing.T) {
 
 func TestTheKeyboardReachesARowAndKeepsItsPlaceAsRowsMove(t *testing.T) {
 	t.Parallel()
-	s := start(t, redistest.Start(t))
+	s := start(t, redistest.Start(t), rig.Rules(t, lingering("written")))
 	send(t, s, 2*merging, "GET", "read")
 	send(t, s, merging, "INCR", "written")
 	p := open(t, s.AdminURL)

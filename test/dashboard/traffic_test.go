@@ -19,6 +19,9 @@ func start(t *testing.T, redis *redistest.Server, flags ...string) *rig.Sidecar 
 // merging is the length of a pipeline whose equal commands merge. Those of a short one go singly.
 const merging = 20
 
+// lingering is a rule under which a pipeline's writes merge however busy the machine is.
+func lingering(match string) string { return "{match: " + match + ", linger: 5ms}" }
+
 // pipeline sends n commands at once, and reads their replies.
 func pipeline(conn *redistest.Conn, n int, command func(i int) []string) error {
 	var all strings.Builder

@@ -13,7 +13,7 @@ import { isOnlyWatched, isUnrelieved } from "./verdict.js";
 
 /** The part of the load on Redis from which a second key is named. */
 const NOTABLE_SHARE = 0.25;
-/** A spike is so many times what the busiest key has now. */
+/** A spike is so many times the top of the trend lines. Their latest rates would make it come and go with every lull. */
 const SPIKE_FACTOR = 3;
 /** How much of the time before and after a spike its links show. */
 const AROUND_SECONDS = 300;
@@ -25,7 +25,7 @@ const sent = (key) => measures(key).ops * (1 - key.kept_off_redis);
 function showUnrelieved(model) {
   const [hottest, ...others] = model.ranking.notable().map((entry) => entry.report);
   const redis = model.timelines[model.view.scope].redis.at(-1) ?? Infinity;
-  const worst = others.find((key) => isUnrelieved(key) && sent(key) >= NOTABLE_SHARE * redis);
+  const worst = others.filter((key) => isUnrelieved(key) && sent(key) >= NOTABLE_SHARE * redis).sort((x, y) => sent(y) - sent(x))[0];
   byId("unrelieved").hidden = !worst || !hottest || isUnrelieved(hottest) || isOnlyWatched(model) || model.view.range !== undefined;
   if (!worst) return;
   show(byId("unrelieved-key"), shortLabel(worst));
@@ -37,7 +37,7 @@ function showUnrelieved(model) {
 function showSpike({ view, findings, ranking, keysKnown }) {
   const spikes = findings.timeline.answer?.timeline.flatMap((period) => period.busiest ?? []) ?? [];
   const spike = spikes.sort((x, y) => y.peak_ops_per_sec - x.peak_ops_per_sec)[0];
-  const present = Math.max(0, ...ranking.listed().map((entry) => measures(entry.report).ops));
+  const present = Math.max(0, ...ranking.listed().flatMap((entry) => entry.trend.map((moment) => moment.ops)));
   byId("spike").hidden = !spike || !keysKnown || view.range !== undefined || spike.peak_ops_per_sec < Math.max(BUSY.ops, SPIKE_FACTOR * present);
   if (!spike) return;
   const at = secondsOf(spike.peak_at);
