@@ -53,6 +53,6 @@ export function liveCurve({ times, clients, redis }, earlier) {
   const first = earlier.find((period) => secondsOf(period.time) + period.seconds > oldest);
   const measured = times.map((at, i) => ({ at, clients: clients[i] ?? undefined, redis: redis[i] ?? undefined }));
   if (!first) return measured;
-  if (measured[0]?.clients === undefined) measured.shift(); // a rate takes two readings
+  while (measured[0] && measured[0].clients === undefined) measured.shift(); // the first readings give no rate
   return [...steps(earlier, Math.max(secondsOf(first.time), oldest), measured[0]?.at ?? now()), ...measured];
 }
