@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -28,6 +29,10 @@ const (
 	// overtime is how long past --drain-timeout a stop is waited for. It covers what
 	// cannot be called off, such as a write to a disk that hangs.
 	overtime = time.Second
+
+	// gcPercent is half of Go's default. Most of the heap is tables that last and buffers that are
+	// reused, so room for as much garbage again would be memory spent for nothing.
+	gcPercent = 50
 )
 
 // service is what a command runs until a signal stops it.
@@ -37,6 +42,9 @@ type service interface {
 }
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	process := cli.Process{
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
 		Terminal: isTerminal(os.Stdout), StderrTerminal: isTerminal(os.Stderr),

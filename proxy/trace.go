@@ -83,36 +83,27 @@ func (t *trace) each(visit func(key traced, name []byte)) {
 	}
 }
 
-// traceInto makes t the trace of r. Of the commands with several keys, only MGET and MSET say
-// which bytes are whose. Another's reply counts for its first key, as do a script's arguments.
+// traceInto makes t the trace of r. Only MGET says which part of a reply is whose. Another reply counts for the first key.
 func (c *client) traceInto(t *trace, r *request) {
 	t.keys, t.names, t.bytes, t.arrivedAt = t.keys[:0], t.names[:0], 0, c.batch.arrivedAt
 	if len(r.keys) > cap(t.keys) {
 		t.keys, t.names = slices.Grow(t.keys, len(r.keys)), slices.Grow(t.names, min(len(r.Raw), len(r.keys)*len(t.short)))
 	}
 	for i := range r.keys {
-		key, name := traced{spec: r.spec, db: int32(c.login.db), place: noPlace, written: r.keys[i].written, hot: r.keys[i].ref.Hot()}, r.names[i].Name
-		switch {
-		case len(r.keys) == 1 && !r.spec.Flags.Has(command.Script):
-			key.request = len(r.Raw)
-		case r.spec.Name == "mget":
-			key.request, key.place = len(name), int32(i)
-		case setsSeveral(r.spec) && 2*i+2 < len(r.Args):
-			key.request = len(name) + len(r.Args[2*i+2])
-		case r.spec.Flags.Has(command.Script) && i == 0:
-			key.request = len(r.Raw) - len(r.Args[1]) // the script's text is no write
-		default:
-			key.request = len(name)
+		key := traced{
+			spec: r.spec, request: r.spec.BytesFor(len(r.keys), i, r.names[i].Name, r.Args, len(r.Raw)),
+			db: int32(c.login.db), place: noPlace, written: r.keys[i].written, hot: r.keys[i].ref.Hot(),
 		}
-		t.add(key, name)
+		if len(r.keys) > 1 && r.spec.Name == "mget" {
+			key.place = int32(i)
+		}
+		t.add(key, r.names[i].Name)
 	}
-	if len(r.keys) > 0 && r.Partial && setsSeveral(r.spec) {
+	if len(r.keys) > 0 && r.Partial && r.spec.SetsSeveral() {
 		t.sizer = &resp.Sizer{Limit: 1 + 2*len(r.keys)}
 		t.sizer.Feed(resp.Piece{Bytes: r.Raw, First: true})
 	}
 }
-
-func setsSeveral(spec *command.Spec) bool { return spec.Name == "mset" || spec.Name == "msetnx" }
 
 // addRest counts more of a command that is streamed.
 func (t *trace) addRest(piece []byte) {

@@ -23,6 +23,9 @@ func parseRange(query url.Values, now time.Time) (r timeRange, refused *refusal)
 		if r.until, refused = parseTime("until", query, now); refused != nil {
 			return r, refused
 		}
+		if r.until.After(now) {
+			r.until = now
+		}
 	}
 	switch {
 	case r.live:

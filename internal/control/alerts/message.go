@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"heatsink/internal/config/rules"
+	"heatsink/internal/redis/dbkey"
 	"heatsink/pusher"
 )
 
@@ -64,7 +65,8 @@ type message struct {
 	Sidecar string `json:"sidecar"`
 	Host    string `json:"host"`
 
-	facts string // Text without the key
+	facts string     // Text without the key
+	about *dbkey.Key // nil for a crowd
 }
 
 func (w *Watcher) newMessage(o pusher.Incident) message {
@@ -84,6 +86,7 @@ func (w *Watcher) newMessage(o pusher.Incident) message {
 	if o.Crowd {
 		m.MoreKeys = o.Peak
 	} else {
+		m.about = &o.Key
 		w.describeKey(&m, o)
 		if subject = "Hot key " + quote(*m.Key); o.Key.DB != 0 {
 			subject += fmt.Sprint(" in database ", o.Key.DB)

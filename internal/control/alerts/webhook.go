@@ -87,7 +87,12 @@ func (h *webhook) run(retrying, sending context.Context) {
 
 func (h *webhook) report(m message, err error) {
 	h.log.Error("an alert did not reach the webhook", zap.String("alert", m.Status), zap.String("incident", m.Incident), zap.Error(err))
-	h.events.Note(Undelivered, fmt.Sprintf("failed to deliver that incident %s %s: %v", m.Incident, m.Status, err))
+	detail := fmt.Sprintf("failed to deliver that incident %s %s: %v", m.Incident, m.Status, err)
+	if m.about == nil {
+		h.events.Note(Undelivered, detail)
+	} else {
+		h.events.Record(Undelivered, m.about.DB, m.about.Name, detail)
+	}
 }
 
 func (h *webhook) deliver(retrying, sending context.Context, m message) error {

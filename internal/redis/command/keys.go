@@ -138,3 +138,21 @@ func parseCount(arg []byte, limit int) int {
 	}
 	return int(n)
 }
+
+// SetsSeveral reports whether the arguments are pairs of a key and its value.
+func (s *Spec) SetsSeveral() bool { return s.Name == "mset" || s.Name == "msetnx" }
+
+// BytesFor returns how many of a command's size bytes are those of the i-th of its keys, which has this name.
+// A script's
+// arguments count for its first key, and its text for none.
+func (s *Spec) BytesFor(keys, i int, name []byte, args [][]byte, size int) int {
+	switch {
+	case s.Flags.Has(Script) && i == 0:
+		return size - len(args[1])
+	case keys == 1:
+		return size
+	case s.SetsSeveral() && 2*i+2 < len(args):
+		return len(name) + len(args[2*i+2])
+	}
+	return len(name)
+}

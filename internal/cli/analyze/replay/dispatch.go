@@ -142,6 +142,8 @@ func (s *Server) record(r *request) {
 		s.accesses = append(s.accesses, insight.Access{
 			Key: key.Name, Written: key.Written, Spared: r.path == fromCache || r.path == merged,
 			Request: r.bytesOf(i), Reply: s.known.replySize(r, key, s.at),
+			Hot: key.hot, Unmergeable: key.hot && key.policy.Merge && r.path == toRedis && !r.mergeable,
+			Dedicated: r.scope == nil, Lone: len(s.pipeline.requests) == 1,
 		})
 	}
 	s.recorder.Record(&insight.Command{Name: r.spec.Name, Client: c.identity, DB: r.db, Weight: 1, Keys: s.accesses})
@@ -158,21 +160,12 @@ func (s *Server) record(r *request) {
 	t.OverSocket += count(c.onSocket)
 }
 
-// bytesOf returns the i-th key's part of the command. Only MGET and MSET say which bytes
-// are whose. Those of another command count for its first key.
+// bytesOf returns the i-th key's part of the command.
 func (r *request) bytesOf(i int) int {
-	setsMany := r.spec.Name == "mset" || r.spec.Name == "msetnx"
-	switch {
-	case r.spec.Name == "mget":
-		return r.size / len(r.keys)
-	case setsMany && 2*i+2 < len(r.Args):
-		return len(r.Args[2*i+1]) + len(r.Args[2*i+2])
-	case setsMany && r.Argc == 2*i+3: // the last value, which was too long to keep
+	if r.spec.SetsSeveral() && r.Argc == 2*i+3 && len(r.Args) < r.Argc { // the last value, which was too long to keep
 		return r.size - len(r.Raw)
-	case i == 0 && !setsMany:
-		return r.size
 	}
-	return 0
+	return r.spec.BytesFor(len(r.keys), i, r.keys[i].Name, r.Args, r.size)
 }
 
 func count(happened bool) int64 {
