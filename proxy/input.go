@@ -180,7 +180,7 @@ func (c *client) streamRest() (err error) {
 		}
 		c.Await(0, func() bool { return !c.backend.Backlogged() })
 		if s := c.in.streaming; s != nil {
-			if s.trace.addRest(piece); last {
+			if s.traceRest(piece); last {
 				c.beginWrites(s)
 				c.in.streaming = nil
 			}

@@ -144,7 +144,7 @@ func (c *client) finishLimiter(exec *request) (taken bool, err error) {
 	s.MayMerge(r.Command, false)
 	s.Enclose(l.raw, l.step[0].end)
 	s.Linger(l.key.policy.Linger, c.batch.now)
-	s.trace.keys[0].place = 0
+	s.traced().keys[0].place = 0
 	s.trace.add(traced{spec: l.step[2].spec, db: int32(c.login.db), place: 1, request: l.step[2].end - l.step[1].end, written: true, hot: true}, r.Args[1])
 	c.batch.tally.lane += limiterSteps + 1
 	*l = limiter{}

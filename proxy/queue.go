@@ -25,7 +25,7 @@ const (
 	hugeReply = 256 << 10
 
 	// slotSize is about what a slot takes. A client keeps keptSlots for its next commands.
-	slotSize  = 640
+	slotSize  = 576
 	keptSlots = 32
 	keptReply = 256
 )
@@ -68,7 +68,7 @@ type slot struct {
 	keys   []keyUse
 	oneKey [1]keyUse // the first room for those
 	note   *note     // only for some commands
-	trace  trace
+	trace  *trace    // likewise
 
 	size   int      // of the reply so far
 	short  []byte   // what is parked: the first small pieces
@@ -77,6 +77,7 @@ type slot struct {
 	handOver    command.HandOver
 	sideEffects sideEffects
 	slotState
+	brief brief // last, since a short name leaves its end untouched
 }
 
 type slotState struct {
@@ -105,7 +106,6 @@ func (c *client) newSlot() *slot {
 	} else if s, _ = c.server.slots.Get().(*slot); s == nil {
 		s = new(slot)
 		s.keys = s.oneKey[:0]
-		s.trace.shrink()
 	}
 	s.client, s.next, s.batch, s.size, s.slotState = c, nil, c.batch.number, 0, slotState{}
 	q.len++
@@ -120,8 +120,9 @@ func (c *client) recycle(s *slot) {
 	if s.note = nil; cap(s.keys) > keptSlots {
 		s.keys = s.oneKey[:0]
 	}
-	if s.trace.isLarge() {
-		s.trace.shrink()
+	if s.trace != nil {
+		c.server.freeTrace(s.trace)
+		s.trace = nil
 	}
 	s.Reset()
 	if q.len--; q.freeCount < keptSlots {
@@ -137,7 +138,7 @@ func (c *client) expect(r *request) *slot {
 	q, s := &c.queue, c.newSlot()
 	s.command, s.muted, s.Spec, s.note = true, r.muted, r.spec, r.note
 	s.keys, s.handOver, s.sideEffects = append(s.keys[:0], r.keys...), r.handOver, r.sideEffects
-	if c.traceInto(&s.trace, r); q.tail == nil {
+	if c.keepNames(s, r); q.tail == nil {
 		q.head = s
 	} else {
 		q.tail.next = s
@@ -235,8 +236,8 @@ func (c *client) receive(s *slot, piece resp.Piece, shared bool) {
 	if piece.First && len(piece.Bytes) > 0 && (s.handOver != command.NoHandOver || s.note != nil || c.session.Access != session.Granted && s.command) {
 		c.beginReply(s, piece.Bytes)
 	}
-	if !piece.First || !piece.Last {
-		c.measure(s, piece)
+	if s.trace != nil && (!piece.First || !piece.Last) {
+		s.trace.measure(piece)
 	}
 	if s.size += len(piece.Bytes); !s.muted && !s.replaced {
 		c.put(s, piece.Bytes, shared)

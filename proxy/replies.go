@@ -54,7 +54,9 @@ func (c *client) beginReply(s *slot, start []byte) {
 		c.txn.noteQueued(n.patch)
 	}
 	if n.session.Spec != nil {
-		c.applyToSession(s, start, queued)
+		if c.applyToSession(s, start, queued); c.tracing.queued != nil && !c.session.Multi {
+			c.endQueued(s)
+		}
 	}
 	if n.permit != nil && start[0] == '*' {
 		n.permit.Grant()

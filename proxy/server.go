@@ -97,6 +97,7 @@ type Server struct {
 	rests    batching.Queues[*backend.Scope, *rest]
 	blocks   sync.Pool // of *block
 	slots    sync.Pool // of *slot
+	traces   sync.Pool // of *trace
 	counts   counters
 	insight  *insight.Recorder
 	latency  [paths]histogram

@@ -42,7 +42,7 @@ func analyzeText(t *testing.T, log string) (r *Report, text, asJSON string) {
 func TestReportExplainsAnIncident(t *testing.T) {
 	commands := []string{"1 CLIENT SETNAME web", "2 CLIENT SETNAME job", "2 SET export " + strings.Repeat("v", 2<<20)}
 	for i := range 1000 {
-		commands = append(commands, "1 HGETALL cart", "1 HGETALL cart", "2 HGET cart total", fmt.Sprintf("2 GET sku:%d:price", i), "2 ZINCRBY top 1 a")
+		commands = append(commands, "1 HGETALL cart", "1 HGETALL cart", "2 HGET cart total", fmt.Sprintf("2 GET sku:%d:price", i), fmt.Sprint(2+i%2, " ZINCRBY top 1 a"))
 	}
 	log := logOf(commands...)
 	r, text, asJSON := analyzeText(t, "OK\nnoise\n"+log+"1700")

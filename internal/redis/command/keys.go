@@ -143,8 +143,7 @@ func parseCount(arg []byte, limit int) int {
 func (s *Spec) SetsSeveral() bool { return s.Name == "mset" || s.Name == "msetnx" }
 
 // BytesFor returns how many of a command's size bytes are those of the i-th of its keys, which has this name.
-// A script's
-// arguments count for its first key, and its text for none.
+// A script's arguments count for its first key, and its text for none.
 func (s *Spec) BytesFor(keys, i int, name []byte, args [][]byte, size int) int {
 	switch {
 	case s.Flags.Has(Script) && i == 0:
