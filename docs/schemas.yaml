@@ -231,7 +231,7 @@ components:
     KeyReport:
       type: object
       additionalProperties: false
-      required: [key, db, node, hot, source, reads_per_sec, writes_per_sec, bytes_per_sec, hit_ratio, kept_off_redis, action, reason]
+      required: [key, db, node, hot, source, reads_per_sec, writes_per_sec, bytes_per_sec, hit_ratio, action, reason]
       properties:
         key: {type: string}
         key_base64: {$ref: "#/components/schemas/Base64"}

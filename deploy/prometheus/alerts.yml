@@ -16,7 +16,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach Redis."
+          summary: "Redis takes no commands from {{ $labels.instance }}."
 
       - alert: HeatsinkRefusingClients
         expr: increase(heatsink_connections_refused_total{reason!="upstream_down"}[2m]) > 0

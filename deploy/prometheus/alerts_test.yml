@@ -33,7 +33,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: critical, instance: bad}
-            exp_annotations: {summary: "bad cannot reach Redis."}
+            exp_annotations: {summary: "Redis takes no commands from bad."}
 
   - name: HeatsinkRefusingClients
     interval: 1m

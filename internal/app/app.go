@@ -155,8 +155,10 @@ func (a *App) Run(ctx context.Context) error {
 	if a.ports.probes != nil {
 		group.Go(func() error { return admin.Serve(untilDrained, a.ports.probes, admin.ProbeHandler(a), a.log) })
 	}
-	if status := a.health.status(); !status.Reachable {
+	if status := a.health.status(); status.State == string(topology.Down) {
 		a.log.Warn("Redis does not answer; clients are refused until it does", zap.String("error", status.Error))
+	} else if !status.Reachable {
+		a.log.Warn("Redis "+troubleOf(topology.State(status.State)), zap.String("error", status.Error))
 	}
 
 	<-ctx.Done()

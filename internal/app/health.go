@@ -139,7 +139,7 @@ func (h *health) tell(before, after findings) {
 		}
 		if _, stays := after[address]; stays || address == h.address {
 			news = append(news, address+" is up again")
-		} else {
+		} else if !after[h.address].troubled() || len(after) > 1 {
 			news = append(news, address+" is no longer a primary")
 		}
 	}

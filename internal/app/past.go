@@ -53,7 +53,7 @@ func (a *App) wereHot(ctx context.Context, scope admin.Scope, since time.Time) (
 		for _, r := range a.hot.Since(since) {
 			reports[r.Key()] = admin.KeyReport{
 				Key: r.Key(), Fleet: r.Fleet, Past: &admin.Past{First: r.First, Last: r.Last, PeakAt: r.PeakAt, Times: r.Times},
-				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes, Kept: r.Peak.Kept,
+				ReadsPerSec: r.Peak.Reads, WritesPerSec: r.Peak.Writes, BytesPerSec: r.Peak.Bytes, Kept: r.Peak.Kept, KeptUnknown: r.PeakAt.IsZero(),
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func (a *App) wereHot(ctx context.Context, scope admin.Scope, since time.Time) (
 		own := reports[r.Key]
 		reports[r.Key] = admin.KeyReport{
 			Key: r.Key, Fleet: true, Past: join(admin.Past{First: now.Add(-r.First), Last: now.Add(-r.Last), Times: r.Times}, own.Past),
-			ReadsPerSec: max(r.Accesses-r.Writes, 0), WritesPerSec: r.Writes, BytesPerSec: r.Bytes, Kept: own.Kept,
+			ReadsPerSec: max(r.Accesses-r.Writes, 0), WritesPerSec: r.Writes, BytesPerSec: r.Bytes, KeptUnknown: true,
 		}
 	}
 	return reports, unanswered(err)
@@ -104,7 +104,7 @@ func (a *App) narrow(reports map[dbkey.Key]admin.KeyReport, f *insight.Findings)
 			measured.Fleet, measured.Past = r.Fleet, r.Past
 			r, measured.Past.PeakAt = measured, insight.Time(k.Peak.At)
 		default:
-			r.Kept, r.Past.PeakAt = measured.Kept, cmp.Or(r.Past.PeakAt, insight.Time(k.Peak.At))
+			r.Kept, r.KeptUnknown, r.Past.PeakAt = measured.Kept, false, cmp.Or(r.Past.PeakAt, insight.Time(k.Peak.At))
 		}
 		reports[key] = r
 	}

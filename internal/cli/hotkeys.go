@@ -14,11 +14,11 @@ type keyRow struct {
 	insight.Name
 	Hot       bool
 	Source    string
-	Reads     float64 `json:"reads_per_sec"`
-	Writes    float64 `json:"writes_per_sec"`
-	Traffic   float64 `json:"bytes_per_sec"`
-	HitRatio  float64 `json:"hit_ratio"`
-	Kept      float64 `json:"kept_off_redis"`
+	Reads     float64  `json:"reads_per_sec"`
+	Writes    float64  `json:"writes_per_sec"`
+	Traffic   float64  `json:"bytes_per_sec"`
+	HitRatio  float64  `json:"hit_ratio"`
+	Kept      *float64 `json:"kept_off_redis"`
 	Action    string
 	Reason    string
 	LastHotAt time.Time `json:"last_hot_at"`
@@ -51,12 +51,15 @@ func (t *top) printTable(out io.Writer, rows []keyRow, width int) error {
 		header = "KEY\tDB\tHOT\tPEAK READS/S\tWRITES/S\tBYTES/S\tKEPT OFF\tTIMES\tLAST HOT"
 	}
 	return view.Table(out, header, "no keys", rows, func(k keyRow) string {
-		source := "-"
+		source, kept := "-", "-"
+		if k.Kept != nil {
+			kept = view.Percent(*k.Kept)
+		}
 		if k.Hot {
 			source = view.Text(k.Source)
 		}
 		row := fmt.Sprintf("%s\t%d\t%s\t%.0f\t%.0f\t%s\t%s\t",
-			view.Cut(view.Name(k.Name), width), k.DB, source, k.Reads, k.Writes, view.Bytes(k.Traffic), view.Percent(k.Kept))
+			view.Cut(view.Name(k.Name), width), k.DB, source, k.Reads, k.Writes, view.Bytes(k.Traffic), kept)
 		switch {
 		case t.past():
 			return row + fmt.Sprintf("%d\t%s", k.TimesHot, view.When(k.LastHotAt))

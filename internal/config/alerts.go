@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"net/url"
 	"strconv"
@@ -75,7 +76,9 @@ func parseWebhookFile(text string) (string, error) {
 // ReadWebhook is ReadPassword for the webhook's URL.
 func ReadWebhook(file string) (string, error) {
 	line, err := ReadPassword(file)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) { // its name may be the URL, less its scheme
+		return "", fs.ErrNotExist
+	} else if err != nil {
 		return "", err
 	}
 	if err := checkWebhook(line); err != nil {

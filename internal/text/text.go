@@ -33,3 +33,29 @@ func ScanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	}
 	return bufio.ScanLines(data, atEOF) // which waits to see what follows a last CR
 }
+
+// NewLineReader is NewReader that also ends every line in LF, as ScanLines would split them.
+func NewLineReader(r io.Reader) io.Reader { return &lineReader{src: NewReader(r)} }
+
+type lineReader struct {
+	src     io.Reader
+	afterCR bool
+}
+
+func (r *lineReader) Read(p []byte) (n int, err error) {
+	for n == 0 && err == nil && len(p) > 0 {
+		var read int
+		if read, err = r.src.Read(p); !r.afterCR && bytes.IndexByte(p[:read], '\r') < 0 {
+			return read, err
+		}
+		for _, b := range p[:read] {
+			if b == '\r' {
+				p[n], n = '\n', n+1
+			} else if b != '\n' || !r.afterCR {
+				p[n], n = b, n+1
+			}
+			r.afterCR = b == '\r'
+		}
+	}
+	return n, err
+}

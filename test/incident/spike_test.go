@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"heatsink/internal/cli"
 	"heatsink/internal/control/insight"
@@ -152,6 +153,16 @@ func TestAHotKeyIsStillListedAfterACrash(t *testing.T) {
 	})
 	killed.Kill()
 	rig.Equal(t, r.Start(rig.EasilyHot("--state-dir", dir)...).Listed("k", "since=1h").Times, 1)
+}
+
+func TestWhatAnEarlierReleaseSavedIsNotSaidToHaveSavedNothing(t *testing.T) {
+	t.Parallel()
+	dir, at := t.TempDir(), time.Now().Add(-time.Hour).Format(time.RFC3339)
+	record := fmt.Sprintf(`{"key": "aw==", "db": 0, "first": %q, "last": %q, "times": 1, "peak": {"reads": 900, "writes": 0, "bytes": 0}}`, at, at)
+	rig.Must(t, os.WriteFile(filepath.Join(dir, "history.json"), []byte(`{"version": 1, "data": [`+record+`]}`), 0o600))
+	if list := rig.Single(t).Start("--state-dir", dir).API("GET /hotkeys?since=24h"); !strings.Contains(list, ":900,") || strings.Contains(list, "kept_off_redis") {
+		t.Error(list)
+	}
 }
 
 func TestADamagedPeriodIsReportedOnceAndTheRestIsRead(t *testing.T) {

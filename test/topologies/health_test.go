@@ -2,6 +2,7 @@ package topologies
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -96,6 +97,23 @@ func TestAPrimaryThatTakesNoCommandsShowsInEventsStatusAndMetrics(t *testing.T) 
 			})
 		}
 	}
+}
+
+func TestARedisWithNoRoomForAnotherClientIsUp(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Start(t)
+	s, direct := rig.Start(t, redis.Addr), redistest.Dial(t, redis.Addr)
+	pings := func() string {
+		return regexp.MustCompile(`cmdstat_ping:calls=\d+`).FindString(direct.Do("INFO", "commandstats"))
+	}
+	s.Eventually("a look", func() bool { return s.Status().Upstream.State == "up" })
+	direct.Do("CONFIG", "SET", "maxclients", "1")
+	before := pings()
+	s.Eventually("another look", func() bool {
+		rig.Equal(t, s.Status().Upstream.State, "up")
+		return pings() != before
+	})
+	direct.Do("CONFIG", "SET", "maxclients", "100")
 }
 
 func TestOnlyAPasswordOfTheSidecarsOwnCountsAsRefused(t *testing.T) {

@@ -85,7 +85,7 @@ func Log(ctx context.Context, cfg *config.Config, name string, log io.Reader, pr
 	report := newReport(cfg, played, lines.Skipped())
 	if skipped := report.Unreadable; report.Commands+report.ScriptCommands == 0 && (skipped.Count > 0 || skipped.CutLastLine) {
 		return nil, fmt.Errorf(`no line of %s is from MONITOR, whose lines start like 1700000000.123456 [0 10.0.0.7:51234] "GET"; `+
-			"save a log with redis-cli monitor > FILE, and unpack one that is compressed", name)
+			"save a log with redis-cli monitor > FILE, see that Redis did not refuse that, and unpack one that is compressed", name)
 	}
 	if errors.Is(err, errInterrupted) {
 		report.StoppedEarly = err.Error()

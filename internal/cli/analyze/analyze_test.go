@@ -113,3 +113,18 @@ func TestProgressShowsAndAnInterruptedPipeStillReports(t *testing.T) {
 	rig.Must(t, err)
 	rig.Equal(t, fmt.Sprintln(r.Commands, r.StoppedEarly), "2 it was interrupted\n")
 }
+
+func TestAKeyThatOnlyAScriptNamesIsItsCallers(t *testing.T) {
+	var log strings.Builder
+	for i := range 100 {
+		for j, line := range []string{`10.0.0.1:1] "EVALSHA" "abc" "1" "named"`, `lua] "INCR" "named"`, `lua] "INCR" "made-up"`, `10.0.0.1:2] "PUBLISH" "c" "m"`} {
+			fmt.Fprintf(&log, "1700000000.%06d [0 %s\n", 1000*i+100*j, line)
+		}
+	}
+	r, text, _ := analyzeText(t, log.String())
+	rig.Equal(t, len(r.Keys), 2)
+	for _, k := range r.Keys {
+		rig.Equal(t, fmt.Sprintln(k.Accesses, k.Commands[0].Name, k.Clients[0].Address), "100 EVALSHA 10.0.0.1:1\n")
+	}
+	rig.Contains(t, text, "100 commands named no key")
+}

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"context"
+	"os"
 	"strings"
 	"time"
 
@@ -49,7 +50,7 @@ func (c *Command) Run(ctx context.Context, p cli.Process, cfg *config.Config, op
 		return cli.Usagef("--for goes with --upstream; a FILE is read to its end")
 	case operands[0] == "-":
 		report, err = Log(ctx, cfg, "standard input", p.Stdin, progress)
-	case strings.Contains(operands[0], "://"): // an error about the file would repeat its password
+	case isAddress(operands[0]): // an error about the file would repeat its password
 		return cli.Usagef("the address of Redis goes after --upstream")
 	default:
 		report, err = File(ctx, cfg, operands[0], progress)
@@ -61,4 +62,9 @@ func (c *Command) Run(ctx context.Context, p cli.Process, cfg *config.Config, op
 		return report.PrintJSON(p.Stdout)
 	}
 	return report.Print(p.Stdout)
+}
+
+func isAddress(operand string) bool {
+	_, noFile := os.Stat(operand)
+	return noFile != nil && (strings.Contains(operand, "://") || strings.Contains(operand, "@"))
 }

@@ -17,6 +17,9 @@ import (
 // tableRows is how much of each list is printed as text.
 const tableRows = 10
 
+// manySteps is more logs than people join by hand.
+const manySteps = 20
+
 // PrintJSON writes the whole report.
 func (r *Report) PrintJSON(out io.Writer) error {
 	data, err := json.MarshalIndent(r, "", "  ")
@@ -64,6 +67,12 @@ func (r *Report) printTotals(out io.Writer) {
 	}
 	if r.ScriptCommands > 0 {
 		fmt.Fprintf(out, "Scripts ran %s more, which always run in Redis.\n", humanize.Comma(r.ScriptCommands))
+	}
+	if r.KeylessCommands > r.Commands/20 {
+		fmt.Fprintf(out, "%s named no key, and so count in none of the lists.\n", plural(r.KeylessCommands, "command"))
+	}
+	if r.ClockSteps > manySteps {
+		fmt.Fprintf(out, "The log's clock goes back %s, so these figures cannot be trusted. Give each server a log of its own.\n", plural(r.ClockSteps, "time"))
 	}
 	if r.StoppedEarly != "" {
 		fmt.Fprintf(out, "The analysis stopped early: %s.\n", view.Text(r.StoppedEarly))

@@ -19,11 +19,13 @@ const maxListed = 100
 
 // Report is the findings. No list is nil, and each is largest first.
 type Report struct {
-	Commands       int64     `json:"commands"`        // from clients
-	ScriptCommands int64     `json:"script_commands"` // that scripts ran
-	From           time.Time `json:"from,omitzero"`
-	Seconds        float64   `json:"seconds"`
-	StoppedEarly   string    `json:"stopped_early,omitempty"` // why
+	Commands        int64     `json:"commands"`         // from clients
+	ScriptCommands  int64     `json:"script_commands"`  // that scripts ran
+	KeylessCommands int64     `json:"keyless_commands"` // of Commands
+	ClockSteps      int64     `json:"clock_steps"`
+	From            time.Time `json:"from,omitzero"`
+	Seconds         float64   `json:"seconds"`
+	StoppedEarly    string    `json:"stopped_early,omitempty"` // why
 
 	// KeptOffRedis is (Cached + Merged - Added) / Commands. It is below 0 if heatsink would add more than it saves.
 	KeptOffRedis float64 `json:"kept_off_redis"`
@@ -47,7 +49,7 @@ func newReport(cfg *config.Config, played *replay.Replay, skipped monitor.Skippe
 	t, codec, adviser := played.Totals(), cfg.Rules.Codec(), advice.Adviser{Rules: cfg.Rules}
 	from, length := played.Span()
 	r := &Report{
-		Commands: t.Commands, ScriptCommands: t.Scripted, From: from, Seconds: insight.Round(length.Seconds()),
+		Commands: t.Commands, ScriptCommands: t.Scripted, KeylessCommands: t.Keyless, ClockSteps: t.ClockSteps, From: from, Seconds: insight.Round(length.Seconds()),
 		KeptOffRedis: insight.Round(float64(t.Kept()) / float64(t.Commands)), Cached: t.Cached, Merged: t.Merged, Added: t.Added,
 		Keys: []insight.KeyReport{}, Families: found.FamilyReports(maxListed), Clients: found.All.Clients(),
 		BigKeys: found.BigReports(maxListed, codec), Advice: adviser.All(&found.Summary),

@@ -25,6 +25,7 @@ type KeyReport struct {
 	BytesPerSec  float64
 	HitRatio     float64 // the share of its reads answered from the cache
 	Kept         float64 // the share of its accesses that Redis was spared, less the sidecar's own commands for it
+	KeptUnknown  bool    // as in a record of an earlier release
 
 	Action Action
 	Reason string // why a hot key is not cached
@@ -46,16 +47,16 @@ const defaultOthers = 20
 
 type keyReportJSON struct {
 	insight.Name
-	Node         string  `json:"node"`
-	Hot          bool    `json:"hot"`
-	Source       string  `json:"source"`
-	ReadsPerSec  float64 `json:"reads_per_sec"`
-	WritesPerSec float64 `json:"writes_per_sec"`
-	BytesPerSec  float64 `json:"bytes_per_sec"`
-	HitRatio     float64 `json:"hit_ratio"`
-	KeptOffRedis float64 `json:"kept_off_redis"`
-	Action       Action  `json:"action"`
-	Reason       string  `json:"reason"`
+	Node         string   `json:"node"`
+	Hot          bool     `json:"hot"`
+	Source       string   `json:"source"`
+	ReadsPerSec  float64  `json:"reads_per_sec"`
+	WritesPerSec float64  `json:"writes_per_sec"`
+	BytesPerSec  float64  `json:"bytes_per_sec"`
+	HitRatio     float64  `json:"hit_ratio"`
+	KeptOffRedis *float64 `json:"kept_off_redis,omitempty"`
+	Action       Action   `json:"action"`
+	Reason       string   `json:"reason"`
 	*Past
 }
 
@@ -72,6 +73,10 @@ func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
 		short := func(t time.Time) time.Time { return t.UTC().Round(time.Millisecond) }
 		k.Past = &Past{short(p.First), short(p.Last), short(p.PeakAt), p.Times}
 	}
+	var kept *float64
+	if !k.KeptUnknown {
+		kept = new(round(k.Kept))
+	}
 	return keyReportJSON{
 		Name:         insight.NameOf(k.Key, codec),
 		Node:         k.Node,
@@ -81,7 +86,7 @@ func (k KeyReport) toJSON(codec rules.Codec) keyReportJSON {
 		WritesPerSec: round(k.WritesPerSec),
 		BytesPerSec:  round(k.BytesPerSec),
 		HitRatio:     round(k.HitRatio),
-		KeptOffRedis: round(k.Kept),
+		KeptOffRedis: kept,
 		Action:       cmp.Or(k.Action, ActionNone),
 		Reason:       k.Reason,
 		Past:         k.Past,

@@ -108,7 +108,8 @@ type Watcher struct {
 // An incident is this sidecar's copy of one that is open.
 type incident struct {
 	pusher.Incident
-	busyAt time.Time // when it was last known to go on
+	busyAt  time.Time // when it was last known to go on
+	ownPeak int       // this sidecar's part of its Peak
 }
 
 // New returns a Watcher that Run will start.
@@ -201,8 +202,11 @@ func (w *Watcher) sustain(key *dbkey.Key, rate int) (found bool) {
 		if o.Crowd != (key == nil) || key != nil && o.Key != *key {
 			continue
 		}
-		// Of a shared incident the sidecar sees only its own part, so any rate will do.
-		if found = true; o.Crowd || o.Shared || float64(rate) >= lasting*float64(o.Threshold) {
+		least := lasting * float64(o.Threshold)
+		if o.ownPeak = max(o.ownPeak, rate); o.Shared { // the sidecar sees only its own part
+			least *= float64(o.ownPeak) / float64(max(o.Peak, o.ownPeak))
+		}
+		if found = true; o.Crowd || float64(rate) >= least {
 			o.busyAt, o.Lasted, o.Peak = time.Now(), time.Since(o.Began), max(o.Peak, rate)
 		}
 	}
@@ -224,7 +228,7 @@ func (w *Watcher) begin(key *dbkey.Key, rate int) {
 	if key != nil {
 		o.Key = *key
 	}
-	w.open = append(w.open, &incident{o, now})
+	w.open = append(w.open, &incident{Incident: o, busyAt: now})
 	w.tell(o)
 }
 

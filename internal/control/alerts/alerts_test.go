@@ -250,17 +250,29 @@ func TestOutOfTouchASidecarAlertsAloneAndThenHandsOver(t *testing.T) {
 		expect(b.t, "scope", start.Scope, "local")
 
 		adopted := shared("me", "")
-		adopted.ID = start.Incident
+		adopted.ID, adopted.Peak = start.Incident, 400_000
 		b.fleetLists(adopted)
 		b.play(10, 0)
 		b.expectPosted("")
 
 		b.locked(func() { b.answer = outOfReach })
-		b.play(10, 100, "k") // which may be its part of a busy key
+		b.play(10, 100, "k") // which is its part of a busy key
 		b.expectPosted("")
 		b.play(10, 0)
 		b.expectPosted("ended k calm")
 		b.locked(func() { expect(b.t, "closed", fmt.Sprint(b.reports[len(b.reports)-1].Closed), "["+start.Incident+"]") })
+	})
+}
+
+func TestOutOfTouchOrdinaryTrafficDoesNotKeepAnIncidentOpen(t *testing.T) {
+	onBench(t, true, func(b *bench) {
+		mine := shared("me", "")
+		mine.Peak = 6000
+		b.fleetLists(mine)
+		b.play(2, 6000, "k")
+		b.locked(func() { b.answer = outOfReach })
+		b.play(10, 200, "k")
+		b.expectPosted("started k, ended k calm")
 	})
 }
 

@@ -43,8 +43,9 @@ func (w *Watcher) follow(listed []pusher.Incident) {
 	slices.SortStableFunc(listed, func(a, b pusher.Incident) int { return b.Rate - a.Rate })
 	var open []*incident
 	for _, o := range listed {
+		var ownPeak int
 		if i := slices.IndexFunc(w.open, func(known *incident) bool { return known.ID == o.ID }); i >= 0 {
-			o.Began = w.open[i].Began
+			o.Began, ownPeak = w.open[i].Began, w.open[i].ownPeak
 			w.open = slices.Delete(w.open, i, i+1)
 		} else if o.Sender == w.cfg.Sidecar {
 			start := o
@@ -54,7 +55,7 @@ func (w *Watcher) follow(listed []pusher.Incident) {
 		if o.Ended != "" {
 			w.tell(o)
 		} else {
-			open = append(open, &incident{o, time.Now()})
+			open = append(open, &incident{o, time.Now(), ownPeak})
 		}
 	}
 	// Of the rest, another sidecar has ended the shared ones. The others began here while

@@ -65,8 +65,9 @@ type message struct {
 	Sidecar string `json:"sidecar"`
 	Host    string `json:"host"`
 
-	facts string     // Text without the key
-	about *dbkey.Key // nil for a crowd
+	facts    string     // Text without the key
+	about    *dbkey.Key // nil for a crowd
+	queuedAt time.Time
 }
 
 func (w *Watcher) newMessage(o pusher.Incident) message {

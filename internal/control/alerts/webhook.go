@@ -24,7 +24,7 @@ import (
 const (
 	// queueSize bounds the messages that wait. One that finds it full is dropped.
 	queueSize = 256
-	// attemptTime bounds one request, and retryTime all those for one message.
+	// attemptTime bounds one request, and retryTime all but the first for one message, from when it was queued.
 	attemptTime = 5 * time.Second
 	retryTime   = 2 * time.Minute
 	// maxPause bounds the wait between two attempts, whatever Retry-After asks for.
@@ -61,6 +61,7 @@ func (h *webhook) send(m message) {
 	if h.url() == "" {
 		return
 	}
+	m.queuedAt = time.Now()
 	select {
 	case h.queue <- m:
 	default:
@@ -102,14 +103,14 @@ func (h *webhook) deliver(retrying, sending context.Context, m message) error {
 		body, _ = json.Marshal(m) // nothing else can fail
 	}
 	pauses := backoff.ExponentialBackOff{InitialInterval: 500 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: maxPause}
-	for began, first := time.Now(), true; ; first = false {
+	for first := true; ; first = false {
 		last := retrying.Err() != nil
 		failure := h.post(sending, body)
 		if failure == nil {
 			return nil
 		}
 		pause := min(max(pauses.NextBackOff(), failure.retryAfter), maxPause)
-		if last || failure.final || time.Since(began)+pause > retryTime {
+		if last || sending.Err() != nil || failure.final || time.Since(m.queuedAt)+pause > retryTime {
 			return failure
 		}
 		if first {

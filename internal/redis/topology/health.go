@@ -55,52 +55,42 @@ func (r refusal) is(prefix string) bool { return strings.HasPrefix(string(r), pr
 
 func (r refusal) deniesLogin() bool { return r.is("WRONGPASS") || r.is("ERR invalid password") }
 
-// Examine asks a primary how it is.
+// Examine asks a primary how it is. It uses the link that is kept, so a server that has no room for
+// another client, and serves those that it has, is Up.
 func (t *Topology) Examine(ctx context.Context, node *upstream.Node) Health {
 	if err := node.Down(); err != nil {
 		return HealthOf(err)
 	}
-	var version string
-	err := t.asSidecar(ctx, node.Address, func(probe *upstream.Probe) (err error) {
-		version, err = examine(ctx, probe, t.Map().Cluster)
-		return err
-	})
+	commands := [][]any{{"INFO", "server"}, {"PING"}}
+	if t.Map().Cluster {
+		commands = append(commands, []any{"CLUSTER", "INFO"})
+	}
+	if login := t.ownLogin(); login.User != "" { // the link stays logged in after the password has changed
+		commands = append(commands, []any{"AUTH", login.User, login.Password})
+	} else if login.Password != "" {
+		commands = append(commands, []any{"AUTH", login.Password})
+	}
+	replies, err := t.links.ask(ctx, t.endpointOf(node.Address), t.config.Credentials, commands...)
 	health := HealthOf(err)
-	health.Version = version
+	if err == nil {
+		health.Version = cmp.Or(infoField(replies[0], "valkey_version"), infoField(replies[0], "redis_version"))
+	} else if health.State == Up { // INFO is forbidden, or renamed away
+		replies, err = t.links.ask(ctx, t.endpointOf(node.Address), t.config.Credentials, commands[1:]...)
+	}
+	for _, reply := range replies {
+		if refused, is := reply.(refusal); is && HealthOf(refused).State != Up {
+			err = cmp.Or(err, error(refused))
+		} else if infoField(reply, "cluster_state") == "fail" {
+			err = cmp.Or(err, error(refusal("CLUSTERDOWN The cluster is down")))
+		}
+	}
+	if found := HealthOf(err); found.State != Up {
+		health.State, health.Err = found.State, err
+	}
 	return health
 }
 
-func examine(ctx context.Context, probe *upstream.Probe, cluster bool) (version string, err error) {
-	info, noInfo, err := askProbe(ctx, probe, "INFO")
-	if err != nil {
-		return "", err
-	}
-	if noInfo != "" { // PING tells of a script and of loading too
-		if _, _, err = askProbe(ctx, probe, "PING"); err != nil {
-			return "", err
-		}
-	}
-	text := info.String()
-	version = cmp.Or(infoField(text, "valkey_version"), infoField(text, "redis_version"))
-	if infoField(text, "loading") == "1" {
-		return version, refusal("LOADING Redis is loading the dataset in memory")
-	}
-	if cluster {
-		if info, _, err = askProbe(ctx, probe, "CLUSTER", "INFO"); err != nil {
-			return version, err
-		}
-		if infoField(info.String(), "cluster_state") == "fail" {
-			return version, refusal("CLUSTERDOWN The cluster is down")
-		}
-	}
-	if noInfo != "" {
-		return "", noInfo
-	}
-	return version, nil
-}
-
-// asSidecar lends use a new connection with the sidecar's own login. One that was kept
-// would stay logged in after the password has changed.
+// asSidecar lends use a new connection with the sidecar's own login.
 func (t *Topology) asSidecar(ctx context.Context, address string, use func(*upstream.Probe) error) error {
 	to := t.endpointOf(address)
 	probe, err := t.bareNode(to.network, to.address, to.target).OpenProbe(ctx)
@@ -109,10 +99,7 @@ func (t *Topology) asSidecar(ctx context.Context, address string, use func(*upst
 	}
 	defer probe.Close()
 	if login := t.ownLogin(); login != (Login{}) {
-		_, refused, err := askProbe(ctx, probe, login.command()...)
-		if refused.deniesLogin() || refused.endsConnection() {
-			return refused
-		} else if err != nil {
+		if _, _, err := askProbe(ctx, probe, login.command()...); err != nil {
 			return err
 		}
 	}

@@ -18,8 +18,10 @@ const (
 	microDigits   = 6
 )
 
-// trimStart drops indentation, and the plus sign that a line has on the wire.
-func trimStart(line []byte) []byte { return bytes.TrimLeft(line, " \t+") }
+// trimStart drops indentation, the plus sign that a line has on the wire, and the byte order mark of a log that was joined on.
+func trimStart(line []byte) []byte {
+	return bytes.TrimLeft(bytes.TrimPrefix(line, []byte("\ufeff")), " \t+")
+}
 
 // parseHeader sets the time, database and client, and returns what follows them.
 func (l *Line) parseHeader(text []byte) (rest []byte, ok bool) {

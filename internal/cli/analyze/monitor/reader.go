@@ -55,10 +55,10 @@ type Reader struct {
 
 // NewReader returns a Reader of src.
 func NewReader(src io.Reader) *Reader {
-	return &Reader{src: bufio.NewReaderSize(text.NewReader(src), pieceSize)}
+	return &Reader{src: bufio.NewReaderSize(text.NewLineReader(src), pieceSize)}
 }
 
-// Skipped returns what Next has passed over so far, apart from blank lines and MONITOR's OK.
+// Skipped returns what Next has passed over so far, apart from blank lines, MONITOR's OK and redis-cli's last words.
 func (r *Reader) Skipped() Skipped { return r.skipped }
 
 // Next returns the next command, or the source's error. That is io.EOF at the end.
@@ -87,7 +87,7 @@ func (r *Reader) Next() (*Line, error) {
 
 func saysNothing(line []byte) bool {
 	line = trimStart(bytes.TrimSpace(line))
-	return len(line) == 0 || string(line) == "OK"
+	return len(line) == 0 || string(line) == "OK" || string(line) == "^C" || string(line) == "Error: Server closed the connection"
 }
 
 // parse takes the first piece of a line with the error of its read, and reads the rest.

@@ -61,6 +61,8 @@ func TestLogsAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	for name, log := range map[string]string{
 		"clean":            clean,
 		"OK and CRLF":      crlf,
+		"CR alone":         strings.ReplaceAll(clean, "\n", "\r"),
+		"joined":           strings.Replace(clean, "\n", "\n^C\n\ufeffOK\n", 1) + "Error: Server closed the connection\n",
 		"PowerShell":       utf16,
 		"byte order mark":  "\ufeff" + clean,
 		"off the wire":     "+" + strings.TrimSuffix(strings.ReplaceAll(crlf, "\r\n", "\r\n+"), "+"),
@@ -78,7 +80,7 @@ func TestLogsAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 
 func TestUnreadableLinesAreNumberedAndPassedOver(t *testing.T) {
 	for _, bad := range []string{
-		`Error: Server closed the connection`,
+		"NOAUTH Authentication required.",
 		`1700000000.000001 [0 10.0.0.7:1]`,
 		`1700000000.000001 [0 10.0.0.7:1] "GET" "a`,
 		`1700000000.000001 [0 10.0.0.7:1] "GET" a`,

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"slices"
+
 	"github.com/cespare/xxhash/v2"
 
 	"heatsink/detector"
@@ -130,6 +132,30 @@ func (s *Server) ranInScript(line *monitor.Line) {
 			s.cache.Invalidate(key.Name)
 		}
 	}
+	// Some scripts make up their keys' names. Those are the script's too.
+	s.accesses = s.accesses[:0]
+	for i, key := range r.keys {
+		if s.script.name != "" && !slices.Contains(s.script.declared, key.id) {
+			s.accesses = append(s.accesses, insight.Access{Key: key.Name, Written: key.Written, Request: r.bytesOf(i)})
+		}
+	}
+	s.recorder.Record(&insight.Command{Name: s.script.name, Client: s.script.client, DB: r.db, Weight: 1, Keys: s.accesses})
+}
+
+// script is the latest that a client has called.
+type script struct {
+	name     string
+	client   insight.Client
+	declared []uint64 // its keys' ids; at most maxDeclared
+}
+
+const maxDeclared = 256
+
+func (s *script) begin(r *request, by insight.Client) {
+	s.name, s.client, s.declared = r.spec.Name, by, s.declared[:0]
+	for _, key := range r.keys[:min(len(r.keys), maxDeclared)] {
+		s.declared = append(s.declared, key.id)
+	}
 }
 
 // record counts a command whose path is final.
@@ -152,7 +178,11 @@ func (s *Server) record(r *request) {
 			s.charge(r.db, key.Name, key.added)
 		}
 	}
+	if r.spec.Flags.Has(command.Script) && !r.spec.Flags.Has(command.Unknown) {
+		s.script.begin(r, c.identity)
+	}
 	t.Commands++
+	t.Keyless += count(len(r.keys) == 0)
 	t.Cached += count(r.path == fromCache)
 	t.Merged += count(r.path == merged)
 	t.Unknown += count(r.spec.Flags.Has(command.Unknown))

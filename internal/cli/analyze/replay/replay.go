@@ -43,6 +43,7 @@ type Totals struct {
 	Merged   int64 // of those, sent as part of another command
 	Added    int64 // the sidecar's own: PTTL, fills, barriers and reports of hits
 
+	Keyless  int64 // of Commands
 	Scripted int64 // run by scripts
 
 	// Commands of which the model knows less than a sidecar would.

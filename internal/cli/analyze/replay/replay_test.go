@@ -83,7 +83,7 @@ func TestFillsAndReportsOfHitsCountAgainstTheSaving(t *testing.T) {
 	l.after(100*time.Millisecond, web, "PING")
 	k := l.keyA()
 	// Two reads are cold and one fills. The sidecar adds a PTTL and a TOUCH.
-	rig.Equal(t, l.Totals(), Totals{Commands: 51, Cached: 47, Added: 2})
+	rig.Equal(t, l.Totals(), Totals{Commands: 51, Cached: 47, Added: 2, Keyless: 1})
 	rig.Equal(t, k.Total.Kept, 45)
 }
 
@@ -245,7 +245,7 @@ func TestTheLogsClockDecidesWhatIsHot(t *testing.T) {
 	l.at -= time.Hour
 	l.send(web, "PING")
 	l.Finish()
-	rig.Equal(t, l.Totals(), Totals{Commands: 21, ClockSteps: 1})
+	rig.Equal(t, l.Totals(), Totals{Commands: 21, Keyless: 1, ClockSteps: 1})
 	_, length := l.Span()
 	rig.Equal(t, length.Round(time.Second), 38*time.Second)
 }

@@ -15,7 +15,7 @@ const (
 	// reportInterval is the sidecar's, for reports of hits.
 	reportInterval = 100 * time.Millisecond
 	// A line that is older than the one before it by under clockSlack is only out of order.
-	clockSlack = 2 * time.Second
+	clockSlack = 50 * time.Millisecond
 	// lastTime keeps the clock from overflowing, whatever times a log has.
 	lastTime = 100 * 365 * 24 * time.Hour
 
@@ -32,6 +32,7 @@ type Server struct {
 	clients  *simplelru.LRU[string, *client]
 	scopes   []*scope // at most --max-scopes; clients of further databases get no relief
 	pipeline pipeline
+	script   script
 
 	started  bool
 	lastLine time.Duration // since 1970

@@ -5,6 +5,7 @@
 
 import { byId, figureCell, List, make, show } from "./dom.js";
 import { bytes, clientName, count, percent, plural, share, whyNone } from "./format.js";
+import { patternText } from "./keytext.js";
 import { during } from "./range.js";
 
 export const MAX_FAMILIES = 10;
@@ -26,7 +27,7 @@ const list = new List(byId("family-rows"), (/** @type {Family} */ family) => fam
   const [rule, bar] = [make("span", "tag"), make("i")];
   const [part, keys, ops, size, kept] = [figureCell("Share"), figureCell("Keys"), figureCell("Commands/s"), figureCell("Bytes/s"), figureCell("Kept off Redis")];
   const [command, client] = [mainCell("Main command"), mainCell("Main client")];
-  const name = make("th", "name", make("div", "", make("span", "key", pattern), rule), make("div", "bar", bar));
+  const name = make("th", "name", make("div", "", make("span", "key", patternText(pattern)), rule), make("div", "bar", bar));
   return {
     element: make("tr", "", name, part, keys, ops, size, kept, command.element, client.element),
     update(family) {
@@ -47,7 +48,7 @@ const list = new List(byId("family-rows"), (/** @type {Family} */ family) => fam
 /** Returns a sentence about the busiest family, or nothing. @param {Model} model */
 export function mainFamily({ findings, view }) {
   const family = findings.families.answer?.families[0];
-  return family ? `The family ${family.pattern} had ${share(family.share)} of the commands ${during(view.range)}, over about ${plural(keysOf(family), "key")}.` : "";
+  return family ? `The family ${patternText(family.pattern)} had ${share(family.share)} of the commands ${during(view.range)}, over about ${plural(keysOf(family), "key")}.` : "";
 }
 
 /** @param {Model} model */

@@ -6,6 +6,7 @@
 
 import { byId, List, make, show } from "./dom.js";
 import { bytes, clientName, count, percent, share, whyNone } from "./format.js";
+import { patternText } from "./keytext.js";
 import { during } from "./range.js";
 
 /** @typedef {{id: string, name: string, note: string, detail: string, share: number}} Part */
@@ -40,7 +41,7 @@ function clientPart(client) {
 
 /** @param {KeyDetails} key */
 function showFacts(key) {
-  show(byId("fact-family"), key.family);
+  show(byId("fact-family"), key.family && patternText(key.family));
   show(byId("fact-accesses"), count(key.accesses));
   show(byId("fact-share"), share(key.share));
   show(byId("fact-peak"), `${count(key.peak_ops_per_sec)}/s`);

@@ -55,7 +55,7 @@ function makeRow({ id, report: key }) {
     show(reads, count(report.reads_per_sec));
     show(writes, count(report.writes_per_sec));
     show(size, bytes(report.bytes_per_sec));
-    show(kept, report.reads_per_sec + report.writes_per_sec > 0 ? percent(report.kept_off_redis) : "–");
+    show(kept, report.reads_per_sec + report.writes_per_sec > 0 && report.kept_off_redis !== undefined ? percent(report.kept_off_redis) : "–");
     show(node, report.node || "node not known");
     show(action, verdict.badge, verdict.tone);
     show(reason, verdict.tone === "bad" ? verdict.action : range && !report.truncated ? "" : sentence(report.reason));

@@ -77,3 +77,6 @@ export function parseKey(text, db) {
 
 /** Returns a pattern for a key. A pattern is text, so ? stands in for the bytes that are not. The API trims a space at an end unless it is escaped. @param {Key} key */
 export const patternFor = (key) => spelt(key, /[*?[<\\]|^ | $/g, () => "?");
+
+/** A family is learnt from keys, and is as little to be trusted. @param {string} pattern */
+export const patternText = (pattern) => keyText({ key: pattern, db: 0 });

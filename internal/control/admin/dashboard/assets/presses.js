@@ -4,7 +4,7 @@
 
 export function ignoreRepeatedPresses() {
   document.addEventListener("click", (event) => {
-    if (event.detail > 1 && event.target instanceof Element && event.target.closest("button")) {
+    if (event.detail > 1 && event.target instanceof Element && event.target.closest("button:not(#add-override)")) {
       event.preventDefault();
       event.stopPropagation();
     }

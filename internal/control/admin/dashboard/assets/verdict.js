@@ -40,10 +40,11 @@ export function verdictOnSaving(kept, past) {
 }
 
 /** Reports whether all the sidecars in view only observe. @param {Model} model */
-export const isOnlyWatched = ({ status, view, peers }) => status?.mode === "observe" && (view.scope === "local" || peers.every((peer) => peer.mode === "observe"));
+export const isOnlyWatched = ({ status, view, peers }) => status?.mode === "observe" && (view.scope === "local" || peers.length > 0 && peers.every((peer) => peer.mode === "observe"));
 
 /** @param {KeyReport} key @param {Model} model @returns {Verdict} */
 export function verdictOn(key, model) {
+  if (key.kept_off_redis === undefined) return verdictOf({ badge: "not known", action: "Not known.", effect: "The history does not say what was kept off Redis." });
   const saving = verdictOnSaving(key.kept_off_redis, model.view.range !== undefined);
   if (model.view.range) return saving; // its action and its node's state are those of the present
   const trouble = troubleAt(model.status, key.node);
