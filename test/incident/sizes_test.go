@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"heatsink/internal/config/rules"
 	"heatsink/internal/testutil/rig"
@@ -99,7 +100,7 @@ func TestNamesStayTextInATerminal(t *testing.T) {
 		c.Do("SET", "a\x1b[2J\xff", strings.Repeat("x", 20_000))
 	}
 	for _, flags := range []string{"--families", "--big", "--advice", `--key "a\x1b[2J\xff"`} {
-		if out := top(t, s, "--since 1h "+flags); strings.ContainsAny(out, "\x1b\xff") || !strings.Contains(out, "SET") {
+		if out := top(t, s, "--since 1h "+flags); strings.Contains(out, "\x1b") || !utf8.ValidString(out) || !strings.Contains(out, "SET") {
 			t.Errorf("%s: got %q", flags, out)
 		}
 	}
