@@ -28,6 +28,8 @@ func (s *Server) Treatment(k detector.KeyStats) Treatment {
 		t.Reason = "Redis announces no change to its sub-keys; invalidate: false allows caching"
 	case !policy.Cache:
 		t.Reason = "its rule or an override has cache: false"
+	case verdict == localcache.HandedOver && min(k.Cached, k.Kept) >= 4*leastRelief: // that is only its latest read
+		t.Cached, t.Reason = true, ""
 	case verdict != localcache.Cached:
 	case k.Cached >= leastRelief || k.ReadsPerSec+k.WritesPerSec+k.Cached+k.HitRatio == 0:
 		t.Cached = true

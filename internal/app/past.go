@@ -92,7 +92,8 @@ func (a *App) narrow(reports map[dbkey.Key]admin.KeyReport, f *insight.Findings)
 	for key, k := range f.Keys {
 		r, listed := reports[key]
 		// A pin alone does not count. A burst can fall half into each of two seconds.
-		wasHot := (k.Hot || insight.IsCut(key)) && 2*k.Peak.Accesses >= set.For([]byte(key.Name)).HotRate()
+		wasHot := (k.Hot || insight.IsCut(key)) && k.First <= f.Until && k.Last.At >= f.Since &&
+			2*k.Peak.Accesses >= set.For([]byte(key.Name)).HotRate()
 		switch measured := measuredKey(key, k, k.Peak.Amount); {
 		case !listed && wasHot: // its record was lost in a crash, or gave way to others
 			r = measured

@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -88,7 +89,7 @@ func awaitReport(t testing.TB, s *rig.Sidecar, c *redistest.Conn, command string
 		}
 		for _, k := range s.Keys() {
 			if k.Key.Name == strings.Fields(command)[1] {
-				return k.Action == action && strings.Contains(k.Reason, reason)
+				return cmp.Or(k.Action, admin.ActionNone) == action && strings.Contains(k.Reason, reason)
 			}
 		}
 		return false
