@@ -50,7 +50,7 @@ func parseFlags() options {
 	flag.IntVar(&o.rounds, "rounds", 5, "interleaved rounds of each speed and scaling row")
 	seconds := flag.Float64("seconds", 1, "length of each run in a round")
 	flag.StringVar(&o.heatsink, "heatsink", "bin/heatsink", "`PATH` of the binary to measure")
-	flag.StringVar(&o.baseline, "baseline", "", "`PATH` of a second heatsink binary, run with no flags in the same rounds of the speed rows")
+	flag.StringVar(&o.baseline, "baseline", "", "`PATH` of a second heatsink binary, run with no flags in the same rounds of the speed rows, and in the diagnosis row")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: bench [flags] [-- heatsink's flags]")
 		flag.PrintDefaults()
